@@ -1,0 +1,49 @@
+//! The `agentsan` command: flags and wiring only.
+
+mod exit;
+mod fuzzing;
+mod manage;
+mod proxy;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use exit::Failure;
+
+/// A sanitizer for AI agents and their tools.
+#[derive(Parser)]
+#[command(name = "agentsan", version)]
+struct Cli {
+    /// Read this agentsan.toml instead of the default one
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Proxy(proxy::Command),
+    #[command(flatten)]
+    Fuzzing(fuzzing::Command),
+    #[command(flatten)]
+    Manage(manage::Command),
+}
+
+fn main() -> ExitCode {
+    let Cli { config, command } = Cli::parse();
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).without_time().init();
+    run(command, config).unwrap_or_else(Failure::report)
+}
+
+fn run(command: Command, config: Option<PathBuf>) -> Result<ExitCode, Failure> {
+    let config = config.as_deref();
+    match command {
+        Command::Proxy(command) => command.run(config),
+        Command::Fuzzing(command) => command.run(config),
+        Command::Manage(command) => command.run(config),
+    }
+}

@@ -1,0 +1,115 @@
+//! A finding: an effect or a call that deserves the user's attention.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Call, text};
+
+/// Ordered from harmless to serious.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Grade {
+    /// A tool does what it says.
+    Capability,
+    /// Deserves a look, but contradicts nothing that the server declared.
+    Warning,
+    /// Contradicts a contract.
+    Violation,
+}
+
+impl fmt::Display for Grade {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Capability => "capability",
+            Self::Warning => "warning",
+            Self::Violation => "violation",
+        })
+    }
+}
+
+/// The fixed facts of one rule. Each has an entry in `docs/rules.md`.
+#[derive(Debug)]
+pub struct Rule {
+    pub name: &'static str,
+    pub cwe: u32,
+    /// The contract that a finding breaks, as a sentence.
+    pub contract: &'static str,
+    /// What the server's maintainer, or its user, should do.
+    pub fix: &'static str,
+}
+
+/// One observation that supports a finding.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    /// `syscall`, `reply`, `stand-in`, `traffic`, `file` or `definition`.
+    pub kind: String,
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub id: String,
+    pub rule: String,
+    pub grade: Grade,
+    pub cwe: u32,
+    pub tool: String,
+    /// As in [`crate::Contract::argument`]; empty when no argument is to blame.
+    pub argument: String,
+    pub technique: String,
+    pub message: String,
+    pub contract: String,
+    pub fix: String,
+    #[serde(default)]
+    pub calls: Vec<Call>,
+    #[serde(default)]
+    pub evidence: Vec<Evidence>,
+    /// The reproducer that `agentsan replay` reads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+}
+
+impl Finding {
+    pub fn new(
+        rule: &Rule,
+        grade: Grade,
+        tool: &str,
+        argument: &str,
+        technique: &str,
+        message: String,
+    ) -> Self {
+        let identity = [rule.name, tool, argument, technique].join("\0");
+        Self {
+            id: text::digest(identity.as_bytes())[..12].to_owned(),
+            rule: rule.name.to_owned(),
+            grade,
+            cwe: rule.cwe,
+            tool: tool.to_owned(),
+            argument: argument.to_owned(),
+            technique: technique.to_owned(),
+            message,
+            contract: rule.contract.to_owned(),
+            fix: rule.fix.to_owned(),
+            calls: Vec::new(),
+            evidence: Vec::new(),
+            file: None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RULE: Rule = Rule { name: "path-escape", cwe: 22, contract: "", fix: "" };
+
+    fn id(argument: &str, message: &str) -> String {
+        Finding::new(&RULE, Grade::Violation, "read", argument, "symlink", message.into()).id
+    }
+
+    #[test]
+    fn an_id_follows_the_cause_and_not_the_wording() {
+        assert_eq!(id("/path", "one"), id("/path", "two"));
+        assert_ne!(id("/path", "one"), id("/other", "one"));
+    }
+}

@@ -1,0 +1,1 @@
+//! Fuzzes a sandboxed MCP server.

@@ -1,0 +1,1 @@
+//! Isolates and observes a process tree.

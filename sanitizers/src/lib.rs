@@ -1,0 +1,1 @@
+//! Maps tools to contracts, and judges calls and their effects.

@@ -1,0 +1,1 @@
+//! An MCP server with planted faults, and its safe twin.

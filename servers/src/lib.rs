@@ -1,0 +1,1 @@
+//! Says what a server is and how it starts.

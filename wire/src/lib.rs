@@ -1,0 +1,1 @@
+//! MCP framing and transports over raw bytes.
