@@ -1,1 +1,20 @@
-//! Keeps what agentsan learned, atomically.
+//! Keeps what agentsan learned, atomically. `docs/formats.md` describes each file.
+
+mod allowed;
+mod desktop;
+pub mod file;
+mod fingerprints;
+pub mod log;
+mod pins;
+mod recorder;
+mod state;
+mod tokens;
+
+pub use allowed::Allowed;
+pub use file::{Error, read_versioned, write_atomically, write_versioned};
+pub use fingerprints::Fingerprints;
+pub use log::{Action, Entry, Log};
+pub use pins::{PinnedNames, Pins};
+pub use recorder::Recorder;
+pub use state::State;
+pub use tokens::Tokens;

@@ -1,0 +1,84 @@
+//! Which server's reply held a credential, shared between proxies without storing the credential.
+
+use std::path::PathBuf;
+
+use agentsan_evidence::text::digest;
+use serde::{Deserialize, Serialize};
+
+use crate::file::{Error, failed, lock, read_versioned, write_versioned};
+
+const VERSION: u32 = 1;
+/// The oldest go first. At this size a look-up reads about 90 KB.
+const MOST_SIGHTINGS: usize = 1024;
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    salt: String,
+    sightings: Vec<Sighting>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Sighting {
+    hash: String,
+    server: String,
+}
+
+impl Stored {
+    fn hash(&self, credential: &str) -> String {
+        digest(format!("{}\0{credential}", self.salt).as_bytes())[..32].to_owned()
+    }
+}
+
+/// Each method reads the file, so call them only for text that looks like a credential.
+#[derive(Clone, Debug)]
+pub struct Fingerprints {
+    pub(crate) path: PathBuf,
+}
+
+impl Fingerprints {
+    /// Notes that a reply of `server` held these credentials.
+    pub fn remember(&self, server: &str, credentials: &[impl AsRef<str>]) -> Result<(), Error> {
+        if credentials.is_empty() {
+            return Ok(());
+        }
+        let _lock = lock(&self.path)?;
+        let mut stored = match read_versioned(&self.path, VERSION)? {
+            Some(stored) => stored,
+            None => Stored { salt: self.new_salt()?, sightings: Vec::new() },
+        };
+        let known = stored.sightings.len();
+        for credential in credentials.iter().take(MOST_SIGHTINGS) {
+            let sighting =
+                Sighting { hash: stored.hash(credential.as_ref()), server: server.into() };
+            if !stored.sightings.contains(&sighting) {
+                stored.sightings.push(sighting);
+            }
+        }
+        if stored.sightings.len() == known {
+            return Ok(());
+        }
+        stored.sightings.drain(..stored.sightings.len().saturating_sub(MOST_SIGHTINGS));
+        write_versioned(&self.path, VERSION, &stored)
+    }
+
+    /// The server that first gave out `credential`, unless that is `recipient` itself.
+    ///
+    /// Only the first counts, so that a recipient can't make a credential its own by echoing it.
+    pub fn foreign_origin(
+        &self,
+        recipient: &str,
+        credential: &str,
+    ) -> Result<Option<String>, Error> {
+        let Some(stored) = read_versioned::<Stored>(&self.path, VERSION)? else { return Ok(None) };
+        let hash = stored.hash(credential);
+        let first = stored.sightings.into_iter().find(|sighting| sighting.hash == hash);
+        Ok(first.map(|sighting| sighting.server).filter(|origin| origin != recipient))
+    }
+
+    fn new_salt(&self) -> Result<String, Error> {
+        let mut random = [0; 32];
+        getrandom::fill(&mut random)
+            .map_err(|cause| failed("salt", &self.path)(std::io::Error::other(cause)))?;
+        Ok(digest(&random))
+    }
+}

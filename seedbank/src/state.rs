@@ -1,0 +1,56 @@
+//! The user's state folder, and what lives where in it.
+
+use std::path::{Path, PathBuf};
+
+use agentsan_evidence::text::digest;
+use etcetera::BaseStrategy;
+
+use crate::{Allowed, Error, Fingerprints, Log, Pins, Tokens};
+
+/// Nothing is read or created until it is needed.
+#[derive(Clone, Debug)]
+pub struct State {
+    folder: PathBuf,
+}
+
+impl State {
+    /// `$XDG_STATE_HOME/agentsan`, by default under `~/.local/state`; `%LOCALAPPDATA%` on Windows.
+    pub fn of_user() -> Result<Self, Error> {
+        let folders = etcetera::choose_base_strategy().map_err(|_| Error::NoHome)?;
+        Ok(Self::at(folders.state_dir().unwrap_or_else(|| folders.cache_dir()).join("agentsan")))
+    }
+
+    pub fn at(folder: impl Into<PathBuf>) -> Self {
+        Self { folder: folder.into() }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn log(&self) -> Log {
+        Log::at(self.folder.join("log.jsonl"))
+    }
+
+    pub fn pins(&self) -> Pins {
+        Pins { folder: self.folder.join("pins") }
+    }
+
+    pub fn allowed(&self) -> Allowed {
+        Allowed { path: self.folder.join("allowed.json") }
+    }
+
+    pub fn fingerprints(&self) -> Fingerprints {
+        Fingerprints { path: self.folder.join("fingerprints.json") }
+    }
+
+    pub fn tokens(&self) -> Tokens {
+        Tokens { folder: self.folder.join("tokens") }
+    }
+
+    /// A file name for any server name or URL: readable, distinct, and legal on every system.
+    pub fn file_stem(name: &str) -> String {
+        let readable = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' });
+        format!("{}-{}", readable.take(40).collect::<String>(), &digest(name.as_bytes())[..16])
+    }
+}
