@@ -1,1 +1,5 @@
 //! MCP framing and transports over raw bytes.
+
+pub mod lines;
+pub mod mirror;
+pub mod sse;
