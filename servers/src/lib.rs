@@ -1,1 +1,6 @@
 //! Says what a server is and how it starts.
+
+pub mod config;
+mod text_file;
+
+pub use config::{Config, Mode, Server};

@@ -1,0 +1,100 @@
+//! Checks the keys that say how a server starts.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use agentsan_evidence::Policy;
+use serde_spanned::Spanned;
+
+use super::written::{self, Text};
+use super::{Mistake, Server, require};
+
+pub(super) fn server(
+    written: written::Server,
+    folder: &Path,
+    policy: Policy,
+) -> Result<Server, Mistake> {
+    if let Some(url) = &written.url {
+        let parsed = url::Url::parse(url.as_ref());
+        let is_web = parsed.is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        require(is_web, url, "`url` must be an http:// or https:// address")?;
+    }
+    for name in written.env.keys() {
+        let legal = !name.as_ref().is_empty() && !name.as_ref().contains(['=', '\0']);
+        require(legal, name, format!("`{name}` can't name an environment variable"))?;
+    }
+    for (name, value) in &written.headers {
+        require(is_header_name(name.as_ref()), name, format!("`{name}` can't name a header"))?;
+        let one_line = !value.as_ref().contains(char::is_control);
+        require(one_line, value, "a header's value is one line of text")?;
+    }
+    for line in &written.setup {
+        require(!line.as_ref().trim().is_empty(), line, "this set-up step is empty")?;
+    }
+    for (name, samples) in &written.values {
+        let usable = !name.as_ref().is_empty() && !samples.is_empty();
+        require(usable, name, "`values` needs an argument's name and at least one sample")?;
+    }
+    for name in &written.stand_ins {
+        let bare = Path::new(name.as_ref()).file_name() == Some(name.as_ref().as_ref());
+        require(bare, name, "a stand-in is a program's bare name, such as `kubectl`")?;
+    }
+    let strings = |texts: Vec<Text>| texts.into_iter().map(Spanned::into_inner).collect();
+    let table = |pairs: BTreeMap<Text, Text>| {
+        pairs.into_iter().map(|(name, value)| (name.into_inner(), value.into_inner())).collect()
+    };
+    Ok(Server {
+        folder: folder.to_owned(),
+        command: written.command.map_or(Ok(Vec::new()), |words| command(words, folder))?,
+        url: written.url.map(Spanned::into_inner),
+        env: table(written.env),
+        headers: table(written.headers),
+        mode: written.mode,
+        mounts: paths(&written.mounts, folder)?,
+        setup: strings(written.setup),
+        values: written.values.into_iter().map(|(name, all)| (name.into_inner(), all)).collect(),
+        stand_ins: strings(written.stand_ins),
+        policy,
+    })
+}
+
+pub(crate) fn is_header_name(name: &str) -> bool {
+    let is_token = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
+    !name.is_empty() && name.chars().all(is_token)
+}
+
+fn command(words: Spanned<Vec<String>>, folder: &Path) -> Result<Vec<String>, Mistake> {
+    let named = words.as_ref().first().is_some_and(|program| !program.is_empty());
+    require(named, &words, "`command` must start with a program")?;
+    let span = words.span();
+    let mut words = words.into_inner();
+    // A bare name is looked up in PATH.
+    if words[0].contains(std::path::is_separator) {
+        words[0] = path(&Spanned::new(span, words[0].clone()), folder)?.display().to_string();
+    }
+    Ok(words)
+}
+
+pub(super) fn paths(texts: &[Text], folder: &Path) -> Result<Vec<PathBuf>, Mistake> {
+    texts.iter().map(|text| path(text, folder)).collect()
+}
+
+fn path(text: &Text, folder: &Path) -> Result<PathBuf, Mistake> {
+    let (base, rest) = anchor(text, folder)?;
+    Ok(base.join(rest).components().collect())
+}
+
+/// Splits a path into the folder that it is relative to (empty for none), and the rest.
+pub(super) fn anchor<'a>(text: &'a Text, folder: &Path) -> Result<(PathBuf, &'a Path), Mistake> {
+    require(!text.as_ref().trim().is_empty(), text, "this path is empty")?;
+    let hint = "this path holds a control character; put a Windows path in 'single quotes'";
+    require(!text.as_ref().contains(char::is_control), text, hint)?;
+    let path = Path::new(text.as_ref());
+    if let Ok(rest) = path.strip_prefix("~") {
+        let home =
+            etcetera::home_dir().map_err(|_| Mistake::at(text, "`~` needs HOME to be set"))?;
+        return Ok((home, rest));
+    }
+    let stands_alone = path.has_root() || path.starts_with("{workspace}");
+    Ok((if stands_alone { PathBuf::new() } else { folder.to_owned() }, path))
+}

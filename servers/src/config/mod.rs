@@ -1,0 +1,184 @@
+//! `agentsan.toml`: optional launch details and decisions for each server.
+
+mod launch;
+mod rules;
+mod written;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::{fmt, io};
+
+use agentsan_evidence::{Limits, Policy};
+use etcetera::BaseStrategy;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_spanned::Spanned;
+
+use crate::text_file;
+
+pub use rules::is_finding_id;
+
+pub const FILE_NAME: &str = "agentsan.toml";
+const VERSION: i64 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("can't read {}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("{}, line {line}: {problem}", path.display())]
+    Invalid { path: PathBuf, line: usize, problem: String },
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Config {
+    /// `None` when there was no file to read.
+    pub path: Option<PathBuf>,
+    pub limits: Limits,
+    pub servers: BTreeMap<String, Server>,
+}
+
+/// One `[server.NAME]`. Its paths are absolute, but for those that start with `{workspace}`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Server {
+    /// The config file's folder: where `command` and `setup` run, so that their paths hold.
+    pub folder: PathBuf,
+    /// Empty when not given.
+    pub command: Vec<String>,
+    pub url: Option<String>,
+    pub env: BTreeMap<String, String>,
+    pub headers: BTreeMap<String, String>,
+    pub mode: Option<Mode>,
+    pub mounts: Vec<PathBuf>,
+    /// Shell command lines that the sandbox runs before the server starts.
+    pub setup: Vec<String>,
+    /// Samples for the fuzzer, by argument name.
+    pub values: BTreeMap<String, Vec<Value>>,
+    pub stand_ins: Vec<String>,
+    /// Holds `roots` too.
+    pub policy: Policy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    #[default]
+    Flag,
+    Block,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Self::Block { "block" } else { "flag" })
+    }
+}
+
+impl FromStr for Mode {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let mut modes = [Self::Flag, Self::Block].into_iter();
+        modes.find(|mode| mode.to_string() == name).ok_or("expected `flag` or `block`")
+    }
+}
+
+impl Config {
+    /// In `$XDG_CONFIG_HOME/agentsan`, by default under `~/.config`; `%APPDATA%` on Windows.
+    pub fn user_path() -> Option<PathBuf> {
+        Some(etcetera::choose_base_strategy().ok()?.config_dir().join("agentsan").join(FILE_NAME))
+    }
+
+    /// Reads `given`, or else the user's file. Never the working folder's, which may be a
+    /// stranger's repository. `rules` are the names that a suppression may use.
+    pub fn for_proxy(given: Option<&Path>, rules: &[&str]) -> Result<Self, Error> {
+        if let Some(path) = given {
+            return Self::read(path, rules);
+        }
+        let Some(path) = Self::user_path() else { return Ok(Self::default()) };
+        match Self::read(&path, rules) {
+            Err(Error::Unreadable { cause, .. })
+                if matches!(
+                    cause.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                ) =>
+            {
+                Ok(Self::default())
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Reads `given`, or else the working folder's file, or else the user's.
+    pub fn for_scan(given: Option<&Path>, rules: &[&str]) -> Result<Self, Error> {
+        Self::for_proxy(given.or(Some(Path::new(FILE_NAME)).filter(|path| path.exists())), rules)
+    }
+
+    pub fn read(path: &Path, rules: &[&str]) -> Result<Self, Error> {
+        let unreadable = |cause| Error::Unreadable { path: path.to_owned(), cause };
+        let text = text_file::read(path).map_err(unreadable)?;
+        let absolute = std::path::absolute(path).map_err(unreadable)?;
+        Self::parse(&text, absolute, rules).map_err(|Mistake { offset, problem }| Error::Invalid {
+            path: path.to_owned(),
+            line: text_file::line_at(text.as_bytes(), offset),
+            problem,
+        })
+    }
+
+    fn parse(text: &str, path: PathBuf, rules: &[&str]) -> Result<Self, Mistake> {
+        let document = toml_edit::Document::parse(text.to_owned())
+            .map_err(|cause| Mistake::within(cause.span(), cause.message()))?;
+        // First, because a newer file may have keys that we would call unknown.
+        if let Some(version) = document.get("version") {
+            check_version(version)?;
+        }
+        let limits = document.get("limits").and_then(|limits| limits.as_table_like());
+        for (name, limit) in limits.iter().flat_map(|limits| limits.iter()) {
+            if limit.as_integer() == Some(0) {
+                return Err(Mistake::within(limit.span(), format!("`{name}` must be above 0")));
+            }
+        }
+        let file: written::File = toml_edit::de::from_document(document)
+            .map_err(|cause| Mistake::within(cause.span(), cause.message()))?;
+        let folder = path.parent().unwrap_or(&path);
+        let servers = file.server.into_iter().map(|(name, server)| {
+            let plain = !name.as_ref().trim().is_empty() && !name.as_ref().contains('*');
+            require(plain, &name, "a server is named in full: no patterns, no empty name")?;
+            let policy = rules::policy(&server, folder, rules)?;
+            Ok((name.into_inner(), launch::server(server, folder, policy)?))
+        });
+        let servers = servers.collect::<Result<_, Mistake>>()?;
+        Ok(Self { path: Some(path), limits: file.limits, servers })
+    }
+}
+
+fn check_version(version: &toml_edit::Item) -> Result<(), Mistake> {
+    let problem = match version.as_integer() {
+        Some(1..=VERSION) => return Ok(()),
+        Some(newer) if newer > VERSION => format!(
+            "this file has version {newer}, and this agentsan reads up to {VERSION}; upgrade agentsan"
+        ),
+        _ => format!("`version` must be the number {VERSION}"),
+    };
+    Err(Mistake::within(version.span(), problem))
+}
+
+/// A problem, and where in the text it is.
+struct Mistake {
+    offset: usize,
+    problem: String,
+}
+
+impl Mistake {
+    fn within(span: Option<Range<usize>>, problem: impl Into<String>) -> Self {
+        Self { offset: span.map_or(0, |span| span.start), problem: problem.into() }
+    }
+
+    fn at<T>(place: &Spanned<T>, problem: impl Into<String>) -> Self {
+        Self::within(Some(place.span()), problem)
+    }
+}
+
+fn require<T>(holds: bool, place: &Spanned<T>, problem: impl Into<String>) -> Result<(), Mistake> {
+    if holds { Ok(()) } else { Err(Mistake::at(place, problem)) }
+}

@@ -1,0 +1,109 @@
+//! Checks the keys that change what counts as a finding. A rule that can match nothing is an
+//! error, since the user would otherwise believe it to be in force.
+
+use std::net::Ipv6Addr;
+use std::path::{Component, Path};
+
+use agentsan_evidence::Policy;
+use agentsan_evidence::policy::{Override, Suppression};
+
+use super::written::{self, Text};
+use super::{Mistake, launch, require};
+
+pub(super) fn policy(
+    server: &written::Server,
+    folder: &Path,
+    rules: &[&str],
+) -> Result<Policy, Mistake> {
+    let mut policy = Policy { roots: launch::paths(&server.roots, folder)?, ..Policy::default() };
+    for pattern in &server.allow_paths {
+        policy.allow_paths.push(path_glob(pattern, folder)?);
+    }
+    for pattern in &server.allow_hosts {
+        policy.allow_hosts.push(host_glob(pattern)?);
+    }
+    for contract in &server.contract {
+        let (tool, argument) = (tool(&contract.tool)?, argument(&contract.argument)?);
+        let first = policy.overrides.iter().all(|o| o.tool != tool || o.argument != argument);
+        require(first, &contract.argument, "this argument already has a contract above")?;
+        policy.overrides.push(Override { tool, argument, kinds: contract.kinds.clone() });
+    }
+    for suppress in &server.suppress {
+        policy.suppressions.push(suppression(suppress, rules)?);
+    }
+    Ok(policy)
+}
+
+fn suppression(written: &written::Suppress, rules: &[&str]) -> Result<Suppression, Mistake> {
+    let written::Suppress { id, rule, reason, .. } = written;
+    require(!reason.as_ref().trim().is_empty(), reason, "a suppression needs a reason")?;
+    let selective = [id, rule, &written.tool, &written.argument].iter().any(|key| key.is_some());
+    require(selective, reason, "a suppression needs an `id`, `rule`, `tool` or `argument`")?;
+    if let Some(id) = id {
+        require(is_finding_id(id.as_ref()), id, "a finding's id is 12 of the characters 0-9 a-f")?;
+    }
+    if let Some(rule) = rule {
+        let problem = format!("there is no rule `{rule}`; the rules are {}", rules.join(", "));
+        require(rules.contains(&rule.as_ref().as_str()), rule, problem)?;
+    }
+    Ok(Suppression {
+        id: id.as_ref().map(Text::to_string),
+        rule: rule.as_ref().map(Text::to_string),
+        tool: written.tool.as_ref().map(tool).transpose()?,
+        argument: written.argument.as_ref().map(argument).transpose()?,
+        reason: reason.to_string(),
+    })
+}
+
+fn tool(name: &Text) -> Result<String, Mistake> {
+    let plain = !name.as_ref().trim().is_empty() && !name.as_ref().contains('*');
+    require(plain, name, "a tool is named in full: no patterns, no empty name")?;
+    Ok(name.to_string())
+}
+
+fn argument(pointer: &Text) -> Result<String, Mistake> {
+    let problem = "an argument is a JSON pointer, such as `/path` or `/files/*/name`";
+    require(pointer.as_ref().starts_with('/') && pointer.as_ref().len() > 1, pointer, problem)?;
+    Ok(pointer.to_string())
+}
+
+fn path_glob(pattern: &Text, folder: &Path) -> Result<String, Mistake> {
+    if pattern.as_ref().starts_with("**") {
+        return glob(pattern, pattern.to_string());
+    }
+    // The folder's own name may hold `[` or `*`, which must stay literal.
+    let (base, rest) = launch::anchor(pattern, folder)?;
+    let mut whole = Path::new(&globset::escape(&base.to_string_lossy())).to_owned();
+    // Paths are resolved before they are matched, so `.` and `..` never occur in them.
+    for part in rest.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => drop(whole.pop()),
+            _ => whole.push(part),
+        }
+    }
+    glob(pattern, whole.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"))
+}
+
+fn host_glob(pattern: &Text) -> Result<String, Mistake> {
+    let host = pattern.as_ref().trim_start_matches('[').trim_end_matches(']');
+    if let Ok(address) = host.parse::<Ipv6Addr>() {
+        return Ok(address.to_string());
+    }
+    let has_port = host.matches(':').count() == 1;
+    let bare = !host.is_empty() && !has_port && !host.contains(['/', '@', ' ']);
+    let problem = "write a host alone, such as `*.corp.example`: no scheme, port, path or range";
+    require(bare, pattern, problem)?;
+    glob(pattern, pattern.as_ref().to_lowercase())
+}
+
+fn glob(place: &Text, pattern: String) -> Result<String, Mistake> {
+    match globset::Glob::new(&pattern) {
+        Ok(_) => Ok(pattern),
+        Err(cause) => Err(Mistake::at(place, format!("`{place}` is no glob: {}", cause.kind()))),
+    }
+}
+
+pub fn is_finding_id(text: &str) -> bool {
+    text.len() == 12 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}

@@ -1,0 +1,58 @@
+//! The file's shape, as the user wrote it, with the places that errors point to.
+
+use std::collections::BTreeMap;
+
+use agentsan_evidence::{ContractKind, Limits};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_spanned::Spanned;
+
+use super::Mode;
+
+pub(super) type Text = Spanned<String>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct File {
+    #[serde(rename = "version")]
+    _checked_earlier: i64,
+    pub limits: Limits,
+    pub server: BTreeMap<Text, Server>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table, written as [server.NAME]")]
+pub(super) struct Server {
+    pub command: Option<Spanned<Vec<String>>>,
+    pub url: Option<Text>,
+    pub env: BTreeMap<Text, Text>,
+    pub headers: BTreeMap<Text, Text>,
+    pub mode: Option<Mode>,
+    pub roots: Vec<Text>,
+    pub mounts: Vec<Text>,
+    pub setup: Vec<Text>,
+    pub values: BTreeMap<Text, Vec<Value>>,
+    pub stand_ins: Vec<Text>,
+    pub allow_paths: Vec<Text>,
+    pub allow_hosts: Vec<Text>,
+    pub contract: Vec<Contract>,
+    pub suppress: Vec<Suppress>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Contract {
+    pub tool: Text,
+    pub argument: Text,
+    pub kinds: Vec<ContractKind>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Suppress {
+    pub id: Option<Text>,
+    pub rule: Option<Text>,
+    pub tool: Option<Text>,
+    pub argument: Option<Text>,
+    pub reason: Text,
+}
