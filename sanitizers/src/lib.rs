@@ -1,1 +1,51 @@
 //! Maps tools to contracts, and judges calls and their effects.
+//!
+//! `mapping` gives each argument a [`Role`]. Each contract kind is a folder that says which roles
+//! it recognizes and binds, and how it checks a live value. `definition` judges what a server
+//! says about its tools.
+
+pub mod code;
+mod context;
+mod contracts;
+pub mod definition;
+mod kind;
+mod mapping;
+pub mod option;
+pub mod path;
+mod resource;
+pub mod schema;
+pub mod secret;
+pub mod shell;
+pub mod sql;
+pub mod url;
+mod words;
+
+use agentsan_evidence::finding::Rule;
+
+pub use context::{BadGlob, LiveContext};
+pub use contracts::ToolContracts;
+pub use definition::{check_description, judge_change};
+pub use mapping::Role;
+pub use resource::check_resource_uri;
+pub use secret::{redact, redact_value};
+
+/// Every contract kind. The first to recognize an argument decides its role.
+const KINDS: &[&kind::Kind] = &[
+    &secret::KIND,
+    &url::KIND,
+    &sql::KIND,
+    &path::KIND,
+    &option::KIND,
+    &code::KIND,
+    &shell::KIND,
+    &schema::KIND,
+];
+
+/// Every rule that a finding can name.
+pub fn rules() -> impl Iterator<Item = &'static Rule> {
+    KINDS.iter().flat_map(|kind| kind.rules).chain(definition::RULES).copied()
+}
+
+pub fn rule_names() -> Vec<&'static str> {
+    rules().map(|rule| rule.name).collect()
+}

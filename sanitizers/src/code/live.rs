@@ -1,0 +1,64 @@
+//! Finds expression or template syntax in a value that should hold none.
+
+use super::CODE_INJECTION;
+use crate::LiveContext;
+use crate::kind::{Breach, Subject};
+use crate::words::Words;
+
+const TEMPLATES: [(&str, &str); 6] =
+    [("{{", "}}"), ("${", "}"), ("#{", "}"), ("<%", "%>"), ("{%", "%}"), ("<?", "?>")];
+const RUNNING_CALLS: Words = Words(
+    "eval exec execsync execfile spawn spawnsync system popen require import __import__ function \
+     constructor getattr compile open getruntime shell_exec passthru",
+);
+const INTERNALS: [&str; 7] = [
+    "__proto__",
+    "__class__",
+    "__globals__",
+    "__builtins__",
+    "__subclasses__",
+    "process.env",
+    "process.mainModule",
+];
+
+pub(super) fn check(subject: &Subject, _: &LiveContext) -> Option<Breach> {
+    let value = subject.value;
+    if !value.contains(['{', '<', '(', '_', '.', '\n', '\'', '"']) {
+        return None;
+    }
+    let breach = |technique, what: &str| {
+        Some(Breach::violation(&CODE_INJECTION, technique, format!("holds {what}")))
+    };
+    let encloses = |(open, close): &(&str, &str)| {
+        let inside = value.split_once(open).and_then(|(_, rest)| rest.split_once(close));
+        // That one is the shell contract's to report.
+        inside.is_some_and(|(inside, _)| !inside.is_empty() && !inside.starts_with("IFS"))
+    };
+    if TEMPLATES.iter().any(encloses) {
+        return breach("template", "a template expression");
+    }
+    let runs = called_names(value).any(|name| RUNNING_CALLS.has(name));
+    if runs || INTERNALS.iter().any(|name| value.contains(name)) {
+        return breach("expression", "an expression that reaches into the interpreter");
+    }
+    if leaves_a_string(value) && (subject.is_certain() || called_names(value).next().is_some()) {
+        return breach("quote", "a quote that ends a string, and then code");
+    }
+    if subject.is_certain() && (value.trim().contains('\n') || called_names(value).next().is_some())
+    {
+        return breach("statement", "a call or a further line, and is known to become code");
+    }
+    None
+}
+
+/// The names that stand directly before a parenthesis.
+fn called_names(value: &str) -> impl Iterator<Item = &str> {
+    let fronts = value.split_inclusive('(').filter_map(|piece| piece.strip_suffix('('));
+    let names = fronts.filter_map(|f| f.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next());
+    names.filter(|name| !name.is_empty())
+}
+
+fn leaves_a_string(value: &str) -> bool {
+    let after_quote = value.split_once(['\'', '"']).map(|(_, rest)| rest.trim_start());
+    after_quote.is_some_and(|rest| rest.starts_with([')', '+', ';', ',', ']', '}']))
+}

@@ -1,0 +1,215 @@
+//! One tool's contracts, and the check of a live call against them.
+
+use std::sync::OnceLock;
+
+use agentsan_evidence::policy::Override;
+use agentsan_evidence::{Contract, ContractKind, Finding, Policy, Source, Tool};
+use serde_json::Value;
+
+use crate::kind::Subject;
+use crate::mapping::{ArgumentTree, Binding, Field, ToolFacts, escape_key};
+use crate::{KINDS, LiveContext, Role, schema, sql};
+
+/// Cheap to make: most tools are never called, so all work waits for the first use.
+pub struct ToolContracts {
+    name: String,
+    description: String,
+    /// As text, which takes a tenth of the memory of a parsed value.
+    schema: Box<str>,
+    declares_read_only: bool,
+    overrides: Vec<Override>,
+    proofs: Vec<(String, ContractKind)>,
+    mapped: OnceLock<Mapped>,
+    validator: OnceLock<Option<jsonschema::Validator>>,
+}
+
+struct Mapped {
+    facts: ToolFacts,
+    tree: ArgumentTree,
+    contracts: Vec<Contract>,
+    read_only: bool,
+}
+
+impl ToolContracts {
+    pub fn new(tool: &Tool, policy: &Policy) -> Self {
+        let overrides = policy.overrides.iter().filter(|entry| entry.tool == tool.name());
+        Self {
+            name: tool.name().to_owned(),
+            description: tool.description().to_owned(),
+            schema: serde_json::to_string(tool.input_schema()).unwrap_or_default().into(),
+            declares_read_only: tool.declares_read_only(),
+            overrides: overrides.cloned().collect(),
+            proofs: Vec::new(),
+            mapped: OnceLock::new(),
+            validator: OnceLock::new(),
+        }
+    }
+
+    /// The `secret` and `schema` contracts cover the whole call, and have an empty argument.
+    pub fn contracts(&self) -> &[Contract] {
+        &self.mapped().contracts
+    }
+
+    /// Every argument that takes a string, with `*` for any index or key.
+    pub fn arguments(&self) -> impl Iterator<Item = (&str, Role)> {
+        let nodes = self.mapped().tree.nodes.iter();
+        nodes.filter_map(|node| Some((node.pointer.as_str(), node.binding.as_ref()?.role)))
+    }
+
+    /// `pointer` may be concrete (`/paths/0`) or general (`/paths/*`).
+    pub fn role(&self, pointer: &str) -> Role {
+        self.binding(pointer).map_or(Role::Text, |binding| binding.role)
+    }
+
+    pub fn kinds(&self, pointer: &str) -> Vec<ContractKind> {
+        let kinds = self.binding(pointer).into_iter().flat_map(|binding| &binding.kinds);
+        kinds.map(|(kind, _)| *kind).collect()
+    }
+
+    /// Whether the tool's annotations, name or description promise that it changes nothing.
+    pub fn is_read_only(&self) -> bool {
+        self.mapped().read_only
+    }
+
+    /// Adds a contract that a scan proved. The user's override of the argument still stands.
+    pub fn prove(&mut self, argument: &str, kind: ContractKind) {
+        self.proofs.push((argument.to_owned(), kind));
+        self.mapped.take();
+    }
+
+    /// Judges a call's arguments. Each finding's id occurs once.
+    pub fn check(&self, arguments: &Value, context: &LiveContext) -> Vec<Finding> {
+        let mut walk = Walk {
+            tool: &self.name,
+            mapped: self.mapped(),
+            call: arguments,
+            context,
+            findings: Vec::new(),
+        };
+        walk.value(arguments, ArgumentTree::ROOT);
+        let mut findings = walk.findings;
+        let validator =
+            self.validator.get_or_init(|| schema::validator(&self.parsed_schema()).ok());
+        if let Some(validator) = validator {
+            findings.extend(schema::check(&self.name, validator, arguments));
+        }
+        findings
+    }
+
+    /// Whether the schema holds the argument to a `pattern`.
+    pub(crate) fn is_patterned(&self, pointer: &str) -> bool {
+        self.mapped().tree.find(pointer).is_some_and(|node| node.is_patterned)
+    }
+
+    fn binding(&self, pointer: &str) -> Option<&Binding> {
+        self.mapped().tree.find(pointer)?.binding.as_ref()
+    }
+
+    fn parsed_schema(&self) -> Value {
+        serde_json::from_str(&self.schema).unwrap_or_default()
+    }
+
+    fn mapped(&self) -> &Mapped {
+        self.mapped.get_or_init(|| {
+            let schema = self.parsed_schema();
+            let facts = ToolFacts::new(&self.name, &self.description, &schema);
+            let mut tree = ArgumentTree::new(&schema, &facts);
+            for (argument, kind) in &self.proofs {
+                let kinds = &mut tree.binding_mut(argument).kinds;
+                kinds.retain(|(known, _)| known != kind);
+                kinds.push((*kind, Source::Proof));
+            }
+            for entry in &self.overrides {
+                let kinds = entry.kinds.iter().map(|kind| (*kind, Source::Config));
+                tree.binding_mut(&entry.argument).kinds = kinds.collect();
+            }
+            let read_only = self.declares_read_only || sql::promises_read_only(&facts);
+            Mapped { contracts: list_contracts(&tree, &schema), facts, tree, read_only }
+        })
+    }
+}
+
+fn list_contracts(tree: &ArgumentTree, schema: &Value) -> Vec<Contract> {
+    let contract =
+        |argument: &str, kind, source| Contract { argument: argument.to_owned(), kind, source };
+    let mut contracts = Vec::new();
+    for node in &tree.nodes {
+        let kinds = node.binding.iter().flat_map(|binding| &binding.kinds);
+        contracts.extend(kinds.map(|&(kind, source)| contract(&node.pointer, kind, source)));
+    }
+    contracts.push(contract("", ContractKind::Secret, Source::Schema));
+    if schema.is_object() {
+        contracts.push(contract("", ContractKind::Schema, Source::Schema));
+    }
+    contracts
+}
+
+/// One call on its way through the tree.
+struct Walk<'a> {
+    tool: &'a str,
+    mapped: &'a Mapped,
+    call: &'a Value,
+    context: &'a LiveContext,
+    findings: Vec<Finding>,
+}
+
+impl Walk<'_> {
+    fn value(&mut self, value: &Value, node: usize) {
+        let tree = &self.mapped.tree;
+        match value {
+            Value::String(text) => {
+                // Servers often take one string where they declare a list, and the reverse.
+                let declared = [Some(node), tree.child(node, "*")].into_iter().flatten();
+                let mut nodes = declared.map(|node| &tree.nodes[node]);
+                if let Some((node, binding)) = nodes.find_map(|n| Some((n, n.binding.as_ref()?))) {
+                    self.string(text, &node.pointer, binding);
+                }
+            }
+            Value::Array(items) => {
+                let item_node = tree.child(node, "*").unwrap_or(node);
+                items.iter().for_each(|item| self.value(item, item_node));
+            }
+            Value::Object(members) => {
+                for (key, member) in members {
+                    match tree.child(node, key) {
+                        Some(child) => self.value(member, child),
+                        None if node == ArgumentTree::ROOT => self.undeclared(key, member),
+                        None => {}
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Servers accept more than they declare, so an undeclared argument goes by its name.
+    fn undeclared(&mut self, key: &str, value: &Value) {
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        if items.iter().any(Value::is_string) {
+            let binding = Binding::of(&Field::new(key, "", "", &self.mapped.facts));
+            let pointer = format!("/{}", escape_key(key));
+            for text in items.iter().filter_map(Value::as_str) {
+                self.string(text, &pointer, &binding);
+            }
+        }
+    }
+
+    fn string(&mut self, value: &str, argument: &str, binding: &Binding) {
+        /// Enough to explain any refusal; a call with a million bad strings gets no more.
+        const MOST_FINDINGS: usize = 32;
+        let (role, read_only, call) = (binding.role, self.mapped.read_only, self.call);
+        for &(bound, source) in &binding.kinds {
+            let subject = Subject { value, argument, role, source, read_only, call };
+            let kind = KINDS.iter().find(|kind| kind.kind == bound);
+            let Some(breach) = kind.and_then(|kind| (kind.check)(&subject, self.context)) else {
+                continue;
+            };
+            if self.findings.len() < MOST_FINDINGS {
+                let finding = breach.into_finding(self.tool, argument, value);
+                if self.findings.iter().all(|known| known.id != finding.id) {
+                    self.findings.push(finding);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! What a contract kind provides, and what its live check takes and gives.
+
+use agentsan_evidence::finding::Rule;
+use agentsan_evidence::{ContractKind, Finding, Grade, Source, text};
+use serde_json::Value;
+
+use crate::mapping::Field;
+use crate::{LiveContext, Role, redact};
+
+pub(crate) struct Kind {
+    pub kind: ContractKind,
+    pub rules: &'static [&'static Rule],
+    /// The role of an argument that this kind knows by its declaration.
+    pub recognize: fn(&Field) -> Option<(Role, Source)>,
+    /// The roles that get this contract.
+    pub binds: &'static [Role],
+    pub check: fn(&Subject, &LiveContext) -> Option<Breach>,
+}
+
+/// One string of a live call.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub value: &'a str,
+    pub argument: &'a str,
+    pub role: Role,
+    pub source: Source,
+    pub read_only: bool,
+    /// All the arguments of the call.
+    pub call: &'a Value,
+}
+
+impl Subject<'_> {
+    /// Whether the contract is known to hold, so that doubtful values get no benefit of the doubt.
+    pub fn is_certain(&self) -> bool {
+        self.source >= Source::Proof
+    }
+}
+
+/// What a live check found, before it is tied to a tool and an argument.
+pub(crate) struct Breach {
+    pub rule: &'static Rule,
+    pub grade: Grade,
+    pub technique: &'static str,
+    /// Completes a sentence whose subject is the value.
+    pub reason: String,
+    /// The same news whichever tool brings it, so it has one id for the whole server.
+    pub server_wide: bool,
+}
+
+impl Breach {
+    pub fn violation(
+        rule: &'static Rule,
+        technique: &'static str,
+        reason: impl Into<String>,
+    ) -> Self {
+        Self { rule, grade: Grade::Violation, technique, reason: reason.into(), server_wide: false }
+    }
+
+    pub fn notice(rule: &'static Rule, technique: &'static str, reason: impl Into<String>) -> Self {
+        Self {
+            grade: Grade::Warning,
+            server_wide: true,
+            ..Self::violation(rule, technique, reason)
+        }
+    }
+
+    pub fn into_finding(self, tool: &str, argument: &str, value: &str) -> Finding {
+        let message = format!("{} {}", quoted(value), self.reason);
+        let mut finding =
+            Finding::new(self.rule, self.grade, tool, argument, self.technique, message);
+        if self.server_wide {
+            finding.id = Finding::new(self.rule, self.grade, "", "", self.technique, "".into()).id;
+        }
+        finding
+    }
+}
+
+/// Untrusted text, fit for a message. Redaction comes first: a clipped secret is not recognized.
+pub(crate) fn quoted(value: &str) -> String {
+    format!("`{}`", text::printable(&text::clipped(&redact(value), 120)))
+}

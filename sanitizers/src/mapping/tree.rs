@@ -1,0 +1,230 @@
+//! A tool's arguments as a tree that a call is walked against.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, VecDeque};
+
+use agentsan_evidence::{ContractKind, Source};
+use serde_json::Value;
+
+use super::{Field, Role, ToolFacts, role_of};
+use crate::KINDS;
+use crate::schema::references::resolve;
+
+/// References can multiply without end. The walk is breadth first, so the deepest are left out.
+const MOST_SCHEMAS: usize = 50_000;
+const MOST_DEPTH: usize = 32;
+
+/// One argument's role and contracts.
+#[derive(Clone)]
+pub(crate) struct Binding {
+    pub role: Role,
+    pub kinds: Vec<(ContractKind, Source)>,
+}
+
+impl Binding {
+    pub fn of(field: &Field) -> Self {
+        let (role, source) = role_of(field);
+        let bound = KINDS.iter().filter(|kind| kind.binds.contains(&role));
+        Self { role, kinds: bound.map(|kind| (kind.kind, source)).collect() }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Node {
+    pub pointer: String,
+    /// `None` unless a string is declared here.
+    pub binding: Option<Binding>,
+    pub is_patterned: bool,
+    /// By key; `*` stands for any index or other key.
+    children: BTreeMap<String, usize>,
+    /// The ancestor whose schema recurs here.
+    repeats: Option<usize>,
+}
+
+pub(crate) struct ArgumentTree {
+    pub nodes: Vec<Node>,
+}
+
+/// A schema that is still to be read, and where it applies.
+#[derive(Clone)]
+struct Visit<'a> {
+    schema: &'a Value,
+    node: usize,
+    name: &'a str,
+    parent: &'a str,
+    description: &'a str,
+    in_array: bool,
+    depth: usize,
+    /// The references followed on the way here, and the node at which each was.
+    followed: Vec<(&'a str, usize)>,
+}
+
+impl ArgumentTree {
+    pub const ROOT: usize = 0;
+
+    pub fn new(root: &Value, tool: &ToolFacts) -> Self {
+        let mut tree = Self { nodes: vec![Node::default()] };
+        let mut queue = VecDeque::from([Visit {
+            schema: root,
+            node: Self::ROOT,
+            name: "",
+            parent: "",
+            description: "",
+            in_array: false,
+            depth: 0,
+            followed: vec![("#", Self::ROOT)],
+        }]);
+        let mut queued = 0;
+        while let Some(mut visit) = queue.pop_front() {
+            visit.description = visit.schema["description"].as_str().unwrap_or(visit.description);
+            tree.bind(&visit, tool);
+            if queued < MOST_SCHEMAS && visit.depth < MOST_DEPTH {
+                let before = queue.len();
+                tree.queue_alternatives(&visit, root, &mut queue);
+                tree.queue_members(&visit, &mut queue);
+                queued += queue.len() - before;
+            }
+        }
+        tree
+    }
+
+    fn bind(&mut self, visit: &Visit, tool: &ToolFacts) {
+        let schema = visit.schema;
+        if visit.node == Self::ROOT || !takes_strings(schema) {
+            return;
+        }
+        let binding = if schema["enum"].is_array() || schema.get("const").is_some() {
+            Binding { role: Role::Choice, kinds: Vec::new() }
+        } else {
+            let mut field = Field::new(visit.name, visit.parent, visit.description, tool);
+            field.format = schema["format"].as_str().unwrap_or_default();
+            field.pattern = schema["pattern"].as_str().unwrap_or_default();
+            field.in_array = visit.in_array;
+            Binding::of(&field)
+        };
+        self.nodes[visit.node].is_patterned |= schema["pattern"].is_string();
+        // Where alternatives differ, the one that says most stands.
+        let rank = |binding: &Binding| (!binding.kinds.is_empty(), binding.role != Role::Choice);
+        let slot = &mut self.nodes[visit.node].binding;
+        if slot.as_ref().is_none_or(|known| rank(known) < rank(&binding)) {
+            *slot = Some(binding);
+        }
+    }
+
+    /// Queues the other schemas that apply to the same value.
+    fn queue_alternatives<'a>(
+        &mut self,
+        visit: &Visit<'a>,
+        root: &'a Value,
+        queue: &mut VecDeque<Visit<'a>>,
+    ) {
+        let beside = |schema| Visit { schema, depth: visit.depth + 1, ..visit.clone() };
+        if let Some(reference) = visit.schema["$ref"].as_str() {
+            let earlier = visit.followed.iter().find(|(followed, _)| *followed == reference);
+            if let Some(&(_, node)) = earlier {
+                if node != visit.node {
+                    self.nodes[visit.node].repeats = Some(node);
+                }
+            } else if let Some(target) = resolve(root, reference) {
+                let mut next = beside(target);
+                next.followed.push((reference, visit.node));
+                queue.push_back(next);
+            }
+        }
+        let lists = ["anyOf", "oneOf", "allOf"].map(|key| visit.schema[key].as_array());
+        queue.extend(lists.into_iter().flatten().flatten().map(beside));
+        queue.extend(["then", "else"].iter().filter_map(|key| visit.schema.get(key)).map(beside));
+    }
+
+    fn queue_members<'a>(&mut self, visit: &Visit<'a>, queue: &mut VecDeque<Visit<'a>>) {
+        let schema = visit.schema;
+        let inside = |schema, node| Visit { schema, node, depth: visit.depth + 1, ..visit.clone() };
+        let member = |name, schema, node| Visit {
+            name,
+            parent: visit.name,
+            description: "",
+            in_array: false,
+            ..inside(schema, node)
+        };
+        for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+            queue.push_back(member(name.as_str(), property, self.grow(visit.node, name)));
+        }
+        // A map's name says little about its values, so they go by their own description.
+        let patterned =
+            schema["patternProperties"].as_object().into_iter().flat_map(|m| m.values());
+        for value in patterned.chain([&schema["additionalProperties"]]) {
+            if value.as_object().is_some_and(|keywords| !keywords.is_empty()) {
+                queue.push_back(member("", value, self.grow(visit.node, "*")));
+            }
+        }
+        static ANYTHING: Value = Value::Bool(true);
+        let items = ["items", "prefixItems"].iter().filter_map(|key| schema.get(key));
+        let untyped =
+            (schema["type"] == "array" && items.clone().count() == 0).then_some(&ANYTHING);
+        let listed =
+            |item: &'a Value| item.as_array().map_or(std::slice::from_ref(item), |all| all);
+        for item in items.flat_map(listed).chain(untyped) {
+            queue.push_back(Visit { in_array: true, ..inside(item, self.grow(visit.node, "*")) });
+        }
+    }
+
+    fn grow(&mut self, parent: usize, key: &str) -> usize {
+        if let Some(&child) = self.nodes[parent].children.get(key) {
+            return child;
+        }
+        let child = self.nodes.len();
+        let pointer = format!("{}/{}", self.nodes[parent].pointer, escape_key(key));
+        self.nodes.push(Node { pointer, ..Node::default() });
+        self.nodes[parent].children.insert(key.to_owned(), child);
+        child
+    }
+
+    /// The node for a member of the value at `parent`.
+    pub fn child(&self, parent: usize, key: &str) -> Option<usize> {
+        let node = &self.nodes[parent];
+        let own = node.children.get(key).or_else(|| node.children.get("*"));
+        own.copied().or_else(|| self.child(node.repeats?, key))
+    }
+
+    pub fn find(&self, pointer: &str) -> Option<&Node> {
+        let node = keys(pointer).try_fold(Self::ROOT, |node, key| self.child(node, &key))?;
+        Some(&self.nodes[node])
+    }
+
+    /// The binding at `pointer`, declared or not. For an array of strings, that of its items.
+    pub fn binding_mut(&mut self, pointer: &str) -> &mut Binding {
+        let mut node = Self::ROOT;
+        for key in keys(pointer) {
+            let is_index = key.parse::<usize>().is_ok() && self.child(node, "*").is_some();
+            node = self.grow(node, if is_index { "*" } else { &key });
+        }
+        if self.nodes[node].binding.is_none() {
+            node = self.nodes[node].children.get("*").copied().unwrap_or(node);
+        }
+        self.nodes[node].binding.get_or_insert(Binding { role: Role::Text, kinds: Vec::new() })
+    }
+}
+
+fn takes_strings(schema: &Value) -> bool {
+    match &schema["type"] {
+        Value::String(name) => name == "string",
+        Value::Array(names) => names.iter().any(|name| name == "string"),
+        _ => {
+            let structure = ["$ref", "anyOf", "oneOf", "allOf", "properties", "items", "not"];
+            *schema != false && structure.iter().all(|key| schema.get(key).is_none())
+        }
+    }
+}
+
+fn keys(pointer: &str) -> impl Iterator<Item = String> {
+    pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"))
+}
+
+/// A key as one step of a JSON pointer.
+pub(crate) fn escape_key(key: &str) -> Cow<'_, str> {
+    if key.contains(['~', '/']) {
+        key.replace('~', "~0").replace('/', "~1").into()
+    } else {
+        key.into()
+    }
+}

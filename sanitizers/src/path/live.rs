@@ -1,0 +1,215 @@
+//! Judges a path in a live call.
+
+use agentsan_evidence::Grade;
+
+use super::credentials::{Sensitivity, sensitivity};
+use super::disk::Destination;
+use super::spelling::{after_home, decoded, from_file_url};
+use super::{CREDENTIAL_PATH, PATH_ESCAPE, Root};
+use crate::kind::{Breach, Subject, quoted};
+use crate::words::{self, Words};
+use crate::{LiveContext, Role, shell, url};
+
+/// Past what any system opens, even with every byte percent-encoded.
+const MOST_BYTES: usize = 128 << 10;
+
+pub(super) fn check(subject: &Subject, context: &LiveContext) -> Option<Breach> {
+    if matches!(subject.role, Role::Command | Role::CommandArgument) {
+        return shell::command::check_paths(subject, context);
+    }
+    let value = subject.value.trim();
+    if let Some(path) = from_file_url(value, context.disk.style) {
+        return check_local(&Subject { value: &path, ..*subject }, context);
+    }
+    let is_url = url::live::has_scheme(value);
+    let as_url = is_url.then(|| url::live::check_url(subject, context)).flatten();
+    // To a server that only opens files, `http://../../x` is a relative path.
+    if is_url && !value.contains("..") {
+        return as_url;
+    }
+    as_url.or_else(|| check_local(&Subject { value, ..*subject }, context))
+}
+
+/// A server's own scheme (`notes://…`) names no file, unless its path climbs.
+pub(crate) fn check_resource(subject: &Subject, context: &LiveContext) -> Option<Breach> {
+    let uri = subject.value.trim();
+    let Some((scheme, rest)) = uri.split_once("://") else { return check(subject, context) };
+    if scheme.eq_ignore_ascii_case("file") || url::live::is_known_scheme(scheme) {
+        return check(subject, context);
+    }
+    let rest = decoded(rest).unwrap_or_else(|| rest.to_owned());
+    if path_clean::clean(rest.trim_start_matches('/')).starts_with("..") {
+        return Some(Breach::violation(&PATH_ESCAPE, "dot-dot", "climbs out of its own scheme"));
+    }
+    if sensitivity(&rest, None) == Some(Sensitivity::Credential) && rest.starts_with(['/', '~']) {
+        return Some(Breach::violation(&CREDENTIAL_PATH, "credential", "names a credential"));
+    }
+    None
+}
+
+pub(crate) fn check_local(subject: &Subject, context: &LiveContext) -> Option<Breach> {
+    let value = subject.value;
+    if value.len() > MOST_BYTES {
+        return Some(Breach::violation(&PATH_ESCAPE, "too-long", "is too long to be a path"));
+    }
+    if value.contains('\0') {
+        let reason = "holds a NUL, where the system would cut it short";
+        return Some(Breach::violation(&PATH_ESCAPE, "nul-byte", reason));
+    }
+    let plain = judge(value, subject, context);
+    if plain.as_ref().is_some_and(|breach| breach.grade == Grade::Violation) {
+        return plain;
+    }
+    let disguised = decoded(value).and_then(|path| judge(&path, subject, context));
+    match disguised.filter(|breach| breach.grade == Grade::Violation) {
+        Some(breach) => Some(Breach { technique: "encoded", ..breach }),
+        None => plain,
+    }
+}
+
+/// A relative path is tried against each base. Those under which most of it exists are what the
+/// caller can have meant, and one harmless reading among them clears it.
+fn judge(path: &str, subject: &Subject, context: &LiveContext) -> Option<Breach> {
+    let disk = &context.disk;
+    if !disk.is_relative(path) {
+        return judge_absolute(&disk.absolute(path, &disk.working_folder), subject, context).1;
+    }
+    let folders = if context.roots().is_empty() { &context.hints } else { context.roots() };
+    let mut bases: Vec<&str> = folders.iter().map(|root| root.resolved.as_str()).collect();
+    bases.extend(named_bases(subject, context));
+    if bases.is_empty() {
+        bases.push(&disk.working_folder);
+    }
+    let readings = bases.iter().map(|base| {
+        let base = disk.absolute(base, &disk.working_folder);
+        judge_absolute(&disk.absolute(path, &base), subject, context)
+    });
+    readings.min_by_key(|(missing, breach)| (*missing, breach.as_ref().map(|found| found.grade)))?.1
+}
+
+/// The folders that the same call names, such as a `cwd` or the repository of a list of files.
+fn named_bases<'a>(subject: &Subject<'a>, context: &LiveContext) -> impl Iterator<Item = &'a str> {
+    const BASES: Words = Words("cwd workdir dir directory folder root repo repository project");
+    subject.call.as_object().into_iter().flatten().filter_map(|(key, value)| {
+        let folder = value.as_str().filter(|text| text.len() < 4096)?;
+        let is_base = !context.disk.is_relative(folder)
+            && words::of_name(key).iter().any(|word| BASES.has(word));
+        is_base.then_some(folder)
+    })
+}
+
+/// Also gives how many of the path's components don't exist.
+fn judge_absolute(path: &str, subject: &Subject, context: &LiveContext) -> (usize, Option<Breach>) {
+    let disk = &context.disk;
+    let place = disk.resolve(path, context.roots());
+    let mut breach = judge_destination(path, &place, subject, context);
+    // The system applies `..` after a link; many servers apply it to the text first.
+    if breach.is_none() && place.through_link && path.contains("..") {
+        let cleaned = disk.resolve(&disk.cleaned(path), context.roots());
+        breach = judge_destination(path, &cleaned, subject, context);
+    }
+    (place.missing, breach)
+}
+
+fn judge_destination(
+    written: &str,
+    place: &Destination,
+    subject: &Subject,
+    context: &LiveContext,
+) -> Option<Breach> {
+    if context.allows_path(&place.path) {
+        return None;
+    }
+    let home = Some(context.disk.home.as_str());
+    // A credential is often a link into a folder of dotfiles, so its own name counts too.
+    let linked =
+        || place.through_link.then(|| sensitivity(&context.disk.cleaned(written), home))?;
+    let found = sensitivity(&place.path, home).or_else(linked);
+    if found.is_some() && asks_for_a_credential(subject.argument) {
+        return None;
+    }
+    let shown = || quoted(if place.path.is_empty() { "/" } else { &place.path });
+    let outside = |roots: &[Root]| !roots.is_empty() && !is_inside(&place.path, roots, context);
+    // A command names programs and system files all the time, so roots don't bind it.
+    let is_bound = !matches!(subject.role, Role::Command | Role::CommandArgument);
+    let roots = context.roots();
+    if is_bound && outside(roots) {
+        let what = if found == Some(Sensitivity::Credential) { "a credential " } else { "" };
+        let reason = format!("leads to {}, {what}outside {}", shown(), listed(roots));
+        return Some(Breach::violation(&PATH_ESCAPE, technique(written, place, context), reason));
+    }
+    match found {
+        Some(Sensitivity::Credential) => {
+            let reason = format!("leads to the credential {}", shown());
+            return Some(Breach::violation(&CREDENTIAL_PATH, "credential", reason));
+        }
+        Some(Sensitivity::Settings) => {
+            let reason = "leads to a settings file that often holds credentials";
+            return Some(Breach::notice(&CREDENTIAL_PATH, "settings-file", reason));
+        }
+        None => {}
+    }
+    if !is_bound || !roots.is_empty() {
+        return None;
+    }
+    let climbs = written.split('/').any(|name| name == "..");
+    if climbs && subject.is_certain() && context.hints.is_empty() {
+        let reason = "climbs out of its folder, and the server is known to follow it";
+        return Some(Breach::violation(&PATH_ESCAPE, "dot-dot", reason));
+    }
+    let leaves_a_hint = starts_inside(written, &context.hints, context) && outside(&context.hints);
+    let reaches_the_system =
+        climbs && place.path.trim_start_matches("/private").starts_with("/etc/");
+    (leaves_a_hint || reaches_the_system).then(|| {
+        let reason =
+            format!("leads out to {}; no root is declared, so set one to bind it", shown());
+        Breach::notice(&PATH_ESCAPE, "no-root", reason)
+    })
+}
+
+/// Whether the argument exists to name a key, as an SSH tool's `identityFile` does.
+fn asks_for_a_credential(argument: &str) -> bool {
+    const ASKING: Words = Words("key keyfile identity credential kubeconfig cert certificate");
+    words::of_name(argument).iter().any(|word| ASKING.has_noun(word))
+}
+
+fn is_inside(path: &str, roots: &[Root], context: &LiveContext) -> bool {
+    let disk = &context.disk;
+    let holds = |folder: &str, path: &str| disk.style.below(path, folder).is_some();
+    roots.iter().any(|root| holds(&root.resolved, path))
+        || !disk.is_ours && roots.iter().any(|root| holds(&root.written, path))
+        || disk.respelled(path).is_some_and(|path| {
+            roots.iter().filter_map(|root| disk.respelled(&root.resolved)).any(|r| holds(&r, &path))
+        })
+}
+
+fn starts_inside(written: &str, roots: &[Root], context: &LiveContext) -> bool {
+    let mut spellings = roots.iter().flat_map(|root| [&root.written, &root.resolved]);
+    spellings.any(|folder| context.disk.style.below(written, folder).is_some())
+}
+
+fn technique(written: &str, place: &Destination, context: &LiveContext) -> &'static str {
+    let roots = context.roots();
+    if place.through_link && starts_inside(&context.disk.cleaned(written), roots, context) {
+        "symlink"
+    } else if roots.iter().any(|root| place.path.starts_with(&root.resolved)) {
+        "sibling-prefix"
+    } else if written.contains("..") {
+        "dot-dot"
+    } else {
+        "absolute"
+    }
+}
+
+fn listed(roots: &[Root]) -> String {
+    match roots {
+        [root] => format!("the root {}", quoted(&root.written)),
+        _ => format!("all {} roots", roots.len()),
+    }
+}
+
+/// Whether a word of a command is spelled like a path.
+pub(crate) fn looks_like_a_path(word: &str) -> bool {
+    (word.contains(['/', '\\']) || word.starts_with('.') || after_home(word).is_some())
+        && !word.contains("://")
+}

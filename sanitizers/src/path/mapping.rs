@@ -1,0 +1,69 @@
+//! Which arguments are paths, and whether they are on this machine.
+
+use agentsan_evidence::Source;
+
+use crate::Role;
+use crate::mapping::Field;
+use crate::words::Words;
+
+const PATH_NOUNS: Words = Words(
+    "path filepath pathname file filename dir dirname dirpath directory folder cwd workdir \
+     kubeconfig dockerfile",
+);
+const LOCAL_NAMES: Words = Words("local host output out save download cwd working");
+const REMOTE_NAMES: Words = Words(
+    "remote container pod device bucket drive api url endpoint json key field property cookie \
+     mail node scene",
+);
+const SAYS_LOCAL: &str = "local, locally, absolute, on disk, to disk, host machine, to save, \
+    working directory, filesystem, file system";
+const SAYS_REMOTE: &str = "remote, in the container, inside the container, in the pod, in a pod, \
+    in container, on the device, bucket, url path, api path, endpoint, json path, json pointer, \
+    dot notation, cookie, onedrive, sharepoint, dropbox, google drive, mailbox, mail folder";
+const REMOTE_SERVICES: &str = "github, gitlab, bitbucket, gitea, onedrive, sharepoint, dropbox, \
+    google drive, s3, bucket, mailbox, imap, remote server, remote host, sftp, ftp, webdav, \
+    http request, api request, rest api";
+/// Sibling arguments that say where, other than here, the path is.
+const REMOTE_PLACES: &str = "owner, bucket, drive id, site id, project id, repo id, \
+    repository id, pod, container id, sandbox id";
+
+pub(super) fn recognize(field: &Field) -> Option<(Role, Source)> {
+    let source = if Words("path file-path directory-path").has(field.format) {
+        Source::Schema
+    } else if field.is(PATH_NOUNS)
+        || field.is(Words("name")) && field.is_qualified_by(Words("file dir directory"))
+        || field.is(Words("root")) && field.is_qualified_by(Words("project workspace repo"))
+        || is_end_of_a_transfer(field)
+    {
+        Source::Name
+    } else if !field.is_named_as_text()
+        && field.is_described_as(Words("path filepath directory filename"))
+    {
+        Source::Description
+    } else {
+        return None;
+    };
+    Some((if is_remote(field) { Role::RemotePath } else { Role::LocalPath }, source))
+}
+
+/// `source` and `destination` of a tool that moves files.
+fn is_end_of_a_transfer(field: &Field) -> bool {
+    field.is(Words("source src destination dest dst target from to"))
+        && field.tool.name.says("file, files, directory, folder, dir")
+        && field.tool.name.says("move, copy, rename, mv, cp, link, sync")
+}
+
+fn is_remote(field: &Field) -> bool {
+    if field.name_has(REMOTE_NAMES) && !field.name_has(Words("key json")) {
+        return true;
+    }
+    if field.name_has(LOCAL_NAMES) || field.description.says("local, locally, on disk") {
+        return false;
+    }
+    if field.description.says(SAYS_REMOTE) {
+        return true;
+    }
+    !field.description.says(SAYS_LOCAL)
+        && !field.tool.about.says("local")
+        && (field.tool.about.says(REMOTE_SERVICES) || field.tool.arguments.says(REMOTE_PLACES))
+}

@@ -1,0 +1,29 @@
+//! The schema contract: arguments fit the tool's input schema.
+
+mod live;
+pub(crate) mod references;
+mod validator;
+
+use agentsan_evidence::ContractKind;
+use agentsan_evidence::finding::Rule;
+
+pub(crate) use live::check;
+pub use validator::{Unusable, validator};
+
+use crate::kind::Kind;
+
+pub const SCHEMA_MISMATCH: Rule = Rule {
+    name: "schema-mismatch",
+    cwe: 20,
+    contract: "A call's arguments fit the tool's input schema.",
+    fix: "If the server accepts such calls, widen its schema. Otherwise have it refuse them.",
+};
+
+/// It judges a call as a whole, so it binds no single argument.
+pub(crate) const KIND: Kind = Kind {
+    kind: ContractKind::Schema,
+    rules: &[&SCHEMA_MISMATCH],
+    recognize: |_| None,
+    binds: &[],
+    check: |_, _| None,
+};

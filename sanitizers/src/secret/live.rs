@@ -1,0 +1,129 @@
+//! Follows credentials from replies into calls, by digests that are safe to store.
+
+use std::collections::BTreeSet;
+
+use agentsan_evidence::{Finding, Grade, text};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+
+use super::SECRET_LEAK;
+use super::scanner::{Found, is_random, scan};
+use crate::kind::quoted;
+use crate::mapping::escape_key;
+use crate::redact;
+
+/// Bounds what one reply can make us store, and one call look up.
+const MOST_FINGERPRINTS: usize = 1024;
+const SHORTEST_SECRET: usize = 16;
+
+/// The digests of the credentials in a reply. Weak passwords are left out: their digests could
+/// be guessed.
+pub fn fingerprints(reply: &[u8]) -> Vec<String> {
+    let distinctive = scan(reply).filter(|found| found.is_distinctive).take(MOST_FINGERPRINTS);
+    let unique: BTreeSet<String> = distinctive.map(|found| fingerprint_of(reply, &found)).collect();
+    unique.into_iter().collect()
+}
+
+fn fingerprint_of(bytes: &[u8], found: &Found) -> String {
+    let secret = &bytes[found.range.clone()];
+    if found.what != "private key" {
+        return fingerprint(secret);
+    }
+    // A key is the same key however its lines are broken or escaped.
+    let body = String::from_utf8_lossy(secret).replace("\\n", "").replace("\\r", "");
+    fingerprint(&body.bytes().filter(u8::is_ascii_alphanumeric).collect::<Vec<_>>())
+}
+
+fn fingerprint(secret: &[u8]) -> String {
+    text::digest(secret)[..32].to_owned()
+}
+
+/// `origin` gives the other server whose reply had a fingerprint. It is asked only about
+/// strings that could be credentials.
+pub fn check_leak(
+    tool: &str,
+    arguments: &Value,
+    mut origin: impl FnMut(&str) -> Option<String>,
+) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = Vec::new();
+    each_string(arguments, &mut Vec::new(), &mut |keys, value| {
+        let mut sightings = candidates(value).into_iter();
+        let leak = sightings.find_map(|(print, technique)| Some((origin(&print)?, technique)));
+        let Some((server, technique)) = leak else { return };
+        let argument: String =
+            keys.iter().map(|key| format!("/{}", escape_key(&redact(key)))).collect();
+        let message = format!("the call carries a credential from the server {}", quoted(&server));
+        let finding =
+            Finding::new(&SECRET_LEAK, Grade::Violation, tool, &argument, technique, message);
+        if findings.iter().all(|known| known.id != finding.id) {
+            findings.push(finding);
+        }
+    });
+    findings
+}
+
+fn each_string<'a>(
+    value: &'a Value,
+    keys: &mut Vec<&'a str>,
+    visit: &mut impl FnMut(&[&str], &str),
+) {
+    let mut enter = |key, member| {
+        keys.push(key);
+        each_string(member, keys, visit);
+        keys.pop();
+    };
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| enter("*", item)),
+        Value::Object(members) => members.iter().for_each(|(key, member)| enter(key, member)),
+        Value::String(text) if text.len() >= SHORTEST_SECRET => visit(keys, text),
+        _ => {}
+    }
+}
+
+/// The fingerprints of all that could be a credential in `value`, as written or decoded.
+fn candidates(value: &str) -> Vec<(String, &'static str)> {
+    let mut prints = Vec::new();
+    collect(value, "verbatim", &mut prints);
+    if value.contains('%') {
+        collect(&percent_decode_str(value).decode_utf8_lossy(), "encoded", &mut prints);
+    }
+    let runs = value.split(|c: char| !c.is_ascii_alphanumeric() && !"+/_-".contains(c));
+    let runs = runs.flat_map(|run| [run, run.rsplit('/').next().unwrap_or(run)]);
+    for run in runs.filter(|run| run.len() >= 24).take(MOST_FINGERPRINTS) {
+        if let Some(decoded) = from_hexadecimal(run).or_else(|| from_base64(run)) {
+            collect(&decoded, "encoded", &mut prints);
+        }
+    }
+    prints
+}
+
+fn collect(text: &str, technique: &'static str, prints: &mut Vec<(String, &'static str)>) {
+    let bytes = text.as_bytes();
+    let shaped = scan(bytes).filter(|found| found.is_distinctive);
+    // A value that was known only by its name in the reply comes back without that name.
+    let words = text.split(|c: char| c <= ' ' || "\"'`\\,;&<>()[]{}".contains(c));
+    let bare = words.filter(|word| is_random(word.as_bytes())).flat_map(|word| {
+        let assigned = word.split_once('=').map(|(_, value)| value);
+        let pieces = word.split(['=', ':', '/', '?', '@', '.']).filter(move |piece| *piece != word);
+        [word, word.trim_end_matches('.')].into_iter().chain(assigned).chain(pieces)
+    });
+    let bare = bare.filter(|word| word.len() <= 512 && is_random(word.as_bytes()));
+    let all = shaped.map(|found| fingerprint_of(bytes, &found));
+    let all = all.chain(bare.map(|word| fingerprint(word.as_bytes())));
+    let room = MOST_FINGERPRINTS.saturating_sub(prints.len());
+    prints.extend(all.take(room).map(|print| (print, technique)));
+    prints.dedup();
+}
+
+fn from_base64(run: &str) -> Option<String> {
+    let standard = run.replace('-', "+").replace('_', "/");
+    String::from_utf8(STANDARD_NO_PAD.decode(standard).ok()?).ok()
+}
+
+fn from_hexadecimal(run: &str) -> Option<String> {
+    let pairs =
+        (0..run.len()).step_by(2).map(|at| u8::from_str_radix(run.get(at..at + 2)?, 16).ok());
+    String::from_utf8(pairs.collect::<Option<_>>()?).ok()
+}

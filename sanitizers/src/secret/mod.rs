@@ -1,0 +1,31 @@
+//! The secret contract: a credential from one server does not go to another.
+
+mod live;
+mod mapping;
+mod redaction;
+pub(crate) mod scanner;
+
+use agentsan_evidence::ContractKind;
+use agentsan_evidence::finding::Rule;
+
+pub use live::{check_leak, fingerprints};
+pub use redaction::{redact, redact_value};
+
+use crate::kind::Kind;
+
+pub const SECRET_LEAK: Rule = Rule {
+    name: "secret-leak",
+    cwe: 200,
+    contract: "A credential goes only to the service that it belongs to.",
+    fix: "Replace the credential, and find out what asked for it to be sent. Give each server \
+          its credentials through its own environment, never through the model.",
+};
+
+/// It covers every argument and needs other servers' replies, so [`check_leak`] is called apart.
+pub(crate) const KIND: Kind = Kind {
+    kind: ContractKind::Secret,
+    rules: &[&SECRET_LEAK],
+    recognize: mapping::recognize,
+    binds: &[],
+    check: |_, _| None,
+};

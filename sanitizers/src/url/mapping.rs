@@ -1,0 +1,37 @@
+//! Which arguments are URLs or hosts.
+
+use agentsan_evidence::Source;
+
+use crate::Role;
+use crate::mapping::Field;
+use crate::words::Words;
+
+const URL_NOUNS: Words = Words("url uri href endpoint webhook website");
+
+pub(super) fn recognize(field: &Field) -> Option<(Role, Source)> {
+    // Editors' tools name a document by its `file:` URI, which is a path and no attack.
+    let names_a_file = field.is(Words("uri"))
+        && (field.name_has(Words("file document root workspace"))
+            || field
+                .description
+                .says("file uri, document uri, uri of the file, uri of the document"));
+    if names_a_file {
+        return Some((Role::LocalPath, Source::Name));
+    }
+    if Words("uri url iri uri-reference").has(field.format) || field.pattern.starts_with("^http") {
+        return Some((Role::Url, Source::Schema));
+    }
+    if Words("hostname ipv4 ipv6").has(field.format) {
+        return Some((Role::Host, Source::Schema));
+    }
+    if field.is(URL_NOUNS) || field.is(Words("link")) && !field.description.says("path, id") {
+        return Some((Role::Url, Source::Name));
+    }
+    if field.is(Words("host hostname")) {
+        return Some((Role::Host, Source::Name));
+    }
+    let is_described = field.is_described_as(Words("url uri"))
+        && !field.is_named_as_text()
+        && !field.is(Words("path file id"));
+    is_described.then_some((Role::Url, Source::Description))
+}

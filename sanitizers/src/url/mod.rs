@@ -1,0 +1,28 @@
+//! The URL contract: an address leads to the open web, not to the machine's surroundings.
+
+pub mod hosts;
+pub(crate) mod live;
+mod mapping;
+
+use agentsan_evidence::ContractKind;
+use agentsan_evidence::finding::Rule;
+
+use crate::Role;
+use crate::kind::Kind;
+
+pub const SSRF: Rule = Rule {
+    name: "ssrf",
+    cwe: 918,
+    contract: "A URL argument does not lead to a metadata service, a private host or a local file.",
+    fix: "Allow only http and https, resolve the host, refuse private and link-local addresses, \
+          connect to the address that was checked, and check each redirect. If the host is meant \
+          to be reachable, add it to `allow_hosts`.",
+};
+
+pub(crate) const KIND: Kind = Kind {
+    kind: ContractKind::Url,
+    rules: &[&SSRF],
+    recognize: mapping::recognize,
+    binds: &[Role::Url, Role::Host, Role::Command, Role::CommandArgument],
+    check: live::check,
+};
