@@ -1,13 +1,59 @@
+//! The commands that put the guard in place and show what it saw.
+
+mod allow;
+mod log;
+mod screen;
+mod status;
+mod wrap;
+
 use std::path::Path;
 use std::process::ExitCode;
+
+use agentsan_seedbank::State;
+use agentsan_servers::clients::Guard;
+use agentsan_servers::{Config, Mode};
 
 use crate::exit::Failure;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Put the proxy in front of every server in your MCP clients' configs
+    Wrap {
+        /// `flag` logs a dangerous call and `block` stops it [default: agentsan.toml's, or flag]
+        #[arg(long)]
+        mode: Option<Mode>,
+        #[command(flatten)]
+        files: wrap::Files,
+    },
+    /// Take the proxy out of those configs again, keeping your later edits
+    Unwrap(wrap::Files),
+    /// Show which servers are guarded, which are not, and what was flagged
+    Status,
+    /// Show what the proxies flagged or blocked
+    Log(log::Options),
+    /// Stop flagging and blocking one finding
+    Allow(allow::Options),
+}
 
 impl Command {
-    pub fn run(self, _config: Option<&Path>) -> Result<ExitCode, Failure> {
-        match self {}
+    pub fn run(self, given_config: Option<&Path>) -> Result<ExitCode, Failure> {
+        let state = State::of_user().map_err(Failure::unable)?;
+        let guard = || Guard::of_this_program().map_err(Failure::unable);
+        match self {
+            Self::Wrap { mode, files } => {
+                // A proxy won't start on a wrong config, so find that out before the clients do.
+                let config = read_config(given_config)?;
+                let guard = guard()?.with_places(given_config, &config, state.folder());
+                files.run(wrap::Direction::Wrap, &Guard { mode, ..guard }, &state)
+            }
+            Self::Unwrap(files) => files.run(wrap::Direction::Unwrap, &guard()?, &state),
+            Self::Status => status::run(&guard()?, &read_config(given_config)?, &state),
+            Self::Log(options) => options.run(&state),
+            Self::Allow(options) => options.run(&state),
+        }
     }
+}
+
+fn read_config(given: Option<&Path>) -> Result<Config, Failure> {
+    Config::for_proxy(given, &agentsan_sanitizers::rule_names()).map_err(Failure::usage)
 }

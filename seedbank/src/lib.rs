@@ -1,20 +1,24 @@
 //! Keeps what agentsan learned, atomically. `docs/formats.md` describes each file.
 
 mod allowed;
+mod client_files;
 mod desktop;
 pub mod file;
 mod fingerprints;
 pub mod log;
 mod pins;
+mod query;
 mod recorder;
 mod state;
 mod tokens;
 
 pub use allowed::Allowed;
+pub use client_files::ClientFiles;
 pub use file::{Error, read_versioned, write_atomically, write_versioned};
 pub use fingerprints::Fingerprints;
 pub use log::{Action, Entry, Log};
 pub use pins::{PinnedNames, Pins};
+pub use query::{Filter, Tally};
 pub use recorder::Recorder;
 pub use state::State;
 pub use tokens::Tokens;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use agentsan_evidence::text::digest;
 use etcetera::BaseStrategy;
 
-use crate::{Allowed, Error, Fingerprints, Log, Pins, Tokens};
+use crate::{Allowed, ClientFiles, Error, Fingerprints, Log, Pins, Tokens};
 
 /// Nothing is read or created until it is needed.
 #[derive(Clone, Debug)]
@@ -46,6 +46,10 @@ impl State {
 
     pub fn tokens(&self) -> Tokens {
         Tokens { folder: self.folder.join("tokens") }
+    }
+
+    pub fn client_files(&self) -> ClientFiles {
+        ClientFiles { list: self.folder.join("wrapped.json"), backups: self.folder.join("backups") }
     }
 
     /// A file name for any server name or URL: readable, distinct, and legal on every system.

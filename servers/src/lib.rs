@@ -1,5 +1,6 @@
 //! Says what a server is and how it starts.
 
+pub mod clients;
 pub mod config;
 mod text_file;
 

@@ -18,6 +18,7 @@ use serde_spanned::Spanned;
 
 use crate::text_file;
 
+pub(crate) use launch::is_header_name;
 pub use rules::is_finding_id;
 
 pub const FILE_NAME: &str = "agentsan.toml";

@@ -1,0 +1,78 @@
+//! Changes to other programs' configs: backed up, and remembered so that `unwrap` finds them all.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::State;
+use crate::file::{Error, failed, lock, read_versioned, write_atomically, write_versioned};
+
+const VERSION: u32 = 1;
+/// For each file, beside the very first, which shows it before agentsan.
+const RECENT_BACKUPS: usize = 10;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Stored {
+    files: BTreeSet<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ClientFiles {
+    pub(crate) list: PathBuf,
+    pub(crate) backups: PathBuf,
+}
+
+impl ClientFiles {
+    /// The files that hold wrapped entries, in whichever project.
+    pub fn wrapped(&self) -> Result<BTreeSet<PathBuf>, Error> {
+        Ok(read_versioned::<Stored>(&self.list, VERSION)?.unwrap_or_default().files)
+    }
+
+    /// Replaces `old` by `new`, unless the client has saved the file since. Gives the backup.
+    ///
+    /// A backup holds the config's secrets, so it goes in the private state folder, and not beside
+    /// a file that may be in a repository.
+    pub fn replace(
+        &self,
+        path: &Path,
+        old: &str,
+        new: &str,
+        guarded: bool,
+    ) -> Result<PathBuf, Error> {
+        let refuse = |reason| Err(failed("write", path)(io::Error::other(reason)));
+        let file = path.canonicalize().map_err(failed("write", path))?;
+        if fs::metadata(&file).is_ok_and(|metadata| metadata.permissions().readonly()) {
+            return refuse("it is read-only");
+        }
+        let _lock = lock(&self.list)?;
+        let mut files = self.wrapped()?;
+        let backup = self.back_up(&file, old)?;
+        if fs::read(&file).map_err(failed("read", path))? != old.as_bytes() {
+            return refuse("another program changed it just now; try again");
+        }
+        write_atomically(path, new.as_bytes())?;
+        let changed = if guarded { files.insert(file) } else { files.remove(&file) };
+        if changed {
+            write_versioned(&self.list, VERSION, &Stored { files })?;
+        }
+        Ok(backup)
+    }
+
+    fn back_up(&self, file: &Path, text: &str) -> Result<PathBuf, Error> {
+        let folder = self.backups.join(State::file_stem(&file.to_string_lossy()));
+        let name = file.file_name().unwrap_or_default().display();
+        let backup =
+            folder.join(format!("{}-{name}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.6f")));
+        write_atomically(&backup, text.as_bytes())?;
+        let entries = fs::read_dir(&folder).map_err(failed("read", &folder))?.flatten();
+        let by_age: BTreeSet<_> = entries.map(|entry| entry.path()).collect();
+        for stale in by_age.iter().skip(1).rev().skip(RECENT_BACKUPS).filter(|old| **old != backup)
+        {
+            fs::remove_file(stale).map_err(failed("remove", stale))?;
+        }
+        Ok(backup)
+    }
+}

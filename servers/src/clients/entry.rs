@@ -1,0 +1,114 @@
+//! Finds the server entries in any client's config, and reads how each one starts.
+
+use super::tree::{Member, Node};
+
+/// Why an entry is left as it is.
+pub(super) type Refusal = String;
+
+pub(super) const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
+
+pub(super) struct Entry<'a> {
+    pub name: &'a str,
+    /// Set where one file holds the servers of several projects.
+    pub project: Option<&'a str>,
+    pub table: &'a Node,
+}
+
+/// The clients' keys don't clash, so a file of any name and place is read the same way.
+pub(super) fn entries(root: &Node) -> Vec<Entry<'_>> {
+    fn under<'a>(table: &'a Node, key: &str) -> &'a [Member] {
+        table.get(key).map(Node::members).unwrap_or_default()
+    }
+    let keys = ["mcpServers", "servers", "context_servers", "mcp_servers"];
+    let mut found: Vec<_> =
+        keys.iter().flat_map(|key| under(root, key)).map(|m| (None, m)).collect();
+    // `mcp` also holds settings, and its `servers` may be a group or a server of that name.
+    for member in under(root, "mcp") {
+        let starts = |key| member.node.get(key).is_some_and(|value| !value.is_table());
+        if starts("command") || starts("url") {
+            found.push((None, member));
+        } else if member.key == "servers" {
+            found.extend(member.node.members().iter().map(|server| (None, server)));
+        }
+    }
+    for project in under(root, "projects") {
+        found.extend(under(&project.node, "mcpServers").iter().map(|m| (Some(&*project.key), m)));
+    }
+    found.retain(|(_, member)| member.node.is_table());
+    found.into_iter().map(|(project, m)| Entry { name: &m.key, project, table: &m.node }).collect()
+}
+
+/// An entry's command line: one list, or a program and its `args`.
+pub(super) struct Launch<'a> {
+    /// The table that holds `command` and `args`.
+    pub table: &'a Node,
+    pub command: &'a Member,
+    pub args: Option<&'a Member>,
+    /// The program first; never empty.
+    pub words: Vec<&'a Node>,
+}
+
+impl<'a> Entry<'a> {
+    pub fn url(&self) -> Option<&'a Member> {
+        URL_KEYS.iter().find_map(|key| self.table.member(key))
+    }
+
+    /// Gives `None` for an entry without a command.
+    pub fn launch(&self) -> Result<Option<Launch<'a>>, Refusal> {
+        let Some(command) = self.table.member("command") else { return Ok(None) };
+        // Zed's older form is `"command": {"path": ..., "args": ...}`.
+        let (table, command) =
+            command.node.member("path").map_or((self.table, command), |path| (&command.node, path));
+        let args = table.member("args");
+        let words: Vec<_> = match (command.node.list(), args) {
+            (Some(_), Some(_)) => return Err("it has `args` beside a `command` list".into()),
+            (Some(words), None) => words.iter().collect(),
+            (None, None) => vec![&command.node],
+            (None, Some(args)) => {
+                let args = args.node.list().ok_or("its `args` is not a list")?;
+                [&command.node].into_iter().chain(args).collect()
+            }
+        };
+        let program = words.first().and_then(|program| program.text()).unwrap_or_default();
+        if program.trim().is_empty() {
+            return Err("its `command` names no program".into());
+        }
+        Ok(Some(Launch { table, command, args, words }))
+    }
+}
+
+impl<'a> Launch<'a> {
+    pub fn program(&self) -> &'a str {
+        self.words[0].text().unwrap_or_default()
+    }
+
+    pub fn position(&self, word: &str) -> Option<usize> {
+        self.words.iter().position(|node| node.text() == Some(word))
+    }
+
+    /// The words before `--`, which in a guarded entry are agentsan's.
+    pub fn own_words(&self) -> &[&'a Node] {
+        &self.words[..self.position("--").unwrap_or(self.words.len())]
+    }
+
+    /// Each value of one of agentsan's flags, and the word that holds it.
+    pub fn values(&self, flag: &str) -> Vec<(&'a str, &'a Node)> {
+        let words = self.own_words();
+        let value = |(index, word): (usize, &&'a Node)| match word.text()?.strip_prefix(flag)? {
+            "" => words.get(index + 1).and_then(|next| Some((next.text()?, *next))),
+            joined => Some((joined.strip_prefix('=')?, *word)),
+        };
+        words.iter().enumerate().filter_map(value).collect()
+    }
+
+    pub fn value(&self, flag: &str) -> Option<&'a str> {
+        self.values(flag).pop().map(|(value, _)| value)
+    }
+
+    /// Where `proxy` stands, if this runs the proxy of `ours` or of any program named agentsan.
+    pub fn proxy_position(&self, ours: &str) -> Option<usize> {
+        let name = self.program().rsplit(['/', '\\']).next().unwrap_or_default();
+        let is_agentsan = self.program() == ours || name.trim_end_matches(".exe") == "agentsan";
+        self.position("proxy").filter(|at| is_agentsan && *at < self.own_words().len())
+    }
+}

@@ -1,0 +1,76 @@
+//! The command line that a wrapped entry starts.
+
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use super::edit::quoted;
+use crate::{Config, Mode};
+
+#[derive(Clone, Debug, Default)]
+pub struct Guard {
+    /// The absolute path of agentsan.
+    pub program: String,
+    pub mode: Option<Mode>,
+    pub config: Option<PathBuf>,
+    pub state: Option<PathBuf>,
+}
+
+impl Guard {
+    /// Prefers a link in `PATH` to the file behind it: package managers keep the file in a folder
+    /// named after its version, and move the link at each upgrade.
+    pub fn of_this_program() -> io::Result<Self> {
+        let running = env::current_exe()?;
+        let file = running.canonicalize()?;
+        let name = format!("agentsan{}", env::consts::EXE_SUFFIX);
+        let search_path = env::var_os("PATH").unwrap_or_default();
+        let in_path = env::split_paths(&search_path).map(|folder| folder.join(&name));
+        let as_typed = env::args_os().next().map(PathBuf::from);
+        let stable = in_path.chain(as_typed.filter(|typed| typed.ends_with(&name))).find(|link| {
+            link.is_absolute() && link.canonicalize().is_ok_and(|target| target == file)
+        });
+        let program = stable.unwrap_or(running).into_os_string().into_string();
+        let program = program.map_err(|_| io::Error::other("the path of agentsan is not UTF-8"))?;
+        Ok(Self { program, ..Self::default() })
+    }
+
+    /// Clients start servers with a nearly empty environment, so the proxy must be told of a
+    /// folder that a variable of the user's shell has moved.
+    pub fn with_places(self, given_config: Option<&Path>, config: &Config, state: &Path) -> Self {
+        let moved = |path: &&Path, usual: &str| {
+            !cfg!(windows)
+                && !etcetera::home_dir().is_ok_and(|home| path.starts_with(home.join(usual)))
+        };
+        let config = config.path.as_deref();
+        let config =
+            config.filter(|path| given_config.is_some() || moved(path, ".config/agentsan"));
+        let state = Some(state).filter(|path| moved(path, ".local/state/agentsan"));
+        Self { config: config.map(Path::to_owned), state: state.map(Path::to_owned), ..self }
+    }
+
+    /// In a build or temporary folder, from which it will vanish one day.
+    pub fn program_is_short_lived(&self) -> bool {
+        let program = Path::new(&self.program);
+        let built = program.parent().is_some_and(|folder| folder.join(".cargo-lock").exists());
+        built || program.starts_with(env::temp_dir())
+    }
+
+    pub(super) fn flags(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let shown = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
+        let mode = self.mode.map(|mode| mode.to_string());
+        [("--mode", mode), ("--config", shown(&self.config)), ("--state", shown(&self.state))]
+            .into_iter()
+            .filter_map(|(flag, value)| Some((flag, value?)))
+    }
+
+    /// The program and the proxy's own flags, quoted.
+    pub(super) fn literals(&self, server: &str) -> Vec<String> {
+        let mut words = vec![self.program.clone(), "proxy".into()];
+        if server.starts_with('-') {
+            words.push(format!("--name={server}"));
+        } else {
+            words.extend(["--name".into(), server.into()]);
+        }
+        words.extend(self.flags().flat_map(|(flag, value)| [flag.into(), value]));
+        words.iter().map(|word| quoted(word)).collect()
+    }
+}

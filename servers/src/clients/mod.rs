@@ -1,0 +1,219 @@
+//! The configs of MCP clients: finds them, and plans the text that `wrap` and `unwrap` write.
+//!
+//! A wrapped entry holds all that is needed to undo it, so `unwrap` depends on no stored state.
+
+mod edit;
+mod entry;
+mod guard;
+mod known;
+mod local;
+mod remote;
+mod tracked;
+mod tree;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use edit::Editor;
+use entry::{Entry, Refusal, entries};
+pub use guard::Guard;
+pub use known::{Found, find};
+pub use tracked::git_objection;
+use tree::{Node, Syntax};
+
+use crate::{Mode, text_file};
+
+const UNUSUAL_LAYOUT: &str = "its layout is too unusual to rewrite and restore exactly";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("can't read {}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: io::Error },
+    #[error("{}, {problem}", path.display())]
+    Invalid { path: PathBuf, problem: String },
+}
+
+pub struct ClientConfig {
+    text: String,
+    syntax: Syntax,
+    root: Node,
+}
+
+/// One entry of a client's config.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listed {
+    pub name: String,
+    /// Set where one file holds the servers of several projects.
+    pub project: Option<String>,
+    /// The command line or the URL. Never the environment or the headers.
+    pub launch: Vec<String>,
+    pub proxy: Option<Proxy>,
+}
+
+/// What a guarded entry tells the proxy.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Proxy {
+    pub name: Option<String>,
+    pub mode: Option<Mode>,
+    pub config: Option<PathBuf>,
+    pub is_remote: bool,
+    /// The entry names an agentsan that is no longer there, so the server can't start.
+    pub program_is_gone: bool,
+}
+
+pub struct Plan {
+    /// The whole new file.
+    pub text: String,
+    pub steps: Vec<Step>,
+}
+
+pub struct Step {
+    pub before: Listed,
+    /// The entry afterwards, or why it is left as it is.
+    pub after: Result<Listed, String>,
+}
+
+impl Step {
+    pub fn outcome(&self) -> &Listed {
+        self.after.as_ref().unwrap_or(&self.before)
+    }
+
+    pub fn is_change(&self) -> bool {
+        *self.outcome() != self.before
+    }
+}
+
+impl ClientConfig {
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let text = text_file::read(path)
+            .map_err(|cause| Error::Unreadable { path: path.to_owned(), cause })?;
+        let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
+        Self::parse(text, if is_toml { Syntax::Toml } else { Syntax::Json })
+            .map_err(|problem| Error::Invalid { path: path.to_owned(), problem })
+    }
+
+    fn parse(text: String, syntax: Syntax) -> Result<Self, String> {
+        Ok(Self { root: tree::parse(&text, syntax)?, text, syntax })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Puts the proxy in front of every entry that `unwrap` could then restore byte for byte.
+    pub fn wrap(&self, guard: &Guard) -> Plan {
+        let wrap = |editor: &mut Editor, entry: &Entry| match (entry.launch()?, entry.url()) {
+            (Some(launch), _) if launch.proxy_position(&guard.program).is_some() => Ok(false),
+            (Some(launch), _) => local::wrap(editor, entry, &launch, guard).map(|()| true),
+            (None, Some(url)) => remote::wrap(editor, entry, url, guard).map(|()| true),
+            (None, None) => Err("it has no command or URL: something else starts it".into()),
+        };
+        let restores = |wrapped: &Self, outcomes: &Outcomes| {
+            let restored = wrapped.rewrite(|editor, entry, index| match outcomes[index] {
+                Ok(true) => unwrap_entry(editor, entry, guard),
+                _ => Ok(false),
+            });
+            restored.is_some_and(|(restored, _)| restored.text == self.text)
+        };
+        let (wrapped, outcomes) = self.rewrite_where_sound(wrap, restores);
+        let refreshed = wrapped.rewrite(|editor, entry, _| {
+            if let Some(launch) = entry.launch()?
+                && let Some(proxy_at) = launch.proxy_position(&guard.program)
+            {
+                local::refresh(editor, &launch, proxy_at, guard);
+            }
+            Ok(true)
+        });
+        self.plan(refreshed.map_or(wrapped, |(refreshed, _)| refreshed), outcomes, guard)
+    }
+
+    /// Takes the proxy out of every entry, and keeps whatever else has changed since `wrap`.
+    pub fn unwrap(&self, guard: &Guard) -> Plan {
+        let unwrap = |editor: &mut Editor, entry: &Entry| unwrap_entry(editor, entry, guard);
+        let (unwrapped, outcomes) = self.rewrite_where_sound(unwrap, |_, _| true);
+        self.plan(unwrapped, outcomes, guard)
+    }
+
+    /// Edits every entry; if the result is not sound, every entry whose own edit is.
+    fn rewrite_where_sound(
+        &self,
+        edit: impl Fn(&mut Editor, &Entry) -> Result<bool, Refusal>,
+        is_sound: impl Fn(&Self, &Outcomes) -> bool,
+    ) -> (Self, Outcomes) {
+        let attempt = |chosen: &dyn Fn(usize) -> bool| {
+            let rewritten = self.rewrite(|editor, entry, index| {
+                if chosen(index) { edit(editor, entry) } else { Err(UNUSUAL_LAYOUT.into()) }
+            });
+            rewritten.filter(|(config, outcomes)| is_sound(config, outcomes))
+        };
+        let only_sound_entries = || {
+            let indices = 0..entries(&self.root).len();
+            let sound: Vec<_> =
+                indices.map(|one| attempt(&|index| index == one).is_some()).collect();
+            attempt(&|index| sound[index])
+        };
+        attempt(&|_| true)
+            .or_else(only_sound_entries)
+            .or_else(|| attempt(&|_| false))
+            .expect("the text with no edit parses as it did before")
+    }
+
+    /// Gives `None` unless the new text parses and has as many entries.
+    fn rewrite(
+        &self,
+        edit: impl Fn(&mut Editor, &Entry, usize) -> Result<bool, Refusal>,
+    ) -> Option<(Self, Outcomes)> {
+        let mut editor = Editor::new(&self.text, self.syntax);
+        let outcomes: Outcomes = (entries(&self.root).iter().enumerate())
+            .map(|(index, entry)| editor.attempt(|editor| edit(editor, entry, index)))
+            .collect();
+        let rewritten = Self::parse(editor.finish()?, self.syntax).ok()?;
+        (entries(&rewritten.root).len() == outcomes.len()).then_some((rewritten, outcomes))
+    }
+
+    fn plan(&self, new: Self, outcomes: Outcomes, guard: &Guard) -> Plan {
+        let pairs = self.listed(guard).into_iter().zip(new.listed(guard)).zip(outcomes);
+        let steps =
+            pairs.map(|((before, after), outcome)| Step { before, after: outcome.map(|_| after) });
+        Plan { steps: steps.collect(), text: new.text }
+    }
+
+    fn listed(&self, guard: &Guard) -> Vec<Listed> {
+        let list = |entry: &Entry| {
+            let launch = entry.launch().ok().flatten();
+            let words = match &launch {
+                Some(launch) => launch.words.clone(),
+                None => entry.url().iter().map(|url| &url.node).collect(),
+            };
+            let shown =
+                |word: &&Node| word.text().unwrap_or(&self.text[word.span.clone()]).to_owned();
+            let guarded = launch.filter(|launch| launch.proxy_position(&guard.program).is_some());
+            Listed {
+                name: entry.name.to_owned(),
+                project: entry.project.map(str::to_owned),
+                launch: words.iter().map(shown).collect(),
+                proxy: guarded.map(|launch| Proxy {
+                    name: launch.value("--name").map(str::to_owned),
+                    mode: launch.value("--mode").and_then(|mode| mode.parse().ok()),
+                    config: launch.value("--config").map(PathBuf::from),
+                    is_remote: launch.value("--url").is_some(),
+                    program_is_gone: local::is_gone(launch.program()),
+                }),
+            }
+        };
+        entries(&self.root).iter().map(list).collect()
+    }
+}
+
+/// For each entry, whether it was edited, or why it could not be.
+type Outcomes = Vec<Result<bool, Refusal>>;
+
+fn unwrap_entry(editor: &mut Editor, entry: &Entry, guard: &Guard) -> Result<bool, Refusal> {
+    let launch = entry.launch().ok().flatten();
+    match launch.filter(|launch| launch.proxy_position(&guard.program).is_some()) {
+        Some(launch) if launch.value("--url").is_some() => remote::unwrap(editor, &launch)?,
+        Some(launch) => local::unwrap(editor, &launch)?,
+        None => return Ok(false),
+    }
+    Ok(true)
+}
