@@ -111,7 +111,7 @@ impl Log {
 
     /// Without the lock a line still lands whole, so a finding is never dropped for want of it.
     pub(crate) fn lock(&self) -> Option<File> {
-        if self.is_stream() { None } else { file::lock(&self.path).ok() }
+        if self.is_stream() { None } else { file::lock(&self.target()).ok() }
     }
 
     pub(crate) fn append_locked(&self, entry: &Entry) -> Result<(), Error> {

@@ -207,7 +207,7 @@ fn a_link_and_permissions_survive_and_the_backup_is_private() {
 #[test]
 fn a_file_that_cannot_be_read_is_refused_with_the_cause_and_the_others_are_wrapped() {
     let cases: [(&[u8], &str); 6] = [
-        (b"{\n\"mcpServers\": {\"a\": {} \"b\": {}}}", "line 2: Expected comma"),
+        (b"{\n\"mcpServers\": {\"a\": {} \"b\": {}}}", "line 2: not valid JSON"),
         (b"{\n\"caf\xe9\": 1}", "line 2 is not UTF-8"),
         (b"\xff\xfe{\0}\0", "save the file as UTF-8"),
         (b"[]", "line 1: expected an object"),

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use agentsan_evidence::text::clipped;
 use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
 
@@ -80,7 +81,15 @@ pub(super) fn parse(text: &str, syntax: Syntax) -> Result<Node, String> {
                 Some(root) if !root.is_table() => Err(at(root.span.start, &"expected an object")),
                 root => Ok(root.unwrap_or(Node { span: 0..0, value: Value::Other })),
             },
-            Err(cause) => Err(at(cause.range().start, cause.kind())),
+            Err(cause) => {
+                let rest = text.get(cause.range().start..).unwrap_or_default();
+                let problem = format!(
+                    "not valid JSON at `{}`: {}",
+                    clipped(rest.lines().next().unwrap_or_default(), 3),
+                    cause.kind()
+                );
+                Err(at(cause.range().start, &problem))
+            }
         },
     }
 }
