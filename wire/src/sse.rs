@@ -16,6 +16,8 @@ pub struct Event {
     pub data: Bytes,
     pub id: Option<String>,
     pub retry: Option<Duration>,
+    /// The stream ended inside this block, so a client drops it.
+    pub is_cut_off: bool,
 }
 
 impl Event {
@@ -99,7 +101,7 @@ impl EventParser {
         }
         self.lines.push(self.line_start..self.buffer.len());
         self.line_start = self.buffer.len();
-        Some(self.take_block())
+        Some(Event { is_cut_off: true, ..self.take_block() })
     }
 
     fn take_block(&mut self) -> Event {
