@@ -10,6 +10,7 @@ mod contracts;
 pub mod definition;
 mod kind;
 mod mapping;
+pub mod message;
 pub mod option;
 pub mod path;
 mod resource;
@@ -43,7 +44,8 @@ const KINDS: &[&kind::Kind] = &[
 
 /// Every rule that a finding can name.
 pub fn rules() -> impl Iterator<Item = &'static Rule> {
-    KINDS.iter().flat_map(|kind| kind.rules).chain(definition::RULES).copied()
+    let of_kinds = KINDS.iter().flat_map(|kind| kind.rules);
+    of_kinds.chain(definition::RULES).copied().chain([&message::UNCHECKED_MESSAGE])
 }
 
 pub fn rule_names() -> Vec<&'static str> {

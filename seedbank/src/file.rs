@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
 /// A holder needs microseconds, so one that takes this long has been suspended.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
@@ -77,12 +76,17 @@ pub fn write_versioned(path: &Path, version: u32, content: &impl Serialize) -> R
     if let Err(newer @ Error::Newer { .. }) = read_versioned::<Header>(path, version) {
         return Err(newer);
     }
-    let unwritable = |cause: serde_json::Error| failed("write", path)(cause.into());
-    let fields: Map<_, _> =
-        serde_json::to_value(content).and_then(serde_json::from_value).map_err(unwritable)?;
-    let mut object = Map::from_iter([("version".to_owned(), Value::from(version))]);
-    object.extend(fields);
-    write_atomically(path, format!("{:#}\n", Value::Object(object)).as_bytes())
+    let mut text = serde_json::to_vec_pretty(&Versioned { version, content })
+        .map_err(|cause| failed("write", path)(cause.into()))?;
+    text.push(b'\n');
+    write_atomically(path, &text)
+}
+
+#[derive(Serialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    content: T,
 }
 
 #[derive(Deserialize)]

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use agentsan_evidence::Tool;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::State;
@@ -30,18 +30,22 @@ pub struct Pins {
 }
 
 impl Pins {
-    /// Gives `None` for a server that was never seen.
-    pub fn load(&self, server: &str) -> Result<Option<Vec<Tool>>, Error> {
-        let pin = read_versioned::<Pin<Vec<Tool>>>(&self.path("tools", server), VERSION)?;
+    /// Gives `None` for a server that was never seen. `T` is a tool, parsed or as raw JSON.
+    pub fn load<T: DeserializeOwned>(&self, server: &str) -> Result<Option<Vec<T>>, Error> {
+        let pin = read_versioned::<Pin<Vec<T>>>(&self.path("tools", server), VERSION)?;
         Ok(pin.map(|pin| pin.tools))
     }
 
     /// Replaces the pin. The caller redacts secrets first.
-    pub fn store(&self, server: &str, tools: &[Tool]) -> Result<(), Error> {
+    pub fn store(
+        &self,
+        server: &str,
+        names: Vec<String>,
+        tools: &[impl Serialize],
+    ) -> Result<(), Error> {
         let pin = Pin { server: server.to_owned(), tools };
         write_versioned(&self.path("tools", server), VERSION, &pin)?;
-        let tools = tools.iter().map(|tool| tool.name().to_owned()).collect();
-        let names = PinnedNames { server: pin.server, tools };
+        let names = PinnedNames { server: pin.server, tools: names };
         write_versioned(&self.path("names", server), VERSION, &names)
     }
 
