@@ -1,0 +1,106 @@
+//! What the server has listed: its tools and its resources.
+
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use agentsan_evidence::{Finding, Tool};
+use agentsan_sanitizers::ToolContracts;
+use agentsan_wire::json::{self, Flaw};
+
+/// Eight bytes each. A resource past these is checked like one that was never listed.
+const MOST_RESOURCES: usize = 100_000;
+/// A tool lies in `result.tools`.
+const LEVELS_ABOVE_A_TOOL: usize = 3;
+
+/// A tool as the server wrote it. Parsed, a long list would take ten times the memory.
+#[derive(Clone)]
+pub struct Definition {
+    pub name: String,
+    pub text: Arc<str>,
+}
+
+impl Definition {
+    pub fn name_in(text: &str) -> Option<String> {
+        json::string(json::at(text, &["name"])?).map(Into::into)
+    }
+
+    /// Where the text can't be read, the tool has only its name.
+    pub fn parse(&self, depth: usize) -> (Tool, Option<Flaw>) {
+        let (value, flaw) = json::parse(&self.text, LEVELS_ABOVE_A_TOOL, depth);
+        (Tool::from_definition(value).unwrap_or_else(|| only_named(&self.name)), flaw)
+    }
+}
+
+pub fn only_named(name: &str) -> Tool {
+    Tool::from_definition(serde_json::json!({"name": name})).expect("it has a name")
+}
+
+pub struct Entry {
+    pub definition: Definition,
+    /// Made at the first call.
+    pub contracts: OnceCell<ToolContracts>,
+}
+
+#[derive(Default)]
+pub struct Catalog {
+    tools: HashMap<String, Rc<Entry>>,
+    /// What is wrong with a tool's definition, by the tool's name.
+    violations: HashMap<String, Vec<Finding>>,
+    /// Some tools were past the limits, so one that we don't know may well exist.
+    pub is_cut_short: bool,
+    resources: HashSet<u64>,
+    hasher: RandomState,
+}
+
+impl Catalog {
+    pub fn tool(&self, name: &str) -> Option<Rc<Entry>> {
+        self.tools.get(name).cloned()
+    }
+
+    /// Takes in named definitions, and gives those that are new or changed.
+    pub fn learn(&mut self, listed: &[(String, &str)], most: usize) -> Vec<Definition> {
+        let mut fresh = Vec::new();
+        for (name, text) in listed {
+            match self.tools.get(name) {
+                Some(known) if *known.definition.text == **text => continue,
+                None if self.tools.len() >= most => {
+                    self.is_cut_short = true;
+                    continue;
+                }
+                _ => {}
+            }
+            let definition = Definition { name: name.clone(), text: Arc::from(*text) };
+            fresh.push(definition.clone());
+            let entry = Entry { definition, contracts: OnceCell::new() };
+            self.tools.insert(name.clone(), Rc::new(entry));
+        }
+        fresh
+    }
+
+    pub fn violations(&self, tool: &str) -> &[Finding] {
+        self.violations.get(tool).map_or(&[], Vec::as_slice)
+    }
+
+    /// Replaces the verdicts on the `reviewed` tools.
+    pub fn note_review(&mut self, reviewed: &[Definition], violations: Vec<Finding>) {
+        for definition in reviewed {
+            self.violations.remove(&definition.name);
+        }
+        for violation in violations {
+            self.violations.entry(violation.tool.clone()).or_default().push(violation);
+        }
+    }
+
+    pub fn learn_resource(&mut self, uri: &str) {
+        if self.resources.len() < MOST_RESOURCES {
+            self.resources.insert(self.hasher.hash_one(uri));
+        }
+    }
+
+    pub fn lists_resource(&self, uri: &str) -> bool {
+        self.resources.contains(&self.hasher.hash_one(uri))
+    }
+}

@@ -1,0 +1,294 @@
+//! Moves lines between one client and one server, byte for byte.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use agentsan_wire::json::Flaw;
+use agentsan_wire::lines::{Line, as_line};
+use agentsan_wire::message::Packet;
+use agentsan_wire::mirror;
+use agentsan_wire::outline::Outline;
+use agentsan_wire::pipe::{Pipe, Reader, Writer};
+use bytes::Bytes;
+use serde_json::Value;
+use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::time::sleep;
+
+use crate::conversation::{Conversation, Verdict};
+use crate::guard::Guard;
+use crate::listing::is_ours;
+use crate::sent::Sent;
+
+/// How long a server that owes nothing may take to exit after its stdin closed.
+const EXIT_TIME: Duration = Duration::from_secs(2);
+const GLANCE: Duration = Duration::from_millis(100);
+/// Past this many lines waiting for a list of tools, the client waits too.
+const MOST_WAITING: usize = 256;
+
+/// A line whose check waits for the list of tools, or that must not overtake one that does.
+struct Waiting {
+    sent: Sent,
+    /// `None` once it has gone to the server.
+    line: Option<Bytes>,
+}
+
+struct Relay {
+    conversation: Conversation,
+    to_client: Mutex<Option<Writer>>,
+    to_server: Mutex<Option<Writer>>,
+    /// A header mirrors a tool's arguments, so a call needs its schema even in flag mode.
+    mirrors_arguments: bool,
+    held_lines: Cell<usize>,
+    own_requests_open: Cell<usize>,
+    own_answer: RefCell<Option<oneshot::Sender<Bytes>>>,
+    server_spoke: Cell<bool>,
+}
+
+/// Relays until the server's output ends, the client has finished, or `stop` comes. Gives how
+/// much longer the server may take to exit.
+pub async fn relay(
+    guard: &Rc<Guard>,
+    client: Pipe,
+    server: Pipe,
+    mirrors_arguments: bool,
+    stop: impl Future<Output = ()>,
+) -> Duration {
+    let relay = Relay {
+        conversation: Conversation::new(guard),
+        to_client: Mutex::new(Some(client.writer)),
+        to_server: Mutex::new(Some(server.writer)),
+        mirrors_arguments,
+        held_lines: Cell::new(0),
+        own_requests_open: Cell::new(0),
+        own_answer: RefCell::new(None),
+        server_spoke: Cell::new(false),
+    };
+    let (queue, mut waiting) = mpsc::channel(MOST_WAITING);
+    let mut current = None;
+    let grace = tokio::select! {
+        biased;
+        () = relay.serve_server(server.reader) => EXIT_TIME,
+        () = relay.serve_client(client.reader, queue) => Duration::ZERO,
+        () = relay.serve_waiting(&mut waiting, &mut current) => Duration::ZERO,
+        () = stop => Duration::ZERO,
+    };
+    // A call that brought its server down is the one that the user most needs to hear of.
+    for Waiting { sent, .. } in
+        current.into_iter().chain(std::iter::from_fn(|| waiting.try_recv().ok()))
+    {
+        relay.conversation.judge(&sent);
+    }
+    grace
+}
+
+/// A peer that has stopped reading loses what follows, as it would without us.
+async fn write(peer: &Mutex<Option<Writer>>, bytes: &[u8]) {
+    write_locked(&mut *peer.lock().await, bytes).await;
+}
+
+async fn write_locked(peer: &mut Option<Writer>, bytes: &[u8]) {
+    if let Some(writer) = peer
+        && writer.write(bytes).await.is_err()
+    {
+        *peer = None;
+    }
+}
+
+impl Relay {
+    fn guard(&self) -> &Guard {
+        &self.conversation.guard
+    }
+
+    async fn serve_client(&self, mut client: Reader, queue: mpsc::Sender<Waiting>) {
+        let limits = self.guard().limits;
+        while let Some(line) = client.next().await {
+            match line {
+                Line::Whole(line) => {
+                    let mut sent = Sent::read(&line, limits.json_depth);
+                    if line.trim_ascii().contains(&b'\r') {
+                        sent.flaw.get_or_insert(Flaw::CarriageReturn);
+                    }
+                    self.dispatch(sent, line, &queue).await;
+                }
+                first => {
+                    let outline = self.pass_oversized(first, &mut client, &self.to_server).await;
+                    let packet = Packet::of_outline(&outline, Flaw::TooLarge(limits.message_bytes));
+                    let sent = Sent::of(&packet, limits.json_depth);
+                    if !self.guard().blocks {
+                        self.conversation.note(&sent);
+                    }
+                    self.admits(&sent).await;
+                }
+            }
+        }
+        self.wind_down(queue).await;
+    }
+
+    async fn dispatch(&self, sent: Sent, line: Bytes, queue: &mpsc::Sender<Waiting>) {
+        let undefined = self.conversation.undefined_call(&sent);
+        let must_wait = undefined.is_some_and(|call| {
+            self.guard().blocks
+                || self.mirrors_arguments && mirror::revision(&call.params).is_some()
+        });
+        // The server may want an answer before it lists anything, so answers never wait.
+        if must_wait || self.held_lines.get() > 0 && !sent.is_only_answers() {
+            self.held_lines.set(self.held_lines.get() + 1);
+            let _ = queue.send(Waiting { sent, line: Some(line) }).await;
+        } else if undefined.is_some() {
+            self.conversation.note(&sent);
+            let _ = queue.send(Waiting { sent, line: None }).await;
+            // Lets our request go first, since the call may keep the server busy for long.
+            tokio::task::yield_now().await;
+            write(&self.to_server, &line).await;
+        } else {
+            self.forward(&sent, &line).await;
+        }
+    }
+
+    async fn forward(&self, sent: &Sent, line: &[u8]) {
+        let blocks = self.guard().blocks;
+        if blocks && !self.admits(sent).await {
+            return;
+        }
+        self.conversation.note(sent);
+        write(&self.to_server, line).await;
+        if !blocks {
+            // The checks run while the server works.
+            self.conversation.judge(sent);
+        }
+    }
+
+    /// Judges `sent`, and tells the client if it is refused.
+    async fn admits(&self, sent: &Sent) -> bool {
+        self.carry_out(self.conversation.judge(sent)).await
+    }
+
+    /// Gives whether the message passes.
+    async fn carry_out(&self, verdict: Verdict) -> bool {
+        if let Verdict::Stop(Some(replacement)) = &verdict {
+            write(&self.to_client, &as_line(replacement.as_bytes())).await;
+        }
+        matches!(verdict, Verdict::Pass)
+    }
+
+    /// Never returns. `current` lets the caller judge the line that was cut off.
+    async fn serve_waiting(
+        &self,
+        waiting: &mut mpsc::Receiver<Waiting>,
+        current: &mut Option<Waiting>,
+    ) {
+        while let Some(next) = waiting.recv().await {
+            let next = &*current.insert(next);
+            self.conversation
+                .fetch_definitions(&next.sent, async |list| self.ask(list).await)
+                .await;
+            match current.take() {
+                Some(Waiting { sent, line: Some(line) }) => {
+                    self.forward(&sent, &line).await;
+                    self.held_lines.set(self.held_lines.get() - 1);
+                }
+                Some(Waiting { sent, line: None }) => drop(self.conversation.judge(&sent)),
+                None => {}
+            }
+        }
+        self.to_server.lock().await.take();
+        std::future::pending().await
+    }
+
+    async fn ask(&self, request: &Value) -> Option<Bytes> {
+        let (sender, answer) = oneshot::channel();
+        let mut server = self.to_server.lock().await;
+        server.as_ref()?;
+        self.own_answer.replace(Some(sender));
+        self.own_requests_open.set(self.own_requests_open.get() + 1);
+        write_locked(&mut server, format!("{request}\n").as_bytes()).await;
+        drop(server);
+        answer.await.ok()
+    }
+
+    /// After the client's last line: returns once the server has had its chance to answer and exit.
+    async fn wind_down(&self, queue: mpsc::Sender<Waiting>) {
+        // `serve_waiting` closes the server's stdin when nothing is left to send.
+        drop(queue);
+        let start = Instant::now();
+        let mut quiet = Duration::ZERO;
+        while quiet < EXIT_TIME {
+            sleep(GLANCE).await;
+            // A list that only a check waits for is no reason to keep the end from the server.
+            if let (0, Ok(mut server)) = (self.held_lines.get(), self.to_server.try_lock())
+                && start.elapsed() > EXIT_TIME / 2
+            {
+                server.take();
+            }
+            let client = self.to_client.try_lock();
+            let is_gone = client.as_ref().is_ok_and(|c| c.as_ref().is_none_or(Writer::is_unread));
+            let is_busy = client.is_err()
+                || self.server_spoke.take()
+                || self.held_lines.get() > 0
+                || self.conversation.awaits_answers();
+            quiet = match (is_gone, is_busy) {
+                // Nobody waits for this server any more, so it gets half the time.
+                (true, _) => quiet + 2 * GLANCE,
+                (false, true) => Duration::ZERO,
+                (false, false) => quiet + GLANCE,
+            };
+        }
+    }
+
+    async fn serve_server(&self, mut server: Reader) {
+        while let Some(line) = server.next().await {
+            self.server_spoke.set(true);
+            let Line::Whole(line) = line else {
+                let outline = self.pass_oversized(line, &mut server, &self.to_client).await;
+                let flaw = Flaw::TooLarge(self.guard().limits.message_bytes);
+                self.passes(&Packet::of_outline(&outline, flaw), &outline.clone().into()).await;
+                continue;
+            };
+            let may_stop = self.guard().blocks || self.own_requests_open.get() > 0;
+            if !may_stop {
+                write(&self.to_client, &line).await;
+            }
+            if self.passes(&Packet::read(&line, &mut String::new()), &line).await && may_stop {
+                write(&self.to_client, &line).await;
+            }
+        }
+        // Lets a listing that was just answered finish its checks.
+        tokio::task::yield_now().await;
+    }
+
+    /// Takes in a `line` of the server, and gives whether it is for the client as it stands.
+    async fn passes(&self, packet: &Packet<'_>, line: &Bytes) -> bool {
+        if self.own_requests_open.get() > 0 && packet.single().is_some_and(is_ours) {
+            self.own_requests_open.set(self.own_requests_open.get() - 1);
+            if let Some(asker) = self.own_answer.take() {
+                let _ = asker.send(line.clone());
+                // The call that waits for this list is checked before its own answer goes out.
+                tokio::task::yield_now().await;
+            }
+            return false;
+        }
+        self.carry_out(self.conversation.receive(packet).await).await
+    }
+
+    /// Reads the rest of a line that is past the limit, and gives its outline. In flag mode the
+    /// line streams on to `peer`.
+    async fn pass_oversized(
+        &self,
+        first: Line,
+        source: &mut Reader,
+        peer: &Mutex<Option<Writer>>,
+    ) -> String {
+        let mut peer = if self.guard().blocks { None } else { Some(peer.lock().await) };
+        let mut outline = Outline::default();
+        let mut next = Some(first);
+        while let Some(Line::Oversized { piece, last }) = next {
+            outline.push(&piece);
+            if let Some(peer) = &mut peer {
+                write_locked(peer, &piece).await;
+            }
+            next = if last { None } else { source.next().await };
+        }
+        outline.finish()
+    }
+}

@@ -1,0 +1,197 @@
+//! HTTP on both sides: each exchange goes through with its own status, headers and bytes.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io;
+use std::rc::Rc;
+
+use agentsan_wire::http::header::{self, HeaderValue};
+use agentsan_wire::http::{
+    Body, BodySender, Endpoint, Error, Events, HeaderMap, Method, Request, Response,
+    SESSION_HEADER, StatusCode, is_event_stream, json_response,
+};
+use agentsan_wire::message::{INTERNAL_ERROR, Packet, error_reply};
+use agentsan_wire::mirror::PARAM_PREFIX;
+use bytes::Bytes;
+use serde_json::Value;
+
+use crate::conversation::{Conversation, Verdict};
+use crate::guard::Guard;
+use crate::listing::is_ours;
+use crate::sent::{Kind, Sent};
+
+/// Forgetting a client costs only its roots and one more listing.
+const MOST_CLIENTS: usize = 1024;
+/// These describe one connection, or a body that we frame anew.
+const OWN_HEADERS: [&str; 11] = [
+    "connection",
+    "content-length",
+    "expect",
+    "host",
+    "keep-alive",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+
+pub struct Reverse {
+    guard: Rc<Guard>,
+    endpoint: Rc<Endpoint>,
+    /// By session, or else by credentials, since a list of tools may depend on those.
+    clients: RefCell<HashMap<Option<HeaderValue>, Conversation>>,
+}
+
+impl Reverse {
+    pub fn new(guard: Rc<Guard>, endpoint: Rc<Endpoint>) -> Self {
+        Self { guard, endpoint, clients: RefCell::default() }
+    }
+
+    /// Gives `None` if the server turns out to speak HTTP+SSE, which needs a bridge.
+    pub async fn answer(&self, request: &Request) -> Option<Response> {
+        let conversation = Rc::new(self.conversation(request.headers()));
+        let sent = Rc::new(Sent::read(request.body(), self.guard.limits.json_depth));
+        let headers = end_to_end(request.headers());
+        let judged = judge(Rc::clone(&conversation), Rc::clone(&sent), &self.endpoint, &headers);
+        if !self.guard.blocks {
+            tokio::task::spawn_local(judged);
+        } else if let Verdict::Stop(refusal) = judged.await {
+            let has_id = sent.items.iter().any(|item| item.id.is_some());
+            let status = if has_id { StatusCode::OK } else { StatusCode::BAD_REQUEST };
+            return Some(json_response(status, refusal.unwrap_or_default()));
+        }
+        conversation.note(&sent);
+        let greets = sent.items.iter().any(|item| matches!(item.kind, Kind::Greeting));
+        let answer = self.exchange(request, headers, conversation, greets).await;
+        answer.unwrap_or_else(|error| {
+            self.guard.say_once(&error);
+            let id = sent.items.first().and_then(|item| item.id.as_ref());
+            let reason = format!("agentsan: {error}");
+            let reply = error_reply(id.map_or("null", |id| id.as_json()), INTERNAL_ERROR, &reason);
+            Some(json_response(StatusCode::BAD_GATEWAY, reply))
+        })
+    }
+
+    fn conversation(&self, headers: &HeaderMap) -> Conversation {
+        let client = headers.get(SESSION_HEADER).or(headers.get(header::AUTHORIZATION));
+        // A copy, since a value from hyper keeps its connection's whole buffer alive.
+        let client = client.and_then(|value| HeaderValue::from_bytes(value.as_bytes()).ok());
+        let mut clients = self.clients.borrow_mut();
+        if clients.len() >= MOST_CLIENTS && !clients.contains_key(&client) {
+            clients.clear();
+        }
+        clients.entry(client).or_insert_with(|| Conversation::new(&self.guard)).on_new_exchange()
+    }
+
+    async fn exchange(
+        &self,
+        request: &Request,
+        headers: HeaderMap,
+        conversation: Rc<Conversation>,
+        greets: bool,
+    ) -> Result<Option<Response>, Error> {
+        let method = request.method().clone();
+        let answer = self.endpoint.send(method, headers, request.body().clone()).await?;
+        if greets && self.endpoint.turns_out_old(answer.status()).await {
+            return Ok(None);
+        }
+        let (status, headers) = (answer.status(), end_to_end(answer.headers()));
+        let body = if is_event_stream(&headers) {
+            let (sender, body) = Body::channel();
+            tokio::task::spawn_local(stream(self.endpoint.events(answer), conversation, sender));
+            body
+        } else {
+            let body = self.endpoint.whole(answer).await?;
+            Body::Whole(
+                match conversation.receive(&Packet::read(&body, &mut String::new())).await {
+                    Verdict::Pass => body,
+                    Verdict::Stop(replacement) => replacement.unwrap_or_default().into(),
+                },
+            )
+        };
+        let mut response = Response::new(body);
+        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        Ok(Some(response))
+    }
+}
+
+fn end_to_end(headers: &HeaderMap) -> HeaderMap {
+    let mut headers = headers.clone();
+    for name in OWN_HEADERS {
+        headers.remove(name);
+    }
+    headers
+}
+
+fn judge(
+    conversation: Rc<Conversation>,
+    sent: Rc<Sent>,
+    endpoint: &Rc<Endpoint>,
+    headers: &HeaderMap,
+) -> impl Future<Output = Verdict> + use<> {
+    let (endpoint, headers) = (Rc::clone(endpoint), headers.clone());
+    async move {
+        let ask = async |list: &Value| ask(&endpoint, &headers, list).await.ok().flatten();
+        conversation.fetch_definitions(&sent, ask).await;
+        conversation.judge(&sent)
+    }
+}
+
+/// Sends `list` in the session and with the credentials of the call that has `call_headers`.
+async fn ask(
+    endpoint: &Endpoint,
+    call_headers: &HeaderMap,
+    list: &Value,
+) -> Result<Option<Bytes>, Error> {
+    let is_general = |name: &str| name != "mcp-name" && !name.starts_with(PARAM_PREFIX);
+    let general = call_headers.iter().filter(|(name, _)| is_general(name.as_str()));
+    let mut headers: HeaderMap =
+        general.map(|(name, value)| (name.clone(), value.clone())).collect();
+    if let Some(method) = headers.get_mut("mcp-method") {
+        *method = HeaderValue::from_static("tools/list");
+    }
+    let answer = endpoint.send(Method::POST, headers, list.to_string().into()).await?;
+    if !is_event_stream(answer.headers()) {
+        return endpoint.whole(answer).await.map(Some);
+    }
+    let mut events = endpoint.events(answer);
+    while let Some(event) = events.next().await? {
+        let is_answer =
+            |json: &&Bytes| Packet::read(json, &mut String::new()).single().is_some_and(is_ours);
+        if let Some(answer) = event.message().filter(is_answer) {
+            return Ok(Some(answer.clone()));
+        }
+    }
+    Ok(None)
+}
+
+/// Returning closes the server's stream, which is how a client's hanging up reaches it.
+async fn stream(mut events: Events, conversation: Rc<Conversation>, client: BodySender) {
+    loop {
+        let event = tokio::select! {
+            event = events.next() => event,
+            () = client.closed() => return,
+        };
+        let event = match event {
+            Ok(Some(event)) => event,
+            Ok(None) => return,
+            Err(error) => {
+                conversation.guard.say_once(&error);
+                let _ = client.send(Err(io::Error::other(error))).await;
+                return;
+            }
+        };
+        let verdict = match event.message() {
+            Some(json) => conversation.receive(&Packet::read(json, &mut String::new())).await,
+            None => Verdict::Pass,
+        };
+        let bytes = match verdict {
+            Verdict::Pass => event.raw,
+            Verdict::Stop(Some(replacement)) => event.with_message(replacement.as_bytes()),
+            Verdict::Stop(None) => continue,
+        };
+        let _ = client.send(Ok(bytes)).await;
+    }
+}

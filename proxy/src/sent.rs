@@ -1,0 +1,147 @@
+//! What a client sent, read as far as the checks need, and how to refuse it.
+
+use agentsan_evidence::{Call, Finding};
+use agentsan_wire::json::{self, Flaw};
+use agentsan_wire::message::{
+    INVALID_PARAMS, INVALID_REQUEST, Id, Message, PARSE_ERROR, Packet, error_reply, folds_to, reply,
+};
+use agentsan_wire::mirror;
+use serde_json::{Value, json};
+use std::rc::Rc;
+
+use crate::guard::summary;
+
+/// The methods whose parameters reach the server's own code.
+const CHECKED_METHODS: [&str; 4] =
+    ["tools/call", "prompts/get", "resources/read", "resources/subscribe"];
+
+/// One line or body.
+pub struct Sent {
+    pub items: Vec<Item>,
+    pub is_batch: bool,
+    pub flaw: Option<Flaw>,
+}
+
+pub struct Item {
+    /// Set for a request.
+    pub id: Option<Id>,
+    pub kind: Kind,
+}
+
+pub enum Kind {
+    Checked(Rc<Call>),
+    Greeting,
+    Subscription,
+    Cancellation(Id),
+    /// The answer to a question of the server, with the roots that it gives, if any.
+    Answer(Option<Vec<String>>),
+    Other,
+}
+
+impl Sent {
+    pub fn read(bytes: &[u8], depth: usize) -> Self {
+        Self::of(&Packet::read(bytes, &mut String::new()), depth)
+    }
+
+    pub fn of(packet: &Packet, depth: usize) -> Self {
+        let mut flaw = packet.flaw.clone();
+        let mut item = |message: &Message| {
+            let content = message.params.or(message.result).unwrap_or("null");
+            let (content, own_flaw) = json::parse(content, 1 + usize::from(packet.is_batch), depth);
+            flaw = flaw.take().or(own_flaw);
+            let kind = match message.method.as_deref() {
+                None => Kind::Answer(roots_in(&content)),
+                Some(method) if CHECKED_METHODS.contains(&method) => {
+                    flaw = flaw.take().or_else(|| unclear_parameter(&content));
+                    Kind::Checked(Rc::new(Call { method: method.to_owned(), params: content }))
+                }
+                Some("initialize") => Kind::Greeting,
+                _ if message.is_subscription() => Kind::Subscription,
+                _ => message.cancelled_id().map_or(Kind::Other, Kind::Cancellation),
+            };
+            Item { id: message.request_id(), kind }
+        };
+        let items = packet.messages.iter().map(&mut item).collect();
+        Self { items, is_batch: packet.is_batch, flaw }
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.items.iter().filter_map(Item::call)
+    }
+
+    pub fn is_only_answers(&self) -> bool {
+        self.items.iter().all(|item| matches!(item.kind, Kind::Answer(_)))
+    }
+
+    /// The answer in the server's stead, given the violations of each item. A batch stands or
+    /// falls as one. `None` when nothing asked for an answer.
+    pub fn refusal(&self, violations: &[Vec<Finding>]) -> Option<String> {
+        let replies = self.items.iter().zip(violations);
+        let replies: Vec<_> = replies.filter_map(|(item, found)| item.refusal(found)).collect();
+        match (&replies[..], violations) {
+            ([], [violations]) if self.items.is_empty() => {
+                Some(error_reply("null", PARSE_ERROR, &explanation(violations)))
+            }
+            ([], _) => None,
+            _ if self.is_batch => Some(format!("[{}]", replies.join(","))),
+            _ => replies.into_iter().next(),
+        }
+    }
+}
+
+impl Item {
+    pub fn call(&self) -> Option<&Call> {
+        match &self.kind {
+            Kind::Checked(call) => Some(call),
+            _ => None,
+        }
+    }
+
+    fn refusal(&self, violations: &[Finding]) -> Option<String> {
+        let id = self.id.as_ref()?.as_json();
+        let text = explanation(violations);
+        Some(match self.call() {
+            // A model reads a tool's error, and may never see one of the protocol. But a client
+            // that asked for a task takes no other result.
+            Some(call) if call.method == "tools/call" && call.params["task"].is_null() => {
+                let mut result =
+                    json!({"content": [{"type": "text", "text": text}], "isError": true});
+                // Earlier revisions allow unknown fields, and unreadable parameters hide which
+                // revision this is.
+                if mirror::revision(&call.params).is_some() || call.params["name"].is_null() {
+                    result["resultType"] = "complete".into();
+                }
+                reply(id, "result", &result.to_string())
+            }
+            Some(_) => error_reply(id, INVALID_PARAMS, &text),
+            None => error_reply(id, INVALID_REQUEST, &text),
+        })
+    }
+}
+
+pub fn explanation(violations: &[Finding]) -> String {
+    if violations.is_empty() {
+        return "agentsan did not send this request: another in its batch was blocked.".into();
+    }
+    let reasons: String =
+        violations.iter().map(|found| format!("\n- {}", summary(found))).collect();
+    format!("agentsan blocked this.{reasons}\nIf it is what the user wants, tell them the finding.")
+}
+
+/// The URIs in a result of `roots/list`.
+pub fn roots_in(result: &Value) -> Option<Vec<String>> {
+    let roots = result["roots"].as_array()?.iter();
+    Some(roots.filter_map(|root| root["uri"].as_str().map(str::to_owned)).collect())
+}
+
+/// A server may find something to act on where we see nothing to check.
+fn unclear_parameter(params: &Value) -> Option<Flaw> {
+    let is_miscased = |key: &&String| {
+        ["name", "arguments", "uri"].iter().any(|name| key != name && folds_to(key, name))
+    };
+    let is_odd = |value: &Value| !value.is_null() && !value.is_object();
+    if is_odd(params) || is_odd(&params["arguments"]) && params["arguments"] != json!([]) {
+        return Some(Flaw::NotJson("its parameters or arguments are not an object".into()));
+    }
+    params.as_object()?.keys().find(is_miscased).cloned().map(Flaw::AmbiguousKey)
+}

@@ -1,0 +1,120 @@
+//! The server's side, of either kind, as something to connect to and to stop.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use agentsan_evidence::Limits;
+use agentsan_seedbank::{State, Tokens};
+use agentsan_wire::http::{Endpoint, Remote, Schemas, TokenStore};
+use agentsan_wire::pipe::Pipe;
+use agentsan_wire::process::{Launch, Process};
+use serde_json::Value;
+
+use crate::guard::Guard;
+use crate::relay::relay;
+use crate::{Error, Server};
+
+/// The exit code for "could not do the job", for a remote server, which has none of its own.
+const UNREACHABLE: u8 = 3;
+
+pub enum Upstream {
+    Command(Launch),
+    Remote(Rc<Endpoint>),
+}
+
+pub struct Connection {
+    pipe: Pipe,
+    server: Running,
+}
+
+enum Running {
+    Process(Process),
+    Remote(Remote),
+}
+
+pub fn schemas(guard: &Rc<Guard>) -> Schemas {
+    let guard = Rc::clone(guard);
+    Rc::new(move |tool| guard.input_schema(tool))
+}
+
+impl Upstream {
+    pub fn new(server: Server, state: &State, limits: Limits) -> Result<Self, Error> {
+        Ok(match server {
+            Server::Command { program, arguments, env } => {
+                Self::Command(Launch { program, arguments, env })
+            }
+            Server::Url { url, headers } => {
+                let tokens = TokenFile { tokens: state.tokens(), resource: url.to_string() };
+                let patience = Duration::from_secs(limits.start_seconds);
+                let endpoint = Endpoint::new(url, headers, tokens, limits.message_bytes, patience)?;
+                Self::Remote(Rc::new(endpoint))
+            }
+        })
+    }
+
+    pub fn connect(&self, guard: &Rc<Guard>) -> Result<Connection, Error> {
+        Ok(match self {
+            Self::Command(launch) => {
+                let (pipe, process) = launch.start(guard.limits.message_bytes)?;
+                Connection { pipe, server: Running::Process(process) }
+            }
+            Self::Remote(endpoint) => {
+                let (pipe, remote) = Remote::start(Rc::clone(endpoint), schemas(guard));
+                Connection { pipe, server: Running::Remote(remote) }
+            }
+        })
+    }
+}
+
+impl Connection {
+    /// Relays for `client` to the end, stops the server, and gives its exit code.
+    pub async fn serve(
+        self,
+        guard: &Rc<Guard>,
+        client: Pipe,
+        stop: impl Future<Output = ()>,
+    ) -> u8 {
+        let is_remote = matches!(self.server, Running::Remote(_));
+        let grace = relay(guard, client, self.pipe, is_remote, stop).await;
+        self.server.stop(grace).await
+    }
+
+    /// Waits for a server that has no client yet to exit. Safe to cancel.
+    pub async fn exited(&mut self) -> u8 {
+        match &mut self.server {
+            Running::Process(process) => process.exited().await,
+            Running::Remote(_) => std::future::pending().await,
+        }
+    }
+
+    pub async fn stop(self) -> u8 {
+        self.server.stop(Duration::ZERO).await
+    }
+}
+
+impl Running {
+    async fn stop(self, grace: Duration) -> u8 {
+        match self {
+            Self::Process(process) => process.stop(grace).await,
+            Self::Remote(remote) => match remote.stop().await {
+                true => 0,
+                false => UNREACHABLE,
+            },
+        }
+    }
+}
+
+struct TokenFile {
+    tokens: Tokens,
+    resource: String,
+}
+
+impl TokenStore for TokenFile {
+    fn load(&self) -> Result<Option<Value>, String> {
+        self.tokens.load(&self.resource).map_err(|error| error.to_string())
+    }
+
+    fn store(&self, credentials: &Value) -> Result<(), String> {
+        self.tokens.store(&self.resource, credentials).map_err(|error| error.to_string())
+    }
+}
