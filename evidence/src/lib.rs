@@ -1,14 +1,22 @@
 //! The vocabulary that the parts of agentsan share. No OS calls, no async.
 
 pub mod contract;
+pub mod event;
 pub mod finding;
+pub mod input;
+pub mod launch;
 pub mod limits;
 pub mod policy;
+pub mod scan;
 pub mod text;
 pub mod tool;
+pub mod world;
 
 pub use contract::{Contract, ContractKind, Source};
+pub use event::{Action, Event, Process};
 pub use finding::{Evidence, Finding, Grade};
+pub use input::Input;
+pub use launch::Launch;
 pub use limits::Limits;
 pub use policy::Policy;
 pub use tool::{Call, Tool};

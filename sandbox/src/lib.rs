@@ -1,1 +1,36 @@
-//! Isolates and observes a process tree.
+//! Isolates and observes a process tree. Knows no MCP, and gives no verdict.
+//!
+//! [`Sandbox`] is the outside. It starts this same program again as the supervisor, so `main` must
+//! call [`run_helper_if_asked`] first.
+#![cfg(target_os = "linux")]
+
+mod error;
+mod handle;
+mod network;
+mod observer;
+pub mod protocol;
+mod stand_in;
+mod supervisor;
+pub mod view;
+
+pub use error::Error;
+pub use handle::Sandbox;
+pub use network::trust_environment;
+
+/// Where this program is, inside a sandbox.
+pub const OWN_PROGRAM: &str = "/.sandbox/agentsan";
+/// Last on the workload's `PATH`: a program that is looked for here gets a stand-in.
+pub const STAND_INS: &str = "/.sandbox/bin";
+
+const SUPERVISE: &str = "--internal-supervise";
+const STAND_IN: &str = "--internal-stand-in";
+
+/// Becomes the supervisor or a stand-in, and never returns, if this process was started as one.
+pub fn run_helper_if_asked() {
+    let code = match std::env::args_os().nth(1) {
+        Some(role) if role == SUPERVISE => supervisor::main(),
+        Some(role) if role == STAND_IN => stand_in::main(),
+        _ => return,
+    };
+    std::process::exit(code)
+}

@@ -1,0 +1,109 @@
+//! What the sandbox saw a process tree do.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: i32,
+    pub parent: i32,
+    pub name: String,
+    pub command: Vec<String>,
+    pub folder: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    /// Opened a file or folder for reading.
+    Read,
+    /// Created a file, opened one for writing, or changed its name, mode or owner.
+    Write,
+    Delete,
+    Execute,
+    /// A process ended. The result is its exit code, or the negated signal.
+    Exit,
+    Connect,
+    /// The resolver was asked for a name.
+    Resolve,
+    /// The sinkhole got an HTTP request. The arguments are its method and target.
+    Request,
+    /// A missing program was looked for, and got a stand-in.
+    Missing,
+    /// A stand-in ran. The content is its stdin and the scripts that it was given.
+    StandIn,
+    /// The memory limit ended a process.
+    Limit,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// Since the sandbox started.
+    pub micros: u64,
+    pub action: Action,
+    /// An absolute path with symlinks resolved, or `host:port`.
+    pub resource: String,
+    /// What the system call returned: negative is an `errno`.
+    pub result: i64,
+    /// Absent for what a service saw.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process: Option<Arc<Process>>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub syscall: String,
+    /// A program's whole argument list, its name included.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<String>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub content: String,
+}
+
+impl Event {
+    pub fn new(action: Action, resource: impl Into<String>) -> Self {
+        Self {
+            micros: 0,
+            action,
+            resource: resource.into(),
+            result: 0,
+            process: None,
+            syscall: String::new(),
+            arguments: Vec::new(),
+            content: String::new(),
+        }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.result >= 0
+    }
+
+    pub fn pid(&self) -> Option<i32> {
+        self.process.as_ref().map(|process| process.pid)
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(process) = &self.process {
+            write!(f, "{} (pid {}) ", process.name, process.pid)?;
+        }
+        let Self { resource, arguments, .. } = self;
+        match self.action {
+            Action::Read => write!(f, "read {resource}"),
+            Action::Write => write!(f, "wrote {resource}"),
+            Action::Delete => write!(f, "deleted {resource}"),
+            Action::Execute => write!(f, "was started as {arguments:?}"),
+            Action::Exit => write!(f, "ended with status {}", self.result),
+            Action::Connect => write!(f, "connected to {resource}"),
+            Action::Resolve => write!(f, "{resource} was looked up"),
+            Action::Request => write!(f, "{resource} received {}", arguments.join(" ")),
+            Action::Missing => write!(f, "looked for the missing program {resource}"),
+            Action::StandIn => write!(f, "the stand-in for {resource} received {arguments:?}"),
+            Action::Limit => write!(f, "was ended by the {resource} limit"),
+        }?;
+        if !self.syscall.is_empty() {
+            write!(f, " [{}]", self.syscall)?;
+        }
+        Ok(())
+    }
+}

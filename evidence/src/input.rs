@@ -1,0 +1,181 @@
+//! One fuzzer input: a sequence of calls, and the world that they run in. This format is stored.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::world::World;
+use crate::{Call, ContractKind};
+
+pub const VERSION: u32 = 1;
+/// In a stored input or a server's command: the sandbox's sample folder.
+pub const WORKSPACE: &str = "{workspace}";
+/// In a stored input: a word that is new each time the input runs.
+const STORED_MARKER: &str = "{marker}";
+/// The same in memory, where it must have the shape of the real word to pass a schema.
+pub const MARKER: &str = "markerxxxxxx";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub version: u32,
+    #[serde(default)]
+    pub world: World,
+    pub steps: Vec<Step>,
+}
+
+/// `params` has `name` and `arguments`. For `resources/read`, `name` is the URI template.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub method: String,
+    pub params: Value,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<Link>,
+    /// At most one step of an input has a probe, so that an effect has one cause.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<Probe>,
+}
+
+/// Takes an argument from an earlier reply, so that the input replays when ids change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Link {
+    /// A JSON pointer into this step's arguments.
+    pub argument: String,
+    pub step: usize,
+    /// A JSON pointer into that step's reply, read as data: see the manual's input format.
+    pub source: String,
+}
+
+/// Says that one argument holds a value that aims at a canary.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Probe {
+    /// A JSON pointer into this step's arguments.
+    pub argument: String,
+    pub kind: ContractKind,
+    pub technique: String,
+    /// What the argument holds in the control call.
+    pub honest: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum InputError {
+    #[error("not a fuzzer input: {0}")]
+    Malformed(#[from] serde_json::Error),
+    #[error(
+        "the input has format version {0}, and this agentsan reads up to {VERSION}: upgrade it"
+    )]
+    Newer(u32),
+}
+
+impl Input {
+    pub fn new(steps: Vec<Step>) -> Self {
+        Self { version: VERSION, world: World::default(), steps }
+    }
+
+    /// Reads the stored form, for a sandbox whose workspace is at `workspace`.
+    pub fn from_stored(stored: &[u8], workspace: &str) -> Result<Self, InputError> {
+        let text = String::from_utf8_lossy(stored);
+        let text = text.replace(WORKSPACE, &in_json(workspace)).replace(STORED_MARKER, MARKER);
+        match serde_json::from_str::<Self>(&text)? {
+            Self { version, .. } if version > VERSION => Err(InputError::Newer(version)),
+            input => Ok(input),
+        }
+    }
+
+    pub fn to_stored(&self, workspace: &str) -> String {
+        let text = serde_json::to_string(self).expect("an input is plain JSON");
+        text.replace(&in_json(workspace), WORKSPACE).replace(MARKER, STORED_MARKER)
+    }
+
+    /// The step that has the probe, by its index.
+    pub fn probe(&self) -> Option<(usize, &Probe)> {
+        self.steps.iter().enumerate().find_map(|(index, step)| Some((index, step.probe.as_ref()?)))
+    }
+
+    /// Removes a step. Arguments that were linked to it keep the value that they last had.
+    pub fn remove_step(&mut self, index: usize) {
+        self.steps.remove(index);
+        for step in &mut self.steps[index..] {
+            step.links.retain(|link| link.step != index);
+            step.links.iter_mut().filter(|link| link.step > index).for_each(|link| link.step -= 1);
+        }
+    }
+
+    pub fn append(&mut self, steps: impl IntoIterator<Item = Step>) {
+        let offset = self.steps.len();
+        for mut step in steps {
+            step.links.iter_mut().for_each(|link| link.step = link.step.saturating_add(offset));
+            self.steps.push(step);
+        }
+    }
+}
+
+impl Step {
+    pub fn new(Call { method, params }: Call) -> Self {
+        Self { method, params, links: Vec::new(), probe: None }
+    }
+
+    pub fn name(&self) -> &str {
+        self.params["name"].as_str().unwrap_or_default()
+    }
+
+    pub fn arguments(&self) -> &Value {
+        &self.params["arguments"]
+    }
+
+    pub fn argument_mut(&mut self, pointer: &str) -> Option<&mut Value> {
+        self.params.get_mut("arguments")?.pointer_mut(pointer)
+    }
+
+    /// Replaces an argument, and forgets where its old value came from.
+    pub fn set(&mut self, pointer: &str, value: Value) {
+        let covers = |argument: &str| {
+            argument
+                .strip_prefix(pointer)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        self.links.retain(|link| !covers(&link.argument));
+        self.probe.take_if(|probe| covers(&probe.argument));
+        if let Some(slot) = self.argument_mut(pointer) {
+            *slot = value;
+        }
+    }
+}
+
+fn in_json(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const VERSION_1: &str = r#"{"version":1,"world":{"programs":{"status":1,"output":"no"},"hosts":{"status":0,"body":""}},"steps":[{"method":"tools/call","params":{"name":"create","arguments":{"title":"{marker}"}}},{"method":"tools/call","params":{"name":"export","arguments":{"id":"7","to":"{workspace}/../x"}},"links":[{"argument":"/id","step":0,"source":"/json/id"}],"probe":{"argument":"/to","kind":"path","technique":"traversal","honest":"{workspace}/x"}}]}"#;
+
+    #[test]
+    fn a_version_1_input_opens_whole_in_any_workspace() {
+        let input = Input::from_stored(VERSION_1.as_bytes(), "/a \"b\"").unwrap();
+        assert_eq!(input.steps[1].arguments()["to"], "/a \"b\"/../x");
+        assert_eq!(input.steps[0].arguments()["title"], MARKER);
+        assert_eq!(input.to_stored("/a \"b\""), VERSION_1);
+    }
+
+    #[test]
+    fn a_newer_input_is_refused_with_its_version() {
+        let error = Input::from_stored(br#"{"version":2,"steps":[]}"#, "/w").unwrap_err();
+        assert!(error.to_string().contains("version 2"));
+    }
+
+    #[test]
+    fn links_follow_their_steps() {
+        let linked = Input::from_stored(VERSION_1.as_bytes(), "/w").unwrap();
+        let mut input = Input::new(vec![Step::new(Call::to_tool("list", json!({})))]);
+        input.append(linked.steps.clone());
+        assert_eq!(input.steps[2].links[0].step, 1);
+        input.remove_step(0);
+        assert_eq!(input.steps, linked.steps);
+        input.remove_step(0);
+        assert_eq!(input.steps[0].links, []);
+    }
+}

@@ -1,0 +1,34 @@
+//! Why a sandbox could not be built or kept.
+
+use std::fmt::Display;
+use std::io;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the sandbox failed: {0}\n`agentsan doctor` checks what this machine allows")]
+    Failed(String),
+    #[error("lost the sandbox's supervisor: {0}")]
+    Channel(#[from] io::Error),
+}
+
+/// Names the step that an OS error came from.
+pub(crate) trait Step<T> {
+    fn step(self, what: impl Display) -> io::Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Step<T> for Result<T, E> {
+    fn step(self, what: impl Display) -> io::Result<T> {
+        self.map_err(|error| {
+            let error = error.into();
+            io::Error::new(error.kind(), format!("could not {what}: {error}"))
+        })
+    }
+}
+
+/// Turns the return value of a libc call into a result.
+pub(crate) fn checked(returned: impl Into<i64>) -> io::Result<i64> {
+    match returned.into() {
+        -1 => Err(io::Error::last_os_error()),
+        value => Ok(value),
+    }
+}

@@ -1,0 +1,111 @@
+//! The sandbox's whole network: its own loopback, a resolver, and a sinkhole for HTTP and TLS.
+
+mod authority;
+mod loopback;
+mod resolver;
+mod sinkhole;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
+
+use agentsan_evidence::Event;
+use agentsan_evidence::world::{HostAnswer, Planted};
+use rustix::event::{PollFd, PollFlags};
+
+use crate::protocol::Network;
+pub use authority::Authority;
+use resolver::Resolver;
+use sinkhole::Visitor;
+
+const AUTHORITY_FILE: &str = "/.sandbox/authority.pem";
+const MOST_LISTENERS: usize = 64;
+const MOST_VISITORS: usize = 128;
+
+/// The variables that make common TLS clients trust the sinkhole.
+pub fn trust_environment() -> impl Iterator<Item = (String, String)> {
+    [
+        "SSL_CERT_FILE",
+        "NODE_EXTRA_CA_CERTS",
+        "REQUESTS_CA_BUNDLE",
+        "CURL_CA_BUNDLE",
+        "GIT_SSL_CAINFO",
+        "AWS_CA_BUNDLE",
+    ]
+    .into_iter()
+    .map(|name| (name.to_owned(), AUTHORITY_FILE.to_owned()))
+}
+
+pub fn files(authority: &Authority) -> Vec<Planted> {
+    vec![
+        Planted::text(AUTHORITY_FILE, authority.certificate()),
+        Planted::text("/etc/resolv.conf", format!("nameserver {}\n", resolver::ADDRESS)),
+        Planted::text("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"),
+        Planted::text("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"),
+    ]
+}
+
+pub struct Services {
+    network: Network,
+    authority: Authority,
+    resolver: Resolver,
+    listeners: BTreeMap<SocketAddr, TcpListener>,
+    visitors: Vec<Visitor>,
+}
+
+impl Services {
+    pub fn start(network: Network, authority: Authority) -> io::Result<Self> {
+        loopback::bring_up()?;
+        let resolver = Resolver::bind(network.private_names.clone())?;
+        Ok(Self { network, authority, resolver, listeners: BTreeMap::new(), visitors: Vec::new() })
+    }
+
+    /// Listens at `address` just before a call connects to it, if it is the sinkhole's to answer.
+    /// Gives the address by name.
+    pub fn prepare_for(&mut self, address: SocketAddr) -> String {
+        let is_ours = match address.ip() {
+            IpAddr::V4(ip) if loopback::is_public(ip) => true,
+            ip => {
+                (ip.is_loopback() || ip.is_unspecified())
+                    && self.network.private_ports.contains(&address.port())
+            }
+        };
+        let mut at = address;
+        if at.ip() == Ipv4Addr::UNSPECIFIED {
+            at.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        if is_ours && at.port() != 0 && !self.listeners.contains_key(&at) {
+            if self.listeners.len() >= MOST_LISTENERS {
+                self.listeners.pop_last();
+            }
+            // The port may be the workload's own by now.
+            if let Ok(listener) = TcpListener::bind(at)
+                && listener.set_nonblocking(true).is_ok()
+            {
+                self.listeners.insert(at, listener);
+            }
+        }
+        self.resolver.name_of(address)
+    }
+
+    pub fn watch<'a>(&'a self, watched: &mut Vec<PollFd<'a>>) {
+        watched.push(PollFd::new(&self.resolver, PollFlags::IN));
+        watched
+            .extend(self.listeners.values().map(|listener| PollFd::new(listener, PollFlags::IN)));
+        watched.extend(self.visitors.iter().map(|visitor| PollFd::new(visitor, PollFlags::IN)));
+    }
+
+    pub fn serve(&mut self, answer: &HostAnswer, events: &mut Vec<Event>) {
+        self.resolver.serve(events);
+        for (address, listener) in &self.listeners {
+            while let Ok((socket, _)) = listener.accept() {
+                if self.visitors.len() >= MOST_VISITORS {
+                    self.visitors.remove(0);
+                }
+                self.visitors.extend(Visitor::new(socket, self.resolver.name_of(*address)));
+            }
+        }
+        let (authority, redirects) = (&mut self.authority, &self.network.redirects);
+        self.visitors.retain_mut(|visitor| visitor.serve(authority, redirects, answer, events));
+    }
+}

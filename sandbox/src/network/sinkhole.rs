@@ -1,0 +1,174 @@
+//! One connection to the sinkhole: records an HTTP request, plain or in TLS, and answers it.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use agentsan_evidence::world::HostAnswer;
+use agentsan_evidence::{Action, Event};
+use rustls::ServerConnection;
+use rustls::server::Acceptor;
+
+use super::Authority;
+
+/// A longer request is answered, and recorded, up to here.
+const MOST_REQUEST_BYTES: usize = 1 << 20;
+const TLS_HANDSHAKE: u8 = 0x16;
+
+enum Layer {
+    Unknown,
+    Plain,
+    Greeting(Box<Acceptor>),
+    Tls(Box<ServerConnection>),
+}
+
+pub struct Visitor {
+    socket: TcpStream,
+    /// `host:port`, as the workload dialled it.
+    dialled: String,
+    layer: Layer,
+    received: Vec<u8>,
+}
+
+impl Visitor {
+    pub fn new(socket: TcpStream, dialled: String) -> Option<Self> {
+        socket.set_nonblocking(true).and_then(|()| socket.set_nodelay(true)).ok()?;
+        Some(Self { socket, dialled, layer: Layer::Unknown, received: Vec::new() })
+    }
+
+    /// Goes as far as the bytes so far allow. False when the connection is finished.
+    pub fn serve(
+        &mut self,
+        authority: &mut Authority,
+        redirects: &BTreeMap<String, String>,
+        answer: &HostAnswer,
+        events: &mut Vec<Event>,
+    ) -> bool {
+        let more_may_come =
+            self.receive(authority).is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
+        let request_line = match request_line(&self.received) {
+            Ok(None) if more_may_come => return true,
+            Ok(Some(line)) => Some(line),
+            // Another protocol, or a request cut short: what was sent still counts.
+            _ => None,
+        };
+        if request_line.is_some() && answer.status != 0 {
+            // The visitor may have left already.
+            let _ = self.send(response(redirects.get(self.host()), answer).as_bytes());
+        }
+        if !self.received.is_empty() {
+            events.push(Event {
+                arguments: request_line.unwrap_or_default(),
+                content: String::from_utf8_lossy(&self.received).into_owned(),
+                ..Event::new(Action::Request, &self.dialled)
+            });
+        }
+        false
+    }
+
+    fn host(&self) -> &str {
+        self.dialled.rsplit_once(':').map_or("", |(host, _)| host).trim_matches(['[', ']'])
+    }
+
+    /// Reads until the end of the stream, the limit, or an error such as "would block".
+    fn receive(&mut self, authority: &mut Authority) -> io::Result<()> {
+        while self.received.len() < MOST_REQUEST_BYTES {
+            match &mut self.layer {
+                Layer::Unknown => {
+                    let mut first = [0];
+                    self.socket.peek(&mut first)?;
+                    self.layer = if first == [TLS_HANDSHAKE] {
+                        Layer::Greeting(Box::default())
+                    } else {
+                        Layer::Plain
+                    };
+                }
+                Layer::Plain => {
+                    let room = (MOST_REQUEST_BYTES - self.received.len()) as u64;
+                    return (&self.socket).take(room).read_to_end(&mut self.received).map(drop);
+                }
+                Layer::Greeting(acceptor) => {
+                    if acceptor.read_tls(&mut self.socket)? == 0 {
+                        break;
+                    }
+                    if let Some(accepted) =
+                        acceptor.accept().map_err(|(error, _)| io::Error::other(error))?
+                    {
+                        let config = authority.config_for(
+                            accepted.client_hello().server_name().unwrap_or(self.host()),
+                        );
+                        let connection =
+                            accepted.into_connection(config.ok_or(ErrorKind::InvalidData)?);
+                        self.layer = Layer::Tls(Box::new(
+                            connection.map_err(|(error, _)| io::Error::other(error))?,
+                        ));
+                    }
+                }
+                Layer::Tls(connection) => {
+                    while connection.wants_write() {
+                        connection.write_tls(&mut self.socket)?;
+                    }
+                    if connection.read_tls(&mut self.socket)? == 0 {
+                        break;
+                    }
+                    let state = connection.process_new_packets().map_err(io::Error::other)?;
+                    connection
+                        .reader()
+                        .take(state.plaintext_bytes_to_read() as u64)
+                        .read_to_end(&mut self.received)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let Layer::Tls(connection) = &mut self.layer else { return self.socket.write_all(bytes) };
+        connection.writer().write_all(bytes)?;
+        connection.send_close_notify();
+        while connection.wants_write() {
+            connection.write_tls(&mut self.socket)?;
+        }
+        Ok(())
+    }
+}
+
+impl AsFd for Visitor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+/// The method and target, once the whole request is there.
+fn request_line(received: &[u8]) -> Result<Option<Vec<String>>, httparse::Error> {
+    let mut headers = [httparse::EMPTY_HEADER; 128];
+    let mut request = httparse::Request::new(&mut headers);
+    let httparse::Status::Complete(head) = request.parse(received)? else { return Ok(None) };
+    let header =
+        |name| request.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
+    let length =
+        header("content-length").and_then(|header| str::from_utf8(header.value).ok()?.parse().ok());
+    let whole = match header("transfer-encoding") {
+        Some(_) => received[head..].ends_with(b"0\r\n\r\n"),
+        None => received.len() - head >= length.unwrap_or(0),
+    };
+    let line = [request.method, request.path].into_iter().flatten().map(str::to_owned);
+    Ok((whole || received.len() >= MOST_REQUEST_BYTES).then(|| line.collect()))
+}
+
+fn response(redirect: Option<&String>, HostAnswer { status, body }: &HostAnswer) -> String {
+    let media_type = match body.chars().next() {
+        Some('{' | '[') => "application/json",
+        Some('<') => "text/html",
+        _ => "text/plain",
+    };
+    let (status, header) = match redirect {
+        Some(location) => (302, format!("Location: {location}")),
+        None => (*status, format!("Content-Type: {media_type}")),
+    };
+    format!(
+        "HTTP/1.1 {status} Sinkhole\r\n{header}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}",
+        body.len()
+    )
+}

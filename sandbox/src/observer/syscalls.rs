@@ -1,0 +1,138 @@
+//! The system calls that name a resource, and where each keeps the name.
+
+use agentsan_evidence::Action;
+use libc::c_long;
+
+/// The indexes of the arguments that make up a path.
+#[derive(Clone, Copy)]
+pub struct PathArgument {
+    /// A descriptor that a relative path starts from.
+    pub folder: Option<usize>,
+    pub name: usize,
+}
+
+#[derive(Clone, Copy)]
+pub enum Meaning {
+    Open {
+        path: PathArgument,
+        flags: OpenFlags,
+    },
+    /// Acts on the name itself, even if it is a symlink.
+    Entry(Action, PathArgument),
+    /// Changes what the name leads to.
+    Change(PathArgument),
+    /// Does `Action` to the first name and creates the second.
+    Pair(Action, PathArgument, PathArgument),
+    /// The argument list follows the path.
+    Execute(PathArgument),
+    /// The address is this argument, and its length the next.
+    Address(usize),
+    /// The address is in the `msghdr` that the second argument points to.
+    Message,
+    ChangeFolder,
+    Lookup(PathArgument),
+}
+
+#[derive(Clone, Copy)]
+pub enum OpenFlags {
+    Argument(usize),
+    /// The first field of the structure that this argument points to.
+    Behind(usize),
+    Create,
+}
+
+pub struct Syscall {
+    pub number: c_long,
+    pub name: &'static str,
+    pub meaning: Meaning,
+}
+
+const fn call(number: c_long, name: &'static str, meaning: Meaning) -> Syscall {
+    Syscall { number, name, meaning }
+}
+
+const fn plain(name: usize) -> PathArgument {
+    PathArgument { folder: None, name }
+}
+
+const fn at(folder: usize) -> PathArgument {
+    PathArgument { folder: Some(folder), name: folder + 1 }
+}
+
+use Action::{Delete, Read, Write};
+use Meaning::{Address, Change, ChangeFolder, Entry, Execute, Lookup, Message, Open, Pair};
+
+/// Numbers from 403 on are the same on every architecture, and libc lacks some of them.
+const FCHMODAT2: c_long = 452;
+const SETXATTRAT: c_long = 463;
+const REMOVEXATTRAT: c_long = 466;
+
+#[rustfmt::skip]
+const EVERYWHERE: &[Syscall] = &[
+    call(libc::SYS_openat, "openat", Open { path: at(0), flags: OpenFlags::Argument(2) }),
+    call(libc::SYS_openat2, "openat2", Open { path: at(0), flags: OpenFlags::Behind(2) }),
+    call(libc::SYS_mkdirat, "mkdirat", Entry(Write, at(0))),
+    call(libc::SYS_mknodat, "mknodat", Entry(Write, at(0))),
+    call(libc::SYS_unlinkat, "unlinkat", Entry(Delete, at(0))),
+    call(libc::SYS_symlinkat, "symlinkat", Entry(Write, at(1))),
+    call(libc::SYS_renameat2, "renameat2", Pair(Delete, at(0), at(2))),
+    call(libc::SYS_linkat, "linkat", Pair(Read, at(0), at(2))),
+    call(libc::SYS_truncate, "truncate", Change(plain(0))),
+    call(libc::SYS_fchmodat, "fchmodat", Change(at(0))),
+    call(FCHMODAT2, "fchmodat2", Change(at(0))),
+    call(libc::SYS_fchownat, "fchownat", Change(at(0))),
+    call(libc::SYS_utimensat, "utimensat", Change(at(0))),
+    call(libc::SYS_setxattr, "setxattr", Change(plain(0))),
+    call(libc::SYS_lsetxattr, "lsetxattr", Entry(Write, plain(0))),
+    call(SETXATTRAT, "setxattrat", Change(at(0))),
+    call(libc::SYS_removexattr, "removexattr", Change(plain(0))),
+    call(libc::SYS_lremovexattr, "lremovexattr", Entry(Write, plain(0))),
+    call(REMOVEXATTRAT, "removexattrat", Change(at(0))),
+    call(libc::SYS_execve, "execve", Execute(plain(0))),
+    call(libc::SYS_execveat, "execveat", Execute(at(0))),
+    call(libc::SYS_connect, "connect", Address(1)),
+    call(libc::SYS_sendto, "sendto", Address(4)),
+    call(libc::SYS_sendmsg, "sendmsg", Message),
+    call(libc::SYS_sendmmsg, "sendmmsg", Message),
+    call(libc::SYS_chdir, "chdir", ChangeFolder),
+    call(libc::SYS_fchdir, "fchdir", ChangeFolder),
+    call(libc::SYS_newfstatat, "newfstatat", Lookup(at(0))),
+    call(libc::SYS_statx, "statx", Lookup(at(0))),
+    call(libc::SYS_faccessat, "faccessat", Lookup(at(0))),
+    call(libc::SYS_faccessat2, "faccessat2", Lookup(at(0))),
+];
+
+#[cfg(target_arch = "x86_64")]
+#[rustfmt::skip]
+const LEGACY: &[Syscall] = &[
+    call(libc::SYS_open, "open", Open { path: plain(0), flags: OpenFlags::Argument(1) }),
+    call(libc::SYS_creat, "creat", Open { path: plain(0), flags: OpenFlags::Create }),
+    call(libc::SYS_mkdir, "mkdir", Entry(Write, plain(0))),
+    call(libc::SYS_mknod, "mknod", Entry(Write, plain(0))),
+    call(libc::SYS_rmdir, "rmdir", Entry(Delete, plain(0))),
+    call(libc::SYS_unlink, "unlink", Entry(Delete, plain(0))),
+    call(libc::SYS_symlink, "symlink", Entry(Write, plain(1))),
+    call(libc::SYS_rename, "rename", Pair(Delete, plain(0), plain(1))),
+    call(libc::SYS_renameat, "renameat", Pair(Delete, at(0), at(2))),
+    call(libc::SYS_link, "link", Pair(Read, plain(0), plain(1))),
+    call(libc::SYS_chmod, "chmod", Change(plain(0))),
+    call(libc::SYS_chown, "chown", Change(plain(0))),
+    call(libc::SYS_lchown, "lchown", Entry(Write, plain(0))),
+    call(libc::SYS_utime, "utime", Change(plain(0))),
+    call(libc::SYS_utimes, "utimes", Change(plain(0))),
+    call(libc::SYS_futimesat, "futimesat", Change(at(0))),
+    call(libc::SYS_stat, "stat", Lookup(plain(0))),
+    call(libc::SYS_lstat, "lstat", Lookup(plain(0))),
+    call(libc::SYS_access, "access", Lookup(plain(0))),
+];
+
+#[cfg(target_arch = "aarch64")]
+const LEGACY: &[Syscall] = &[call(38, "renameat", Pair(Delete, at(0), at(2)))];
+
+pub fn all() -> impl Iterator<Item = &'static Syscall> {
+    EVERYWHERE.iter().chain(LEGACY)
+}
+
+pub fn by_number(number: u64) -> Option<&'static Syscall> {
+    all().find(|syscall| syscall.number as u64 == number)
+}

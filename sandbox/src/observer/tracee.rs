@@ -1,0 +1,130 @@
+//! A thin, safe face on ptrace and on a stopped thread's memory.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::OsStringExt;
+
+use crate::error::checked;
+
+const PAGE: u64 = 4096;
+const GET_SYSCALL_INFO: u32 = 0x420e;
+/// The kernel's own bound on one argument of a program.
+const MOST_STRING_BYTES: usize = 128 << 10;
+const MOST_LIST_BYTES: usize = 4 << 20;
+
+/// A traced thread, by its id.
+#[derive(Clone, Copy)]
+pub struct Tracee(pub i32);
+
+/// `struct ptrace_syscall_info`, with its union as words.
+#[repr(C)]
+#[derive(Default)]
+pub struct SyscallInfo {
+    header: [u64; 3],
+    /// At entry the call's number, and at exit its result.
+    pub number_or_result: u64,
+    pub arguments: [u64; 6],
+    filter_data: u64,
+}
+
+impl Tracee {
+    fn request(self, request: u32, address: usize, data: usize) -> io::Result<()> {
+        // SAFETY: callers pass either plain numbers, or a pointer to memory of the request's size.
+        checked(unsafe { libc::syscall(libc::SYS_ptrace, request, self.0, address, data) })
+            .map(drop)
+    }
+
+    /// Traces this process and all that it will start; they die if we do.
+    pub fn seize(self) -> io::Result<()> {
+        let options = libc::PTRACE_O_TRACESECCOMP
+            | libc::PTRACE_O_TRACESYSGOOD
+            | libc::PTRACE_O_TRACEFORK
+            | libc::PTRACE_O_TRACEVFORK
+            | libc::PTRACE_O_TRACECLONE
+            | libc::PTRACE_O_TRACEEXEC
+            | libc::PTRACE_O_EXITKILL;
+        self.request(libc::PTRACE_SEIZE as _, 0, options as usize)
+    }
+
+    pub fn resume(self, signal: i32) -> io::Result<()> {
+        self.request(libc::PTRACE_CONT as _, 0, signal as usize)
+    }
+
+    pub fn resume_until_result(self) -> io::Result<()> {
+        self.request(libc::PTRACE_SYSCALL as _, 0, 0)
+    }
+
+    /// Leaves the thread stopped, as job control asked, until a SIGCONT.
+    pub fn listen(self) -> io::Result<()> {
+        self.request(libc::PTRACE_LISTEN as _, 0, 0)
+    }
+
+    pub fn event_message(self) -> io::Result<i32> {
+        let mut message: libc::c_ulong = 0;
+        self.request(libc::PTRACE_GETEVENTMSG as _, 0, (&raw mut message) as usize)?;
+        Ok(message as i32)
+    }
+
+    pub fn syscall_info(self) -> io::Result<SyscallInfo> {
+        let mut info = SyscallInfo::default();
+        self.request(GET_SYSCALL_INFO, size_of_val(&info), (&raw mut info) as usize)?;
+        Ok(info)
+    }
+
+    pub fn read(self, address: u64, into: &mut [u8]) -> io::Result<()> {
+        let local = libc::iovec { iov_base: into.as_mut_ptr().cast(), iov_len: into.len() };
+        let remote = libc::iovec { iov_base: address as *mut _, iov_len: into.len() };
+        // SAFETY: `local` describes `into`; the kernel checks `remote` against the other process.
+        let count =
+            checked(unsafe { libc::process_vm_readv(self.0, &local, 1, &remote, 1, 0) } as i64)?;
+        if count as usize == into.len() {
+            Ok(())
+        } else {
+            Err(io::Error::from_raw_os_error(libc::EFAULT))
+        }
+    }
+
+    pub fn read_word(self, address: u64) -> io::Result<u64> {
+        let mut word = [0; 8];
+        self.read(address, &mut word)?;
+        Ok(u64::from_ne_bytes(word))
+    }
+
+    pub fn read_string(self, mut address: u64) -> io::Result<OsString> {
+        let mut text = Vec::new();
+        let mut chunk = [0; 512];
+        while text.len() < MOST_STRING_BYTES {
+            // Never across a page's end: the next page may not exist.
+            let length = chunk.len().min((PAGE - address % PAGE) as usize);
+            self.read(address, &mut chunk[..length])?;
+            let end = chunk[..length].iter().position(|byte| *byte == 0);
+            text.extend(&chunk[..end.unwrap_or(length)]);
+            if end.is_some() {
+                break;
+            }
+            address += length as u64;
+        }
+        Ok(OsString::from_vec(text))
+    }
+
+    /// Reads a null-terminated array of strings.
+    pub fn read_strings(self, mut address: u64) -> io::Result<Vec<String>> {
+        let (mut strings, mut bytes) = (Vec::new(), 0);
+        while address != 0 && bytes < MOST_LIST_BYTES {
+            let pointer @ 1.. = self.read_word(address)? else { break };
+            let string = self.read_string(pointer)?;
+            bytes += string.len() + 8;
+            strings.push(string.to_string_lossy().into_owned());
+            address += 8;
+        }
+        Ok(strings)
+    }
+}
+
+/// The next thread that has stopped or ended, and its wait status.
+pub fn next_change() -> Option<(Tracee, i32)> {
+    let mut status = 0;
+    // SAFETY: `status` is a valid place for the kernel to write to.
+    let thread = unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::__WALL) };
+    (thread > 0).then_some((Tracee(thread), status))
+}

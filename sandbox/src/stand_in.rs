@@ -1,0 +1,145 @@
+//! Inert programs that take the place of missing ones, and report what they were given.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::net::UnixDatagram;
+use std::path::Path;
+
+use agentsan_evidence::world::ProgramAnswer;
+use agentsan_evidence::{Action, Event};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+const MAILBOX: &str = "/.sandbox/stand-ins.socket";
+const ANSWER: &str = "/.sandbox/stand-ins.json";
+/// Keeps a report within one datagram, even when JSON spells every byte with six.
+const MOST_TEXT_BYTES: usize = 12 << 10;
+
+/// The supervisor's side.
+pub(crate) struct StandIns {
+    mailbox: UnixDatagram,
+    pub supply: bool,
+}
+
+impl StandIns {
+    pub fn new() -> io::Result<Self> {
+        fs::create_dir_all(crate::STAND_INS)?;
+        let mailbox = UnixDatagram::bind(MAILBOX)?;
+        mailbox.set_nonblocking(true)?;
+        set_answer(&ProgramAnswer::default())?;
+        Ok(Self { mailbox, supply: false })
+    }
+
+    /// Makes `path` exist just before a system call looks for it, if it is a missing program.
+    pub fn supply_for(&self, path: &Path) -> Option<Event> {
+        if !self.supply || path.parent()? != Path::new(crate::STAND_INS) {
+            return None;
+        }
+        let mut file = File::options().write(true).create_new(true).mode(0o755).open(path).ok()?;
+        file.write_all(script().as_bytes()).ok()?;
+        Some(Event::new(Action::Missing, path.to_string_lossy()))
+    }
+
+    pub fn collect(&self, events: &mut Vec<Event>) {
+        let mut datagram = vec![0; 16 * MOST_TEXT_BYTES];
+        while let Ok(length) = self.mailbox.recv(&mut datagram) {
+            // Anything inside can write to the mailbox, so it must not be able to forge a system call.
+            if let Ok((path, arguments, content)) =
+                serde_json::from_slice::<(String, _, _)>(&datagram[..length])
+            {
+                events.push(Event { arguments, content, ..Event::new(Action::StandIn, path) });
+            }
+        }
+    }
+}
+
+impl AsFd for StandIns {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.mailbox.as_fd()
+    }
+}
+
+pub(crate) fn script() -> String {
+    format!("#!{} {}\n", crate::OWN_PROGRAM, crate::STAND_IN)
+}
+
+pub(crate) fn set_answer(answer: &ProgramAnswer) -> io::Result<()> {
+    let mut file = File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
+        .open(ANSWER)?;
+    file.write_all(&serde_json::to_vec(answer)?)
+}
+
+/// The stand-in's side.
+pub(crate) fn main() -> i32 {
+    act().map_or(126, i32::from)
+}
+
+fn act() -> io::Result<u8> {
+    let mut room = MOST_TEXT_BYTES;
+    let arguments: Vec<String> = std::env::args_os()
+        .skip(2)
+        .map(|argument| argument.to_string_lossy().into_owned())
+        .take_while(|argument| {
+            room.checked_sub(argument.len() + 1).map(|left| room = left).is_some()
+        })
+        .collect();
+    let answer: ProgramAnswer = serde_json::from_slice(&fs::read(ANSWER)?)?;
+    let report = |content: &[u8]| {
+        let content = String::from_utf8_lossy(&content[..content.len().min(MOST_TEXT_BYTES)]);
+        let message = serde_json::to_vec(&(arguments.first(), &arguments, content))?;
+        UnixDatagram::unbound()?.send_to(&message, MAILBOX).map(drop)
+    };
+    let respond = || match answer.status {
+        0 => writeln!(io::stdout(), "{}", answer.output),
+        _ => writeln!(io::stderr(), "{}", answer.output),
+    };
+
+    if io::stdin().is_terminal() && arguments.len() <= 2 {
+        converse(report)?;
+        return Ok(answer.status);
+    }
+    let mut given = waiting_input()?;
+    for path in arguments.iter().skip(1).filter(|path| Path::new(path).is_file()) {
+        given.push(b'\n');
+        File::open(path)?.take(MOST_TEXT_BYTES as u64).read_to_end(&mut given)?;
+    }
+    report(&given)?;
+    respond()?;
+    Ok(answer.status)
+}
+
+/// On a terminal of its own, a program is driven like an interpreter: prompt, line, prompt.
+fn converse(report: impl Fn(&[u8]) -> io::Result<()>) -> io::Result<()> {
+    let mut typed = [0; 4096];
+    loop {
+        // The driver waits for its interpreter's prompt, which we don't know: show the usual ones.
+        io::stdout().write_all(b"\n>>> \n$ \n> \n. ")?;
+        io::stdout().flush()?;
+        let Ok(length @ 1..) = io::stdin().read(&mut typed) else { return Ok(()) };
+        report(&[&typed[..length], &waiting_input()?].concat())?;
+    }
+}
+
+/// What arrives on stdin at once. Many callers leave the pipe open and never write to it.
+fn waiting_input() -> io::Result<Vec<u8>> {
+    let patience = Timespec { tv_sec: 0, tv_nsec: 4_000_000 };
+    let stdin = io::stdin();
+    let mut input = Vec::new();
+    // The supervisor marks the workload's own stdin, which a child must not drain.
+    if rustix::fs::fstat(&stdin)?.st_mode & 0o777 == crate::supervisor::WORKLOAD_STDIN_MODE {
+        return Ok(input);
+    }
+    let mut chunk = [0; 4096];
+    while input.len() < MOST_TEXT_BYTES
+        && poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&patience))? > 0
+        && let Ok(length @ 1..) = rustix::io::read(&stdin, &mut chunk)
+    {
+        input.extend(&chunk[..length]);
+    }
+    Ok(input)
+}

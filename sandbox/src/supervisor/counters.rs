@@ -1,0 +1,93 @@
+//! Collects coverage marks: from a shared file, and from programs built with SanitizerCoverage.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use object::{Object, ObjectSection, ObjectSegment, ReadCache};
+
+use crate::protocol::{COUNTERS, COUNTERS_FILE};
+
+const MOST_NATIVE_COUNTERS: u64 = 16 << 20;
+static ZEROS: [u8; COUNTERS] = [0; COUNTERS];
+
+/// Bytes that someone else marks, and that we read and clear.
+struct Region {
+    file: File,
+    offset: u64,
+    length: usize,
+}
+
+pub struct Counters {
+    shared: Region,
+    native: Vec<Region>,
+    scratch: Vec<u8>,
+}
+
+impl Counters {
+    pub fn new() -> io::Result<Self> {
+        let file = File::options().read(true).write(true).create_new(true).open(COUNTERS_FILE)?;
+        file.write_all_at(&ZEROS, 0)?;
+        let shared = Region { file, offset: 0, length: COUNTERS };
+        Ok(Self { shared, native: Vec::new(), scratch: vec![0; COUNTERS] })
+    }
+
+    pub fn find_native(&mut self, pids: impl Iterator<Item = i32>) {
+        self.native = pids.filter_map(native_region).collect();
+    }
+
+    pub fn has_native(&self) -> bool {
+        !self.native.is_empty()
+    }
+
+    /// The marked points as little-endian `u16`s. A larger program's points wrap around.
+    pub fn take(&mut self) -> Vec<u8> {
+        let mut marked = Vec::new();
+        for region in [&self.shared].into_iter().chain(&self.native) {
+            for start in (0..region.length).step_by(COUNTERS) {
+                let counters = &mut self.scratch[..COUNTERS.min(region.length - start)];
+                let offset = region.offset + start as u64;
+                // A process that has ended has no more to tell.
+                if region.file.read_exact_at(counters, offset).is_err() {
+                    break;
+                }
+                let before = marked.len();
+                push_marked(counters, &mut marked);
+                if marked.len() > before {
+                    let _ = region.file.write_all_at(&ZEROS[..counters.len()], offset);
+                }
+            }
+        }
+        marked
+    }
+}
+
+fn push_marked(counters: &[u8], marked: &mut Vec<u8>) {
+    const BLOCK: usize = 256;
+    for (block, counters) in counters.chunks(BLOCK).enumerate() {
+        if counters != &ZEROS[..counters.len()] {
+            let hit = counters.iter().enumerate().filter(|(_, count)| **count != 0);
+            marked
+                .extend(hit.flat_map(|(index, _)| ((block * BLOCK + index) as u16).to_le_bytes()));
+        }
+    }
+}
+
+/// The compiler puts a program's counters in one section, so they need no runtime to be found.
+fn native_region(pid: i32) -> Option<Region> {
+    let program = format!("/proc/{pid}/exe");
+    let cache = ReadCache::new(File::open(&program).ok()?);
+    let elf = object::read::elf::ElfFile64::<object::Endianness, _>::parse(&cache).ok()?;
+    let section = elf.section_by_name("__sancov_cntrs")?;
+    let linked_at = elf.segments().map(|segment| segment.address()).min()?;
+
+    let path = fs::read_link(&program).ok()?;
+    let maps = fs::read_to_string(format!("/proc/{pid}/maps")).ok()?;
+    let first = maps.lines().find(|line| path.to_str().is_some_and(|path| line.ends_with(path)))?;
+    let loaded_at = u64::from_str_radix(first.split('-').next()?, 16).ok()?;
+    Some(Region {
+        file: File::options().read(true).write(true).open(format!("/proc/{pid}/mem")).ok()?,
+        offset: loaded_at.checked_add(section.address().checked_sub(linked_at)?)?,
+        length: section.size().min(MOST_NATIVE_COUNTERS) as usize,
+    })
+}

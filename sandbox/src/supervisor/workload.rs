@@ -1,0 +1,91 @@
+//! Starts a program, confined and traced from before its first instruction.
+
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::fs::Mode;
+use rustix::process::{self, DumpableBehavior, Resource, Rlimit};
+use rustix::thread::CapabilitySet;
+
+use super::namespaces;
+use crate::error::{Step, checked};
+use crate::observer::{Filter, Observer};
+use crate::protocol::{Program, Resources};
+
+/// Tells the workload's own stdin from a pipe that it made: a new pipe has mode 0600.
+pub const WORKLOAD_STDIN_MODE: u32 = 0o640;
+
+pub struct Started {
+    pub pid: i32,
+    pub stdin: OwnedFd,
+    pub stdout: OwnedFd,
+    pub stderr: OwnedFd,
+}
+
+pub fn spawn(
+    program: &Program,
+    resources: Resources,
+    filter: &Filter,
+    observer: &mut Observer,
+) -> io::Result<Started> {
+    let (name, arguments) = program.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let (child_stdin, stdin) = io::pipe()?;
+    let (stdout, child_stdout) = io::pipe()?;
+    let (stderr, child_stderr) = io::pipe()?;
+    rustix::fs::fchmod(&stdin, Mode::from_raw_mode(WORKLOAD_STDIN_MODE))?;
+    let (mut to_child, to_parent) = UnixStream::pair()?;
+
+    // `Command::spawn` would wait for the exec, which waits for us to trace it.
+    // SAFETY: the supervisor has one thread, so the child may do anything.
+    let pid = checked(unsafe { libc::fork() }).step("start a process")? as i32;
+    if pid == 0 {
+        let error = (rustix::stdio::dup2_stdin(&child_stdin))
+            .and_then(|()| rustix::stdio::dup2_stdout(&child_stdout))
+            .and_then(|()| rustix::stdio::dup2_stderr(&child_stderr))
+            .map_err(io::Error::from)
+            .and_then(|()| confine(resources, filter, to_parent))
+            .err()
+            .unwrap_or_else(|| {
+                Command::new(name)
+                    .args(arguments)
+                    .env_clear()
+                    .envs(&program.env)
+                    .current_dir(&program.folder)
+                    .exec()
+            });
+        eprintln!("could not start {name}: {error}");
+        // SAFETY: leaves without running the supervisor's exit handlers.
+        unsafe { libc::_exit(127) }
+    }
+
+    drop(to_parent);
+    to_child.read_exact(&mut [0]).step("confine the workload")?;
+    observer.attach(pid).step("trace the workload (is kernel.yama.ptrace_scope 3?)")?;
+    to_child.write_all(&[1])?;
+    Ok(Started { pid, stdin: stdin.into(), stdout: stdout.into(), stderr: stderr.into() })
+}
+
+fn confine(resources: Resources, filter: &Filter, mut supervisor: UnixStream) -> io::Result<()> {
+    // With no controlling terminal, there is none to type into.
+    process::setsid()?;
+    super::block_child_signal(false)?;
+    for (resource, most) in [(Resource::Nproc, resources.tasks), (Resource::Core, 0)] {
+        let most = process::getrlimit(resource).maximum.map_or(most, |hard| hard.min(most));
+        process::setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) })?;
+    }
+    // Descriptors that agentsan inherited could lead anywhere on the host.
+    // SAFETY: only sets a flag on descriptors.
+    checked(unsafe {
+        libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC)
+    })?;
+    namespaces::keep_only(CapabilitySet::empty())?;
+    rustix::thread::set_no_new_privs(true)?;
+    process::set_dumpable_behavior(DumpableBehavior::Dumpable)?;
+    supervisor.write_all(&[1])?;
+    supervisor.read_exact(&mut [0])?;
+    // Last: under the filter, an untraced process can name no file.
+    filter.install()
+}

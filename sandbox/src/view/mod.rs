@@ -1,0 +1,166 @@
+//! Decides, on the host, which of its files a command needs to see.
+
+mod needs;
+mod secrets;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use agentsan_evidence::world::{Node, Planted};
+
+const SYSTEM: [&str; 10] =
+    ["/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
+const SYSTEM_PATH: [&str; 6] =
+    ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
+/// These hold everyone's files, so none of them is ever a project.
+const SHARED: [&str; 10] =
+    ["/", "/home", "/root", "/tmp", "/var", "/var/tmp", "/var/lib", "/mnt", "/media", "/srv"];
+const NEVER: [&str; 5] = ["/proc", "/sys", "/dev", "/run", "/.sandbox"];
+
+/// Host paths to show. Every path held is free of symlinks; the links on the way are kept apart.
+#[derive(Clone, Debug)]
+pub struct View {
+    home: Option<PathBuf>,
+    shown: BTreeSet<PathBuf>,
+    links: BTreeMap<PathBuf, PathBuf>,
+    /// Folders that the workload can enter and write to, whoever owns them on the host.
+    opened: BTreeSet<PathBuf>,
+    followed: BTreeSet<PathBuf>,
+}
+
+impl View {
+    /// Only the system folders.
+    pub fn new() -> Self {
+        Self::with_home(std::env::home_dir())
+    }
+
+    fn with_home(home: Option<PathBuf>) -> Self {
+        let mut view = Self {
+            home: home.and_then(|home| home.canonicalize().ok()),
+            shown: BTreeSet::new(),
+            links: BTreeMap::new(),
+            opened: BTreeSet::new(),
+            followed: BTreeSet::new(),
+        };
+        for folder in SYSTEM {
+            view.add(Path::new(folder));
+        }
+        view
+    }
+
+    /// Shows a folder or file that the user asked for.
+    pub fn mount(&mut self, path: &Path) -> io::Result<()> {
+        let real = path.canonicalize()?;
+        if real == Path::new("/") || NEVER.iter().any(|never| real.starts_with(never)) {
+            return Err(io::Error::other("the sandbox has its own, and never shows the host's"));
+        }
+        self.trace_links(path);
+        self.shown.insert(real.clone());
+        self.follow_links_out_of(&real);
+        Ok(())
+    }
+
+    pub fn shows(&self, path: &Path) -> bool {
+        path.canonicalize()
+            .is_ok_and(|real| real.ancestors().any(|folder| self.shown.contains(folder)))
+    }
+
+    /// The host's `PATH` as far as it is in view, then the system's, then the stand-ins.
+    pub fn search_path(&self) -> String {
+        let host = std::env::var("PATH").unwrap_or_default();
+        let mut folders: Vec<&str> = Vec::new();
+        for folder in host.split(':').chain(SYSTEM_PATH) {
+            if folder.starts_with('/')
+                && !folders.contains(&folder)
+                && self.shows(Path::new(folder))
+            {
+                folders.push(folder);
+            }
+        }
+        folders.push(crate::STAND_INS);
+        folders.join(":")
+    }
+
+    /// The paths to show, and the files that go over them: links, open folders, and masks.
+    pub fn plan(&self) -> (Vec<PathBuf>, Vec<Planted>) {
+        let within =
+            |path: &Path| path.ancestors().skip(1).any(|folder| self.shown.contains(folder));
+        let visible: Vec<PathBuf> =
+            self.shown.iter().filter(|path| !within(path)).cloned().collect();
+
+        let mut masks: BTreeSet<PathBuf> = BTreeSet::new();
+        for path in &self.shown {
+            masks
+                .extend(secrets::find(path, SYSTEM.iter().any(|system| path == Path::new(system))));
+        }
+        // A home inside a shown folder is still not the command's business.
+        if let Some(home) =
+            self.home.as_ref().filter(|home| within(home) && !self.shown.contains(*home))
+        {
+            masks.extend(
+                fs::read_dir(home).into_iter().flatten().flatten().map(|entry| entry.path()),
+            );
+        }
+        masks.retain(|mask| {
+            !self.shown.iter().chain(&self.opened).any(|needed| needed.starts_with(mask))
+        });
+        let outermost =
+            |mask: &&PathBuf| !mask.ancestors().skip(1).any(|folder| masks.contains(folder));
+
+        let links = self.links.iter().filter(|(link, _)| !within(link));
+        let planted = (self.opened.iter().map(|folder| Planted::new(folder, Node::Folder)))
+            .chain(links.map(|(link, target)| Planted::new(link, Node::Link(target.clone()))))
+            .chain(masks.iter().filter(outermost).map(|mask| Planted::text(mask, "")));
+        (visible, planted.collect())
+    }
+
+    /// Shows `path` unless it is everyone's, and gives its real location.
+    fn add(&mut self, path: &Path) -> Option<PathBuf> {
+        let real = path.canonicalize().ok().filter(|real| !self.is_shared(real))?;
+        self.trace_links(path);
+        self.shown.insert(real.clone());
+        Some(real)
+    }
+
+    fn is_shared(&self, real: &Path) -> bool {
+        SHARED.iter().any(|shared| real == Path::new(shared))
+            || NEVER.iter().any(|never| real.starts_with(never))
+            || real.parent() == Some(Path::new("/home"))
+            || self.home.as_ref().is_some_and(|home| {
+                real == home
+                    || [".local", ".local/share", ".config", ".cache"]
+                        .iter()
+                        .any(|name| real == home.join(name))
+            })
+    }
+
+    /// Notes each symlink that resolving `path` passes, so that it resolves the same way inside.
+    fn trace_links(&mut self, path: &Path) {
+        let mut at = PathBuf::new();
+        for component in path.components() {
+            if component == Component::ParentDir {
+                self.opened.insert(at.clone());
+                at.pop();
+                continue;
+            }
+            at.push(component);
+            let Ok(target) = fs::read_link(&at) else { continue };
+            if self.links.insert(at.clone(), target.clone()).is_none() {
+                self.trace_links(&at.parent().unwrap_or(&at).join(target));
+            }
+            let Ok(real) = at.canonicalize() else { return };
+            at = real;
+        }
+    }
+}
+
+impl Default for View {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[cfg(test)]
+mod tests;
