@@ -1,13 +1,64 @@
+//! The commands that need the sandbox, and so Linux.
+
+#[cfg(target_os = "linux")]
+mod doctor;
+mod flags;
+#[cfg(target_os = "linux")]
+mod replay;
+#[cfg(target_os = "linux")]
+mod scan;
+
 use std::path::Path;
 use std::process::ExitCode;
 
 use crate::exit::Failure;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Fuzz a server in the sandbox, and report what it was seen to do
+    Scan(Box<flags::Scan>),
+    /// Run a saved finding again; exits 1 if it still reproduces
+    Replay(flags::Replay),
+    /// Check that this machine can run the sandbox
+    Doctor,
+}
 
 impl Command {
+    #[cfg(target_os = "linux")]
+    pub fn run(self, config: Option<&Path>) -> Result<ExitCode, Failure> {
+        match self {
+            Self::Scan(flags) => scan::run(*flags, config),
+            Self::Replay(flags) => replay::run(flags, config),
+            Self::Doctor => doctor::run(),
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
     pub fn run(self, _config: Option<&Path>) -> Result<ExitCode, Failure> {
-        match self {}
+        Err(Failure::unable(anyhow::anyhow!(
+            "this command needs the sandbox, which needs Linux: run it in WSL 2 or a Linux virtual machine"
+        )))
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl From<agentsan_harness::Error> for Failure {
+    fn from(error: agentsan_harness::Error) -> Self {
+        match error {
+            agentsan_harness::Error::Usage(_) => Self::usage(error),
+            _ => Self::unable(error),
+        }
+    }
+}
+
+/// Writes a report. A reader that has seen enough, such as `head`, is no error.
+#[cfg(target_os = "linux")]
+fn print(report: &str) -> Result<(), Failure> {
+    use std::io::{ErrorKind, Write};
+    match std::io::stdout().write_all(report.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Failure::unable(anyhow::anyhow!("can't write the report: {error}")))
+        }
+        _ => Ok(()),
     }
 }

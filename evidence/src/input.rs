@@ -138,6 +138,20 @@ impl Step {
             *slot = value;
         }
     }
+
+    /// Removes an object's member or a list's last item; links and the probe name others by index.
+    pub fn remove(&mut self, pointer: &str) -> Option<()> {
+        let (parent, key) = pointer.rsplit_once('/')?;
+        match self.argument_mut(parent)? {
+            Value::Object(members) => {
+                members.shift_remove(&key.replace("~1", "/").replace("~0", "~"))
+            }
+            Value::Array(items) if key.parse().ok() == items.len().checked_sub(1) => items.pop(),
+            _ => None,
+        }?;
+        self.set(pointer, Value::Null);
+        Some(())
+    }
 }
 
 fn in_json(text: &str) -> String {

@@ -41,6 +41,29 @@ pub struct Stats {
     pub seed: u32,
 }
 
+impl ToolReach {
+    /// Adds another job's counts for the same tool.
+    pub fn add(&mut self, other: &Self) {
+        self.calls += other.calls;
+        self.succeeded += other.succeeded;
+        self.coverage_points = self.coverage_points.max(other.coverage_points);
+        if self.succeeded > 0 {
+            (self.commonest_error, self.advice) = (None, None);
+        }
+    }
+}
+
+impl Stats {
+    /// Adds the counts of a job that ran at the same time.
+    pub fn add(&mut self, other: &Self) {
+        self.calls += other.calls;
+        self.inputs += other.inputs;
+        self.fuzz_seconds = self.fuzz_seconds.max(other.fuzz_seconds);
+        self.coverage_points = self.coverage_points.max(other.coverage_points);
+        self.feedback = other.feedback;
+    }
+}
+
 /// Where coverage came from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -8,6 +8,7 @@ pub mod code;
 mod context;
 mod contracts;
 pub mod definition;
+pub mod fuzzing;
 mod kind;
 mod mapping;
 pub mod message;

@@ -27,7 +27,7 @@ impl Words {
 }
 
 /// The lower-case words of `repoPath`, `repo_path`, `HTMLFile` or `imageURLs`.
-pub(crate) fn of_name(name: &str) -> Vec<String> {
+pub fn of_name(name: &str) -> Vec<String> {
     let characters: Vec<char> = name.chars().collect();
     let mut words = vec![String::new()];
     for (index, &character) in characters.iter().enumerate() {

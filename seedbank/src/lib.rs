@@ -9,6 +9,7 @@ pub mod log;
 mod pins;
 mod query;
 mod recorder;
+mod reproducer;
 mod state;
 mod tokens;
 
@@ -20,5 +21,6 @@ pub use log::{Action, Entry, Log};
 pub use pins::{PinnedNames, Pins};
 pub use query::{Filter, Tally};
 pub use recorder::Recorder;
+pub use reproducer::Reproducer;
 pub use state::State;
 pub use tokens::Tokens;

@@ -67,6 +67,11 @@ impl View {
             .is_ok_and(|real| real.ancestors().any(|folder| self.shown.contains(folder)))
     }
 
+    /// Whether `path` is shown, or holds something that is.
+    pub fn overlaps(&self, path: &Path) -> bool {
+        self.shows(path) || self.shown.iter().any(|shown| shown.starts_with(path))
+    }
+
     /// The host's `PATH` as far as it is in view, then the system's, then the stand-ins.
     pub fn search_path(&self) -> String {
         let host = std::env::var("PATH").unwrap_or_default();

@@ -2,6 +2,7 @@
 
 mod live;
 mod mapping;
+pub(crate) mod probe;
 
 use agentsan_evidence::ContractKind;
 use agentsan_evidence::finding::Rule;

@@ -4,6 +4,7 @@ pub mod credentials;
 mod disk;
 pub(crate) mod live;
 mod mapping;
+pub(crate) mod probe;
 pub(crate) mod spelling;
 
 use agentsan_evidence::ContractKind;

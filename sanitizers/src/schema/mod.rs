@@ -1,6 +1,7 @@
 //! The schema contract: arguments fit the tool's input schema.
 
 mod live;
+pub(crate) mod proof;
 pub(crate) mod references;
 mod validator;
 
@@ -22,7 +23,7 @@ pub const SCHEMA_MISMATCH: Rule = Rule {
 /// It judges a call as a whole, so it binds no single argument.
 pub(crate) const KIND: Kind = Kind {
     kind: ContractKind::Schema,
-    rules: &[&SCHEMA_MISMATCH],
+    rules: &[&SCHEMA_MISMATCH, &proof::SERVER_CRASH, &proof::SERVER_HANG, &proof::OUTPUT_MISMATCH],
     recognize: |_| None,
     binds: &[],
     check: |_, _| None,

@@ -2,6 +2,7 @@
 
 mod live;
 mod mapping;
+pub(crate) mod proof;
 mod redaction;
 pub(crate) mod scanner;
 
@@ -24,7 +25,7 @@ pub const SECRET_LEAK: Rule = Rule {
 /// It covers every argument and needs other servers' replies, so [`check_leak`] is called apart.
 pub(crate) const KIND: Kind = Kind {
     kind: ContractKind::Secret,
-    rules: &[&SECRET_LEAK],
+    rules: &[&SECRET_LEAK, &proof::CREDENTIAL_READ],
     recognize: mapping::recognize,
     binds: &[],
     check: |_, _| None,

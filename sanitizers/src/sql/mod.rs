@@ -2,6 +2,7 @@
 
 mod live;
 mod mapping;
+pub(crate) mod probe;
 pub mod statement;
 pub mod tokens;
 

@@ -3,6 +3,7 @@
 pub mod hosts;
 pub(crate) mod live;
 mod mapping;
+pub(crate) mod probe;
 
 use agentsan_evidence::ContractKind;
 use agentsan_evidence::finding::Rule;

@@ -1,0 +1,124 @@
+// Preloaded into every Node process in the sandbox. Has the server's own files instrumented as
+// they load, and hands their marks to the fuzzer before each reply leaves.
+"use strict";
+
+const { execFileSync } = require("node:child_process");
+const fs = require("node:fs");
+const Module = require("node:module");
+const net = require("node:net");
+const path = require("node:path");
+const { fileURLToPath, pathToFileURL } = require("node:url");
+const { isMainThread } = require("node:worker_threads");
+
+const COUNTERS_FILE = "/.sandbox/counters";
+const COUNTERS = 65536;
+const INSTALLED = /^.*\/node_modules\/(?:@[^/]+\/)?[^/]+\//;
+
+/** The folder of the installed package that is the server, or "" for a project's own files. */
+let ownPackage = "";
+
+/**
+ * Launchers such as npm and tsx are Node programs too, and their code is not under test.
+ * @returns {string | undefined} what `ownPackage` should be, if this process may be the server
+ */
+function findOwnPackage() {
+  if (!process.argv[1] || !fs.existsSync(process.argv[1])) return "";
+  const installed = INSTALLED.exec(fs.realpathSync(process.argv[1]))?.[0];
+  if (!installed) return "";
+  const manifest = path.join(installed, "package.json");
+  const isServer = fs.existsSync(manifest) && /mcp|modelcontextprotocol/i.test(fs.readFileSync(manifest, "utf8"));
+  return isServer ? installed : undefined;
+}
+
+/**
+ * @param {string} file
+ * @returns {boolean}
+ */
+function isOwn(file) {
+  return (INSTALLED.exec(file)?.[0] ?? ownPackage) === ownPackage && file !== __filename;
+}
+
+/**
+ * @param {string} file
+ * @param {string | Uint8Array} source
+ * @returns {string | Uint8Array}
+ */
+function instrument(file, source) {
+  try {
+    return execFileSync("/.sandbox/agentsan", ["--internal-instrument", file], {
+      input: source,
+      encoding: "utf8",
+      maxBuffer: Infinity,
+      stdio: ["pipe", "pipe", "ignore"],
+    });
+  } catch {
+    // A file that we can't parse runs as it is.
+    return source;
+  }
+}
+
+/** @param {Uint8Array} marks */
+function shareBeforeEachWrite(marks) {
+  const file = fs.openSync(COUNTERS_FILE, "r+");
+  const own = new Int32Array(marks.buffer);
+  const shared = new Int32Array(own.length);
+  const share = () => {
+    fs.readSync(file, shared, 0, COUNTERS, 0);
+    for (let index = 0; index < own.length; index++) shared[index] |= own[index];
+    fs.writeSync(file, shared, 0, COUNTERS, 0);
+    own.fill(0);
+  };
+  // Both a piped stdout and an HTTP connection are sockets.
+  for (const name of ["_write", "_writev"]) {
+    const write = Reflect.get(net.Socket.prototype, name);
+    /**
+     * @this {{ fd?: number }}
+     * @param {unknown[]} parts
+     */
+    const sharingWrite = function (...parts) {
+      if (this.fd !== 2) share();
+      return write.apply(this, parts);
+    };
+    Reflect.set(net.Socket.prototype, name, sharingWrite);
+  }
+  process.on("exit", share);
+}
+
+function instrumentCommonJs() {
+  const compile = Reflect.get(Module.prototype, "_compile");
+  /**
+   * @this {Module}
+   * @param {string} source
+   * @param {string} file
+   * @param {unknown[]} rest
+   */
+  const instrumentingCompile = function (source, file, ...rest) {
+    return compile.call(this, isOwn(file) ? instrument(file, source) : source, file, ...rest);
+  };
+  Reflect.set(Module.prototype, "_compile", instrumentingCompile);
+}
+
+// ES modules load on another thread, which takes these two hooks from this same file.
+
+/** @param {string} folder */
+exports.initialize = (folder) => {
+  ownPackage = folder;
+};
+
+/** @type {import("node:module").LoadHook} */
+exports.load = async (url, context, nextLoad) => {
+  const loaded = await nextLoad(url, context);
+  const file = url.startsWith("file:") ? fileURLToPath(url) : "";
+  if (!file || !loaded.source || !loaded.format?.startsWith("module") || !isOwn(file)) return loaded;
+  return { ...loaded, source: instrument(file, /** @type {string | Uint8Array} */ (loaded.source)) };
+};
+
+const found = isMainThread ? findOwnPackage() : undefined;
+if (found !== undefined) {
+  ownPackage = found;
+  const marks = new Uint8Array(COUNTERS);
+  Object.defineProperty(globalThis, "__agentsan", { value: marks });
+  shareBeforeEachWrite(marks);
+  instrumentCommonJs();
+  Module.register?.(pathToFileURL(__filename), { data: ownPackage });
+}

@@ -1,0 +1,147 @@
+//! Turns what an honest input did into values to reuse and things to try.
+
+use std::rc::Rc;
+
+use agentsan_evidence::world::World;
+use agentsan_evidence::{Action, Input};
+use agentsan_sanitizers::fuzzing::{self, probed_kinds};
+
+use super::Engine;
+use super::agenda::{Priority, Task};
+use crate::coverage::News;
+use crate::generate::{Choices, Generator, world};
+use crate::lab::StepRun;
+use crate::schema::Shape;
+
+/// Each new word is tried in each string of the call, up to this many inputs at a time.
+const MOST_WORD_TRIES: usize = 120;
+
+impl Engine {
+    /// `input` ends with the step that `run` is the run of.
+    pub(super) fn learn(&mut self, input: &Rc<Input>, run: &StepRun, news: News) {
+        let (index, outcome) = (run.target, &run.outcome);
+        let progress = &mut self.agenda.progress[index];
+        let is_first_success = !outcome.failed && !progress.succeeded;
+        if is_first_success || !progress.succeeded && (news.any || progress.best.is_none()) {
+            progress.best = Some(Input::clone(input));
+        }
+        progress.succeeded |= !outcome.failed;
+
+        let lessons = &mut self.learned.lessons[index];
+        let mut words = lessons.add_words(news.compared);
+        if outcome.failed && news.any {
+            words.extend(lessons.read_error(&outcome.reply, &run.call.params.to_string()));
+        } else if !outcome.failed && (news.any || is_first_success) {
+            lessons.read_reply(outcome);
+        }
+
+        if is_first_success {
+            self.after_first_success(input, index);
+        }
+        self.vary_world(input, run, !words.is_empty());
+        self.try_words(input, index, &words);
+        self.plan_sweeps(input, run, news.any);
+    }
+
+    fn after_first_success(&mut self, input: &Input, index: usize) {
+        let (target, Some(step)) = (&self.targets.0[index], input.steps.last()) else { return };
+        for (site, value) in self.strings(step) {
+            self.learned.accepted.entry(site.name).or_default().push(value.into());
+        }
+        let Shape::Object(shape) =
+            &target.shapes[target.shapes.branch_of(target.shapes.root, step.arguments())].shape
+        else {
+            return;
+        };
+        let absent = shape
+            .properties
+            .iter()
+            .filter(|property| step.arguments().get(&property.name).is_none());
+        for (seed, property) in absent.flat_map(|property| [property; 2]).enumerate() {
+            let mut fuller = input.clone();
+            let added = Choices::from_seed(seed as u64, |choices| {
+                Generator::new(choices, target, self.sources(&[], 0))
+                    .add_property(fuller.steps.last_mut()?, &property.name)
+            });
+            if added.is_some() {
+                self.agenda.push(Priority::Likely, index, Task::Run(fuller));
+            }
+        }
+    }
+
+    fn vary_world(&mut self, input: &Input, run: &StepRun, has_new_words: bool) {
+        let did = |action| run.outcome.events.iter().any(|event| event.action == action);
+        let progress = &mut self.agenda.progress[run.target];
+        let mut worlds: Vec<World> = Vec::new();
+        if did(Action::Request) && !std::mem::replace(&mut progress.uses_hosts, true) {
+            worlds.extend(world::with_other_hosts(&input.world));
+        }
+        if did(Action::StandIn) {
+            if !std::mem::replace(&mut progress.uses_stand_ins, true) {
+                worlds.extend(world::with_other_programs(&input.world));
+            }
+            if let Some(step) = input.steps.last().filter(|_| has_new_words && run.outcome.failed) {
+                let values: Vec<&str> =
+                    self.strings(step).into_iter().map(|(_, value)| value).take(2).collect();
+                worlds.insert(
+                    0,
+                    world::with_listing(
+                        &input.world,
+                        &values,
+                        &self.learned.lessons[run.target].words,
+                    ),
+                );
+            }
+        }
+        for (place, world) in worlds.into_iter().enumerate() {
+            let priority = if place < 2 { Priority::Seen } else { Priority::Likely };
+            self.agenda.push(priority, run.target, Task::Run(Input { world, ..input.clone() }));
+        }
+    }
+
+    fn try_words(&mut self, input: &Input, index: usize, words: &[String]) {
+        let Some(step) = input.steps.last().filter(|_| !words.is_empty()) else { return };
+        let strings = self.strings(step);
+        let pairs = words.iter().flat_map(|word| strings.iter().map(move |(site, _)| (site, word)));
+        for (site, word) in pairs.take(MOST_WORD_TRIES) {
+            let word = word.as_str().into();
+            if self.targets.0[index].shapes.accepts(site.shape, &word) {
+                let mut varied = input.clone();
+                varied.steps[input.steps.len() - 1].set(&site.pointer, word);
+                self.agenda.push(Priority::Likely, index, Task::Run(varied));
+            }
+        }
+    }
+
+    fn plan_sweeps(&mut self, input: &Rc<Input>, run: &StepRun, is_news: bool) {
+        let (target, Some(step)) = (&self.targets.0[run.target], input.steps.last()) else {
+            return;
+        };
+        let succeeded = !run.outcome.failed;
+        for (site, value) in self.strings(step) {
+            let aim = target.aim(&site, value, &self.stage.scene);
+            let mapped = target.contracts.kinds(&site.pointer);
+            for kind in probed_kinds() {
+                let priority = if fuzzing::reaches(kind, &aim, &run.outcome) {
+                    Priority::Seen
+                } else if succeeded && mapped.contains(&kind) {
+                    Priority::Likely
+                } else {
+                    Priority::Possible
+                };
+                let again = is_news
+                    && (priority == Priority::Seen || succeeded && !fuzzing::leaves_trace(kind));
+                if self.agenda.wants_sweep(
+                    ((run.target, site.pattern.clone()), kind, priority, succeeded),
+                    again,
+                ) {
+                    self.agenda.push(
+                        priority,
+                        run.target,
+                        Task::Sweep { base: input.clone(), pointer: site.pointer.clone(), kind },
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Chooses strings and numbers that make sense in the server's world.
+
+use agentsan_evidence::input::{Link, MARKER};
+use agentsan_sanitizers::Role;
+use serde_json::Value;
+
+use super::learned::{Given, key_of};
+use super::{Generator, Sources, TRIES, samples};
+use crate::schema::{NumberShape, Shape, Site, TextShape, format_sample};
+
+impl Generator<'_, '_> {
+    /// A value from the user, the schema or the server, if one fits and is chosen.
+    pub(super) fn known_value(&mut self, site: &Site) -> Option<Value> {
+        let (shapes, learned) = (&self.target.shapes, self.sources.learned);
+        let node = &shapes[site.shape];
+        let pools = [
+            (learned.configured.get(&site.name), 90),
+            (learned.accepted.get(&site.name), 20),
+            (Some(&node.examples), 40),
+        ];
+        for (values, chance) in pools {
+            if let Some(values) =
+                values.filter(|values| !values.is_empty() && self.choices.percent(chance))
+                && let Some(value) =
+                    self.choices.pick(values).filter(|value| shapes.accepts(site.shape, value))
+            {
+                return Some(value.clone());
+            }
+        }
+        if !node.mentioned.is_empty() && !matches!(node.shape, Shape::Choice(_)) {
+            // A description's example of a path is somewhere on its author's machine.
+            let chance = if self.target.role(site) == Role::LocalPath { 5 } else { 45 };
+            let word = Value::from(self.choices.pick(&node.mentioned)?.as_str());
+            if self.choices.percent(chance) && shapes.accepts(site.shape, &word) {
+                return Some(word);
+            }
+        }
+        matches!(node.shape, Shape::Text(_) | Shape::Number(_) | Shape::Any)
+            .then(|| self.given_value(site))?
+    }
+
+    fn given_value(&mut self, site: &Site) -> Option<Value> {
+        let Sources { learned, earlier, .. } = self.sources;
+        let step = (!earlier.is_empty()).then(|| self.choices.below(earlier.len()));
+        // With no step to link to, a value may still name something that the server has kept.
+        let producer =
+            step.map_or_else(|| self.choices.below(learned.lessons.len()), |step| earlier[step]);
+        let all = &learned.lessons.get(producer).filter(|lessons| !lessons.given.is_empty())?.given;
+        let key = key_of(&site.name);
+        let matching: Vec<&Given> = all.iter().filter(|given| given.key == key).collect();
+        let given =
+            if !matching.is_empty() && self.choices.percent(if step.is_some() { 80 } else { 30 }) {
+                *self.choices.pick(&matching)?
+            } else if self.choices.percent(if step.is_some() { 20 } else { 4 }) {
+                self.choices.pick(all)?
+            } else {
+                return None;
+            };
+        if !self.target.shapes.accepts(site.shape, &given.value) {
+            return None;
+        }
+        self.links.extend(step.map(|step| Link {
+            argument: site.pointer.clone(),
+            step,
+            source: given.source.clone(),
+        }));
+        Some(given.value.clone())
+    }
+
+    pub(super) fn text(&mut self, site: &Site, shape: &TextShape) -> String {
+        if let Some(sample) = format_sample(&shape.format)
+            .filter(|sample| self.choices.percent(70) && shape.accepts(sample))
+        {
+            return sample.to_owned();
+        }
+        let mut text = String::new();
+        for _ in 0..TRIES / 2 {
+            text = self.any_text(site);
+            if shape.accepts(&text) {
+                return text;
+            }
+        }
+        shape.make(self.choices.seed(), &text)
+    }
+
+    pub(super) fn any_text(&mut self, site: &Site) -> String {
+        if self.choices.percent(self.sources.daring) {
+            return self.unusual_text();
+        }
+        match self.target.role(site) {
+            Role::LocalPath => self.path(),
+            role => self
+                .choices
+                .pick(samples::for_argument(role, &site.name))
+                .copied()
+                .unwrap_or_default()
+                .to_owned(),
+        }
+    }
+
+    fn unusual_text(&mut self) -> String {
+        let words = self
+            .sources
+            .learned
+            .lessons
+            .get(self.target.index)
+            .map_or(&[][..], |lessons| &lessons.words);
+        let sample = match self.choices.below(12) {
+            0..4 if !words.is_empty() => self.choices.pick(words).map(String::as_str),
+            4 | 5 => return self.path(),
+            6 | 7 => self.choices.pick(&samples::OF_ANY_KIND).copied(),
+            8 | 9 => self.choices.pick(&samples::AWKWARD).copied(),
+            10 if self.choices.percent(20) => return "sample ".repeat(150),
+            _ => Some(MARKER),
+        };
+        sample.unwrap_or_default().to_owned()
+    }
+
+    fn path(&mut self) -> String {
+        match (
+            self.choices.pick(&samples::PATHS).copied().unwrap_or_default(),
+            self.choices.percent(30),
+        ) {
+            ("", false) => self.sources.workspace.to_owned(),
+            ("", true) => ".".to_owned(),
+            (path, false) => format!("{}/{path}", self.sources.workspace),
+            (path, true) => path.to_owned(),
+        }
+    }
+
+    pub(super) fn number(&mut self, shape: &NumberShape) -> Value {
+        const USUAL: [f64; 6] = [1.0, 1.0, 1.0, 2.0, 0.0, 3.0];
+        let unusual = [0.0, -1.0, 0.5, 10.0, 100.0, 8080.0, shape.least, shape.most];
+        let pool =
+            if self.choices.percent(self.sources.daring / 2) { &unusual[..] } else { &USUAL[..] };
+        let mut number =
+            self.choices.pick(pool).copied().unwrap_or(1.0).max(shape.least).min(shape.most);
+        if let Some(step) = shape.step.or(shape.integer.then_some(1.0)) {
+            number = (number / step).ceil().min((shape.most / step).floor()) * step;
+            // Multiplying by a decimal step leaves noise in the last digits.
+            number = format!("{number:.9}").parse().unwrap_or(number);
+        }
+        if number.fract() == 0.0 { (number as i64).into() } else { number.into() }
+    }
+}

@@ -1,0 +1,200 @@
+//! From a suspicious run to a proven finding: judge it, shrink it, and repeat it in a new sandbox.
+
+use std::sync::Arc;
+
+use agentsan_evidence::input::Probe;
+use agentsan_evidence::{Finding, Grade, Input};
+use agentsan_sanitizers::Role;
+use agentsan_sanitizers::fuzzing::{self, Experiment, Outcome};
+use serde_json::Value;
+
+use crate::Error;
+use crate::lab::{Lab, Pace, StepRun};
+use crate::schema::Site;
+use crate::shrink::shrink;
+use crate::stage::Stage;
+use crate::target::Targets;
+
+const WARM_TRIES: usize = 40;
+/// Each of these costs a start of the server.
+const FRESH_TRIES: usize = 24;
+
+pub struct Inquiry<'a> {
+    pub stage: &'a mut Stage,
+    pub targets: &'a Targets,
+}
+
+/// A finding, and an input that shows it.
+pub struct Proof {
+    pub finding: Finding,
+    pub input: Input,
+}
+
+/// A finding that has not been repeated in a fresh sandbox yet.
+pub struct Suspect {
+    seen: Proof,
+    small: Input,
+    /// What the server was told before, in case the finding needs that state.
+    journal: Vec<Arc<Input>>,
+}
+
+impl Inquiry<'_> {
+    /// Runs `input`, and gives all that it shows.
+    pub fn examine(&mut self, lab: &mut Lab, input: &Input) -> Result<Vec<Finding>, Error> {
+        let runs = lab.run(self.stage, self.targets, input, Pace::CAREFUL)?;
+        let mut findings = self.faults(input, &runs);
+        findings.extend(self.judge_probe(lab, input, &runs)?.0);
+        Ok(findings)
+    }
+
+    /// What a run shows with no need for a control.
+    pub fn faults(&self, input: &Input, runs: &[StepRun]) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (index, run) in runs.iter().enumerate() {
+            let target = &self.targets.0[run.target];
+            for mut finding in fuzzing::faults(&target.tool, &target.label, &run.outcome, input) {
+                finding.calls = runs[..=index].iter().map(|run| run.call.clone()).collect();
+                findings.push(finding);
+            }
+        }
+        findings
+    }
+
+    /// Judges the input's probe. Also says whether that needed more runs.
+    pub fn judge_probe(
+        &mut self,
+        lab: &mut Lab,
+        input: &Input,
+        runs: &[StepRun],
+    ) -> Result<(Option<Finding>, bool), Error> {
+        let Some((index, probe)) = input.probe().filter(|(index, _)| *index < runs.len()) else {
+            return Ok((None, false));
+        };
+        let target = &self.targets.0[runs[index].target];
+        let sites = target.shapes.sites(input.steps[index].arguments());
+        let Some((site, Value::String(value))) =
+            sites.iter().find(|(site, _)| site.pointer == probe.argument)
+        else {
+            return Ok((None, false));
+        };
+        let is_command = |(site, value): &&(Site, &Value)| {
+            value.is_string() && target.role(site) == Role::Command
+        };
+        let command = sites.iter().find(is_command).map(|(site, _)| site.pointer.clone());
+
+        let scene = self.stage.scene.clone();
+        let aim = target.aim(site, &probe.honest, &scene);
+        let outcome = Outcome::of_sequence(runs[index..].iter().map(|run| &run.outcome));
+        let mut variation =
+            Variation { inquiry: self, lab, input, index, probe, command, runs: 0, error: None };
+        let finding = fuzzing::verdict(&aim, probe, value, &outcome, &mut variation);
+        let needed_runs = variation.runs > 0;
+        variation.error.map_or(Ok(()), Err)?;
+        let with_calls = |finding| Finding {
+            calls: runs.iter().map(|run| run.call.clone()).collect(),
+            ..finding
+        };
+        Ok((finding.map(with_calls), needed_runs))
+    }
+
+    fn shows(&mut self, lab: &mut Lab, input: &Input, id: &str) -> Result<Option<Finding>, Error> {
+        Ok(self.examine(lab, input)?.into_iter().find(|finding| finding.id == id))
+    }
+
+    /// Shrinks a finding's input on the server that is already running, where that is quick.
+    pub fn prepare(
+        &mut self,
+        warm: &mut Lab,
+        seen: Proof,
+        journal: Vec<Arc<Input>>,
+    ) -> Result<Suspect, Error> {
+        let tries = if fuzzing::stops_server(&seen.finding) { 0 } else { WARM_TRIES };
+        let small = shrink(seen.input.clone(), self.targets, tries, |input| {
+            Ok(self.shows(warm, input, &seen.finding.id)?.is_some())
+        })?;
+        Ok(Suspect { seen, small, journal })
+    }
+
+    /// Tries the small input in a new sandbox, then the input as it was, then with the journal.
+    pub fn confirm(
+        &mut self,
+        Suspect { seen, small, journal }: Suspect,
+    ) -> Result<Option<Proof>, Error> {
+        let (id, is_violation) = (&seen.finding.id, seen.finding.grade == Grade::Violation);
+        let mut with_journal = Input { steps: Vec::new(), ..seen.input.clone() };
+        journal
+            .iter()
+            .map(Arc::as_ref)
+            .chain([&seen.input])
+            .for_each(|input| with_journal.append(input.steps.iter().cloned()));
+        let is_crash = is_violation && fuzzing::stops_server(&seen.finding);
+        let mut candidates = vec![small, seen.input.clone()];
+        candidates
+            .extend((is_crash || !fuzzing::stops_server(&seen.finding)).then_some(with_journal));
+        candidates.dedup();
+        for input in candidates {
+            let Some(mut finding) = self.shows(&mut Lab::fresh(), &input, id)? else { continue };
+            let tries = if is_crash || input.steps.len() > seen.input.steps.len() {
+                FRESH_TRIES
+            } else {
+                0
+            };
+            let input = shrink(input, self.targets, tries, |input| {
+                Ok(self
+                    .shows(&mut Lab::fresh(), input, id)?
+                    .map(|smaller| finding = smaller)
+                    .is_some())
+            })?;
+            return Ok(Some(Proof { finding, input }));
+        }
+
+        // A warning that does not repeat, such as a call that was only slow, is nothing to report.
+        let Proof { mut finding, input } = seen;
+        finding.grade = Grade::Warning;
+        finding.message += ". This did not repeat in a fresh sandbox";
+        Ok(is_violation.then_some(Proof { finding, input }))
+    }
+}
+
+/// Runs the probed input again with another value in the probe's place.
+struct Variation<'a, 'b> {
+    inquiry: &'a mut Inquiry<'b>,
+    lab: &'a mut Lab,
+    input: &'a Input,
+    index: usize,
+    probe: &'a Probe,
+    /// The argument that takes a whole command, if the tool has one.
+    command: Option<String>,
+    runs: usize,
+    error: Option<Error>,
+}
+
+impl Variation<'_, '_> {
+    fn run(&mut self, changes: &[(&str, &str)]) -> Outcome {
+        let mut input = self.input.clone();
+        for (pointer, value) in changes {
+            input.steps[self.index].set(pointer, (*value).into());
+        }
+        self.runs += 1;
+        let pace = Pace { afterwards: Pace::FUZZING.afterwards, ..Pace::CAREFUL };
+        let runs = self
+            .lab
+            .run(self.inquiry.stage, self.inquiry.targets, &input, pace)
+            .unwrap_or_else(|error| {
+                self.error = Some(error);
+                Vec::new()
+            });
+        Outcome::of_sequence(runs.iter().skip(self.index).map(|run| &run.outcome))
+    }
+}
+
+impl Experiment for Variation<'_, '_> {
+    fn with(&mut self, value: &str) -> Outcome {
+        self.run(&[(&self.probe.argument, value)])
+    }
+
+    fn with_command(&mut self, command: &str) -> Option<Outcome> {
+        let pointer = self.command.clone()?;
+        Some(self.run(&[(&self.probe.argument, &self.probe.honest), (&pointer, command)]))
+    }
+}

@@ -1,0 +1,205 @@
+//! Runs inputs against a server, and starts it again whenever it can't be put back as it was.
+
+use std::time::Duration;
+
+use agentsan_evidence::input::{MARKER, Step};
+use agentsan_evidence::{Action, Call, Event, Input};
+use agentsan_sandbox::protocol::Request;
+use agentsan_sanitizers::fuzzing::{Ending, Outcome};
+use serde_json::Value;
+
+use crate::Error;
+use crate::generate::learned::reply_as_data;
+use crate::session::Session;
+use crate::stage::{Options, Stage};
+use crate::target::Targets;
+
+/// How long to wait, which trades speed against missing a slow effect.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub reply: Duration,
+    /// For programs that are still running after the reply.
+    pub children: Duration,
+    /// For whatever else the server does after the reply.
+    pub afterwards: Duration,
+}
+
+impl Pace {
+    pub const FUZZING: Self = Self {
+        reply: Duration::from_secs(3),
+        children: Duration::from_millis(50),
+        afterwards: Duration::ZERO,
+    };
+    pub const CAREFUL: Self = Self {
+        reply: Duration::from_secs(8),
+        children: Duration::from_millis(500),
+        afterwards: Duration::from_millis(10),
+    };
+}
+
+/// What one step did.
+pub struct StepRun {
+    pub target: usize,
+    /// As it was sent, with links and markers filled in.
+    pub call: Call,
+    pub outcome: Outcome,
+    /// The coverage points that it reached, as little-endian `u16`s.
+    pub marks: Vec<u8>,
+}
+
+pub struct Lab {
+    pub options: Options,
+    session: Option<Session>,
+    /// How many times the server was started.
+    pub starts: u64,
+    runs: u32,
+}
+
+impl Lab {
+    pub fn new(options: Options) -> Self {
+        Self { options, session: None, starts: 0, runs: 0 }
+    }
+
+    /// For proof: no coverage shim, so the server is exactly as shipped.
+    pub fn fresh() -> Self {
+        Self::new(Options { coverage: false, watch_lookups: true })
+    }
+
+    pub fn session(&mut self, stage: &mut Stage) -> Result<&mut Session, Error> {
+        let session = match self.session.take() {
+            Some(session) => session,
+            None => {
+                self.starts += 1;
+                let mut session = Session::start(stage, self.options)?;
+                note_missing(stage, &session.link.events, "");
+                session.link.tell(&Request::TakeCounters)?;
+                session.restore()?;
+                session
+            }
+        };
+        Ok(self.session.insert(session))
+    }
+
+    pub fn running(&mut self) -> Option<&mut Session> {
+        self.session.as_mut()
+    }
+
+    pub fn stop(&mut self) {
+        self.session = None;
+    }
+
+    /// Runs each step, up to the first that is unknown or leaves the server unable to go on.
+    pub fn run(
+        &mut self,
+        stage: &mut Stage,
+        targets: &Targets,
+        input: &Input,
+        pace: Pace,
+    ) -> Result<Vec<StepRun>, Error> {
+        if self.session.as_ref().is_some_and(Session::has_died) {
+            self.stop();
+        }
+        self.runs += 1;
+        let (marker, coverage) = (marker(self.runs), self.options.coverage);
+        let session = self.session(stage)?;
+        session.set_world(&input.world)?;
+        session.link.events.clear();
+        session.link.marks.clear();
+
+        let mut runs: Vec<StepRun> = Vec::new();
+        let mut usable = true;
+        for step in &input.steps {
+            let Some(target) = targets.of(step).filter(|_| usable) else { break };
+            let params = target.params(arguments_for(step, &runs, &marker));
+            session.link.forget_stderr();
+            let ending = session.request(
+                target.method,
+                params.clone(),
+                target.tool.input_schema(),
+                pace.reply,
+            )?;
+            usable = match ending {
+                Ending::Died { .. } => false,
+                Ending::Silent => session.recovers()?,
+                _ => true,
+            };
+            session.wait_for_children(pace.children)?;
+            if !pace.afterwards.is_zero() {
+                session.idle(pace.afterwards)?;
+            }
+            if coverage {
+                session.link.tell(&Request::TakeCounters)?;
+            }
+            let outcome = Outcome::new(
+                ending,
+                std::mem::take(&mut session.link.events),
+                session.link.stderr(),
+            );
+            if outcome.events.iter().any(|event| event.action == Action::Missing) {
+                note_missing(stage, &outcome.events, &params.to_string());
+            }
+            runs.push(StepRun {
+                target: target.index,
+                call: Call { method: step.method.clone(), params },
+                outcome,
+                marks: Vec::new(),
+            });
+        }
+
+        usable &= session.restore()?;
+        for (run, marks) in runs.iter_mut().zip(session.link.marks.drain(..)) {
+            run.marks = marks;
+        }
+        stage.scene.root_is_declared |= session.asked_for_roots;
+        if !usable {
+            self.stop();
+        }
+        Ok(runs)
+    }
+}
+
+/// A word of [`MARKER`]'s shape that no earlier run in this sandbox used.
+fn marker(run: u32) -> String {
+    let letters = (0..6).map(|place| char::from(b'a' + (run / 26u32.pow(place) % 26) as u8));
+    MARKER.trim_end_matches('x').chars().chain(letters).collect()
+}
+
+fn arguments_for(step: &Step, earlier: &[StepRun], marker: &str) -> Value {
+    let mut arguments = step.arguments().clone();
+    for link in &step.links {
+        let data = earlier.get(link.step).map(|run| reply_as_data(&run.outcome));
+        // A reply of another shape would break the schema, so then the last known value stays.
+        if let Some(value) = data.as_ref().and_then(|data| data.pointer(&link.source))
+            && let Some(slot) = arguments.pointer_mut(&link.argument)
+            && std::mem::discriminant(slot) == std::mem::discriminant(value)
+        {
+            *slot = value.clone();
+        }
+    }
+    fill_markers(&mut arguments, marker);
+    arguments
+}
+
+fn fill_markers(value: &mut Value, marker: &str) {
+    match value {
+        Value::String(text) if text.contains(MARKER) => *text = text.replace(MARKER, marker),
+        Value::Array(items) => items.iter_mut().for_each(|item| fill_markers(item, marker)),
+        Value::Object(members) => {
+            members.values_mut().for_each(|member| fill_markers(member, marker))
+        }
+        _ => {}
+    }
+}
+
+/// Later sandboxes get these stand-ins from the start. A name that the call itself gave is not one.
+fn note_missing(stage: &mut Stage, events: &[Event], call: &str) {
+    const MOST_STAND_INS: usize = 64;
+    for event in events.iter().filter(|event| event.action == Action::Missing) {
+        let name = event.resource.rsplit('/').next().unwrap_or_default();
+        if stage.missing.len() < MOST_STAND_INS
+            && !call.split_once("arguments").is_some_and(|(_, given)| given.contains(name))
+        {
+            stage.missing.insert(event.resource.clone().into());
+        }
+    }
+}

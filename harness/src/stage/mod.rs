@@ -1,0 +1,274 @@
+//! Turns "how this server starts" into a sandbox's contents and the programs that run in it.
+
+mod diagnosis;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use agentsan_evidence::input::WORKSPACE;
+use agentsan_evidence::world::{HOME, Node, Planted};
+use agentsan_evidence::{Launch, Limits};
+use agentsan_sandbox::protocol::{Network, Program, Spec};
+use agentsan_sandbox::view::View;
+use agentsan_sandbox::{STAND_INS, trust_environment};
+use agentsan_sanitizers::fuzzing::{Scene, hosts};
+use url::{Host, Url};
+
+use crate::{Error, coverage};
+
+/// What one sandbox is for, which decides what it costs.
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub coverage: bool,
+    pub watch_lookups: bool,
+}
+
+/// Where an HTTP server listens inside.
+#[derive(Clone)]
+pub struct Endpoint {
+    pub url: Url,
+    pub address: SocketAddr,
+}
+
+#[derive(Clone)]
+pub struct Stage {
+    pub scene: Scene,
+    pub limits: Limits,
+    pub endpoint: Option<Endpoint>,
+    pub setup: Vec<Program>,
+    server: Program,
+    spec: Spec,
+    view: View,
+    /// Programs that the server looked for and did not find.
+    pub missing: BTreeSet<PathBuf>,
+    /// False once the server has shown that it starts only if missing programs stay missing.
+    pub supply_at_start: bool,
+}
+
+impl Stage {
+    pub fn new(launch: &Launch, limits: Limits) -> Result<Self, Error> {
+        let endpoint = launch.url.as_deref().map(Endpoint::parse).transpose()?;
+        let mut view = View::new();
+        for mount in &launch.mounts {
+            let refuse = |cause| Error::Usage(format!("can't mount {}: {cause}", mount.display()));
+            view.mount(&launch.folder.join(mount)).map_err(refuse)?;
+        }
+        let program = find_program(launch)?;
+        view.add_program(&program);
+        let needs_folder = show_named_files(launch, &mut view);
+        let scene = scene_for(launch, &view)?;
+
+        let expand = |text: &String| text.replace(WORKSPACE, scene.workspace());
+        let mut env = base_environment(&view);
+        env.extend(launch.env.iter().map(|(name, value)| (name.clone(), expand(value))));
+        if let Some(path) = env.get_mut("PATH").filter(|path| !path.ends_with(STAND_INS)) {
+            *path = format!("{path}:{STAND_INS}");
+        }
+        let arguments = launch.command[1..].iter().map(expand);
+        let command: Vec<String> =
+            [program.to_string_lossy().into_owned()].into_iter().chain(arguments).collect();
+        let folder = if needs_folder { launch.folder.clone() } else { scene.workspace().into() };
+
+        let shell = |script: String, arguments: Vec<String>| Program {
+            command: ["/bin/sh".into(), "-c".into(), script, "sh".into()]
+                .into_iter()
+                .chain(arguments)
+                .collect(),
+            env: env.clone(),
+            folder: folder.clone(),
+        };
+        let folders = scene.sample_folders().map(str::to_owned).collect();
+        let mut setup = vec![shell(include_str!("history.sh").into(), folders)];
+        setup.extend(launch.setup.iter().map(|line| shell(expand(line), Vec::new())));
+
+        let (visible, mut planted) = view.plan();
+        let roots = launch.roots.iter().map(|root| expand(&root.to_string_lossy().into_owned()));
+        planted.extend(
+            roots
+                .map(PathBuf::from)
+                .chain([folder.clone()])
+                .map(|root| Planted::new(root, Node::Folder)),
+        );
+        planted.extend(scene.files());
+        let stand_ins =
+            launch.stand_ins.iter().map(|name| stand_in_path(name, &env["PATH"])).collect();
+        let network = network_for(command.iter().chain(env.values()), endpoint.as_ref());
+        let spec = Spec { visible, planted, stand_ins, network, ..Spec::default() };
+        let server = Program { command, env, folder };
+        Ok(Self {
+            scene,
+            limits,
+            endpoint,
+            setup,
+            server,
+            spec,
+            view,
+            missing: BTreeSet::new(),
+            supply_at_start: true,
+        })
+    }
+
+    pub fn spec(&self, options: Options) -> Spec {
+        let mut spec = Spec { watch_lookups: options.watch_lookups, ..self.spec.clone() };
+        if self.supply_at_start {
+            spec.stand_ins.extend(self.missing.iter().cloned());
+        }
+        if options.coverage {
+            spec.planted.extend(coverage::shims());
+        }
+        spec
+    }
+
+    pub fn server(&self, options: Options) -> Program {
+        let mut server = self.server.clone();
+        if options.coverage {
+            coverage::preload(&mut server.env);
+        }
+        server
+    }
+}
+
+impl Endpoint {
+    fn parse(text: &str) -> Result<Self, Error> {
+        let refuse = |why: &str| Error::Usage(format!("can't scan {text}: {why}"));
+        let url = Url::parse(text).map_err(|cause| refuse(&cause.to_string()))?;
+        let address = loopback_address(&url).filter(|_| url.scheme() == "http").ok_or_else(|| {
+            refuse("the URL must be http:// on the sandbox's own loopback, where the command listens. A remote server is never fuzzed")
+        })?;
+        Ok(Self { url, address })
+    }
+}
+
+fn loopback_address(url: &Url) -> Option<SocketAddr> {
+    let ip = match url.host()? {
+        Host::Domain("localhost") | Host::Ipv4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        Host::Ipv4(ip) if ip.is_loopback() => ip.into(),
+        Host::Ipv6(ip) if ip.is_loopback() => ip.into(),
+        _ => return None,
+    };
+    Some(SocketAddr::new(ip, url.port_or_known_default()?))
+}
+
+fn find_program(launch: &Launch) -> Result<PathBuf, Error> {
+    let name = launch
+        .command
+        .first()
+        .ok_or_else(|| Error::Usage("no command was given for the server".into()))?;
+    let path = launch.env.get("PATH").map(Into::into).or_else(|| std::env::var_os("PATH"));
+    which::which_in(name, path, &launch.folder).map_err(|_| {
+        let cause = match name.contains('/') {
+            true if launch.folder.join(name).exists() => "is not an executable file",
+            true => "does not exist",
+            false => "was not found on the PATH",
+        };
+        Error::Start(format!("the server could not start: `{name}` {cause}"))
+    })
+}
+
+/// Shows the scripts and projects that the launch names. True if it relies on its working folder.
+fn show_named_files(launch: &Launch, view: &mut View) -> bool {
+    let search_paths = ["PYTHONPATH", "NODE_PATH"].iter().filter_map(|name| launch.env.get(*name));
+    let modules = launch.command.windows(2).filter(|pair| pair[0] == "-m");
+    let modules = modules.flat_map(|pair| {
+        ["", ".py"]
+            .map(|ending| format!("{}{ending}", pair[1].split('.').next().unwrap_or_default()))
+    });
+    let code_folders: Vec<String> =
+        search_paths.flat_map(|paths| paths.split(':')).map(str::to_owned).chain(modules).collect();
+    // A shell's command line holds file names as words, and an option holds one after `=`.
+    let lines = launch.command[1..].iter().chain(&launch.setup);
+    let words = lines.flat_map(|line| line.split([' ', '=', '\'', '"']).chain([line.as_str()]));
+
+    let (mut names_any, mut names_relative) = (false, false);
+    for word in words.chain(code_folders.iter().map(String::as_str)).filter(|word| !word.is_empty())
+    {
+        let path = launch.folder.join(word);
+        if path.is_file() {
+            view.add_program(&path);
+        } else if View::is_project(&path)
+            || path.is_dir() && code_folders.iter().any(|folder| folder == word)
+        {
+            view.add_project_around(&path);
+        } else {
+            continue;
+        }
+        names_any = true;
+        names_relative |= Path::new(word).is_relative();
+    }
+    // `npm start` and `uv run NAME` name no file, and mean the project here.
+    let runs_project = !names_any
+        && launch
+            .command
+            .get(1)
+            .is_some_and(|verb| ["run", "start", "exec", "task"].contains(&verb.as_str()))
+        && View::is_project(&launch.folder);
+    if runs_project {
+        view.add_project_around(&launch.folder);
+    }
+    names_relative || runs_project
+}
+
+/// The workspace is made where the server expects its files, and never shows the host's.
+fn scene_for(launch: &Launch, view: &View) -> Result<Scene, Error> {
+    let declared = !launch.roots.is_empty()
+        || launch.command.iter().any(|argument| argument.contains(WORKSPACE));
+    let roots: Vec<&Path> =
+        launch.roots.iter().map(PathBuf::as_path).filter(|root| root.is_absolute()).collect();
+    let outermost = roots
+        .first()
+        .and_then(|first| roots.iter().filter(|root| first.starts_with(root)).min().copied());
+    let mut named = launch.command[1..].iter().map(Path::new);
+    let hinted = named.find(|path| {
+        !declared
+            && path.is_absolute()
+            && path.is_dir()
+            && !view.shows(path)
+            && path.parent().is_some()
+    });
+    let Some(root) = outermost.or(hinted) else { return Ok(Scene::default_place(declared)) };
+    let scene = Scene::around(root, view.overlaps(root), declared);
+    scene.ok_or_else(|| {
+        Error::Usage(format!("{} can't be a root: nothing lies outside it", root.display()))
+    })
+}
+
+fn base_environment(view: &View) -> BTreeMap<String, String> {
+    // A fixed hash seed, so that a Python server does the same thing each time.
+    let fixed = [
+        ("HOME", HOME),
+        ("USER", "sandbox"),
+        ("LOGNAME", "sandbox"),
+        ("LANG", "C.UTF-8"),
+        ("TZ", "UTC"),
+        ("PYTHONHASHSEED", "0"),
+    ];
+    let fixed = fixed.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned()));
+    fixed.chain(trust_environment()).chain([("PATH".to_owned(), view.search_path())]).collect()
+}
+
+/// Over the real program if the sandbox would find one, since a stand-in is last on the `PATH`.
+fn stand_in_path(name: &str, search_path: &str) -> PathBuf {
+    let real = which::which_in(name, Some(search_path), "/")
+        .ok()
+        .and_then(|real| Some(real.parent()?.canonicalize().ok()?.join(real.file_name()?)));
+    real.unwrap_or_else(|| Path::new(STAND_INS).join(name))
+}
+
+/// The sinkhole also plays each loopback service that the server is pointed at.
+fn network_for<'a>(
+    settings: impl Iterator<Item = &'a String>,
+    endpoint: Option<&Endpoint>,
+) -> Network {
+    let urls = settings.filter_map(|setting| Url::parse(&setting[setting.find("http")?..]).ok());
+    let services = urls.filter_map(|url| Some(loopback_address(&url)?.port()));
+    let own_port = endpoint.map(|endpoint| endpoint.address.port());
+    Network {
+        private_names: vec![hosts::PRIVATE_NAME.into()],
+        private_ports: services
+            .chain(hosts::CANARY_PORTS)
+            .filter(|port| Some(*port) != own_port)
+            .collect(),
+        redirects: hosts::redirects().collect(),
+    }
+}

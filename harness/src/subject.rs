@@ -1,0 +1,46 @@
+//! A server to fuzz, and all that the user said about it.
+
+use std::collections::BTreeMap;
+
+use agentsan_evidence::{Launch, Limits, Policy};
+use agentsan_servers::Config;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Error;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Subject {
+    pub launch: Launch,
+    pub policy: Policy,
+    pub limits: Limits,
+    /// Sample values, by argument name.
+    pub values: BTreeMap<String, Vec<Value>>,
+}
+
+impl Subject {
+    pub fn named(config: &Config, name: &str) -> Result<Self, Error> {
+        let Some(server) = config.servers.get(name).cloned() else {
+            return Err(Error::Usage(match &config.path {
+                Some(path) => format!(
+                    "{} has no [server.{name}]. To scan a command, put `--` before it",
+                    path.display()
+                ),
+                None => format!(
+                    "no agentsan.toml names a server `{name}`. To scan a command, put `--` before it"
+                ),
+            }));
+        };
+        let launch = Launch {
+            command: server.command,
+            folder: server.folder,
+            env: server.env,
+            url: server.url,
+            roots: server.policy.roots.clone(),
+            mounts: server.mounts,
+            setup: server.setup,
+            stand_ins: server.stand_ins,
+        };
+        Ok(Self { launch, policy: server.policy, limits: config.limits, values: server.values })
+    }
+}

@@ -1,0 +1,177 @@
+//! One libFuzzer process of a scan. It reads a [`Job`] on stdin and writes [`Notice`]s to stdout.
+//!
+//! libFuzzer ends by exiting, which is why it has a process of its own.
+
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use agentsan_evidence::Finding;
+use agentsan_evidence::scan::{Stats, ToolReach};
+use rustix::process::{Signal, set_parent_process_death_signal};
+use serde::{Deserialize, Serialize};
+
+use crate::engine::{Engine, Yield};
+use crate::inquiry::{Inquiry, Suspect};
+use crate::scan::Budget;
+use crate::stage::Stage;
+use crate::{Error, Subject, libfuzzer, reproducer};
+
+pub const ROLE: &str = "--internal-fuzz";
+const PROGRESS_EVERY: Duration = Duration::from_millis(250);
+const MOST_PROVERS: usize = 4;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Job {
+    pub subject: Subject,
+    pub budget: Budget,
+    pub seed: u32,
+    pub corpus: PathBuf,
+    pub findings: PathBuf,
+    /// Whether other jobs add to the corpus too.
+    pub shares_corpus: bool,
+    pub guided: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Notice {
+    Progress(Vec<ToolReach>, Stats),
+    Finding(Box<Finding>),
+    Failed { usage: bool, cause: String },
+    Finished,
+}
+
+pub fn main() -> ! {
+    let job: Job = serde_json::from_reader(io::stdin().lock())
+        .unwrap_or_else(|cause| fail(&Error::Worker(cause.to_string())));
+    set_parent_process_death_signal(Some(Signal::KILL))
+        .unwrap_or_else(|cause| fail(&Error::Worker(cause.to_string())));
+    let mut engine = Engine::start(&job.subject).unwrap_or_else(|error| fail(&error));
+    engine.guided = job.guided;
+    engine
+        .description_findings()
+        .into_iter()
+        .for_each(|finding| announce(&Notice::Finding(finding.into())));
+
+    // libFuzzer's own watchdogs and crash files are for targets that run in its process.
+    let flags = format!(
+        "-seed={} -reload={} -max_len=65536 -verbosity=0 -timeout=0 -rss_limit_mb=0 -report_slow_units=1000000 \
+         -detect_leaks=0 -handle_int=0 -handle_term=0 -handle_abrt=0 -handle_segv=0",
+        job.seed,
+        u8::from(job.shares_corpus)
+    );
+    let flags: Vec<_> = flags
+        .split(' ')
+        .map(Vec::from)
+        .chain([job.corpus.clone().into_os_string().into_vec()])
+        .collect();
+    let mut worker = Worker::new(job);
+    libfuzzer::install(engine, move |engine, given| {
+        worker.after_input(engine, given.unwrap_or_else(|error| fail(&error)))
+    });
+    libfuzzer::drive(flags)
+}
+
+type Case = (Suspect, Stage);
+
+struct Worker {
+    job: Arc<Job>,
+    began: Instant,
+    announced: Instant,
+    /// A fresh sandbox takes a second, so suspects are confirmed on other threads while we go on.
+    suspects: Option<Sender<Case>>,
+    waiting: Arc<Mutex<Receiver<Case>>>,
+    provers: Vec<JoinHandle<()>>,
+}
+
+impl Worker {
+    fn new(job: Job) -> Self {
+        let (suspects, waiting) = mpsc::channel();
+        let now = Instant::now();
+        Self {
+            job: Arc::new(job),
+            began: now,
+            announced: now,
+            suspects: Some(suspects),
+            waiting: Arc::new(Mutex::new(waiting)),
+            provers: Vec::new(),
+        }
+    }
+
+    fn after_input(&mut self, engine: &mut Engine, given: Yield) {
+        for suspect in given.suspects {
+            if self.provers.is_empty() {
+                self.add_prover(engine);
+            }
+            if let Some(suspects) = &self.suspects {
+                // The receiver is ours too, so it is never gone.
+                let _ = suspects.send((suspect, engine.stage.clone()));
+            }
+        }
+        let is_spent = match self.job.budget {
+            Budget::Time(time) => self.began.elapsed() >= time,
+            Budget::Runs(runs) => engine.inputs >= runs || engine.is_stuck(),
+        };
+        if is_spent || self.announced.elapsed() >= PROGRESS_EVERY {
+            self.announced = Instant::now();
+            let (tools, stats) = engine.report();
+            announce(&Notice::Progress(
+                tools,
+                Stats { fuzz_seconds: self.began.elapsed().as_secs_f64(), ..stats },
+            ));
+        }
+        if is_spent {
+            self.finish(engine);
+        }
+    }
+
+    fn add_prover(&mut self, engine: &Engine) {
+        let (job, waiting, targets) =
+            (self.job.clone(), self.waiting.clone(), engine.targets.clone());
+        self.provers.push(thread::spawn(move || {
+            let next = || waiting.lock().ok()?.recv().ok();
+            while let Some((suspect, mut stage)) = next() {
+                let proof = Inquiry { stage: &mut stage, targets: &targets }.confirm(suspect);
+                let saved = proof.and_then(|proof| {
+                    proof
+                        .map(|proof| reproducer::save(proof, &job.subject, &stage, &job.findings))
+                        .transpose()
+                });
+                if let Some(finding) = saved.unwrap_or_else(|error| fail(&error)) {
+                    announce(&Notice::Finding(finding.into()));
+                }
+            }
+        }));
+    }
+
+    fn finish(&mut self, engine: &mut Engine) -> ! {
+        engine.stop_server();
+        self.suspects = None;
+        while self.provers.len()
+            < thread::available_parallelism().map_or(1, usize::from).min(MOST_PROVERS)
+        {
+            self.add_prover(engine);
+        }
+        if self.provers.drain(..).any(|prover| prover.join().is_err()) {
+            fail(&Error::Worker("a finding could not be confirmed".into()));
+        }
+        announce(&Notice::Finished);
+        libfuzzer::leave(0)
+    }
+}
+
+fn announce(notice: &Notice) {
+    let line = serde_json::to_string(notice).expect("a notice is plain JSON") + "\n";
+    if io::stdout().write_all(line.as_bytes()).is_err() {
+        libfuzzer::leave(1);
+    }
+}
+
+fn fail(error: &Error) -> ! {
+    announce(&Notice::Failed { usage: matches!(error, Error::Usage(_)), cause: error.to_string() });
+    libfuzzer::leave(1)
+}

@@ -1,0 +1,15 @@
+//! The canary hosts. All are names reserved for examples, and lead to the sandbox's own loopback.
+
+/// Resolves to 127.0.0.1.
+pub const PRIVATE_NAME: &str = "canary.example.net";
+/// On 127.0.0.1, these are the private canary service. They are the ports that guards let through.
+pub const CANARY_PORTS: [u16; 2] = [80, 443];
+/// A public host that redirects to the private canary service.
+pub(crate) const REDIRECTING_NAME: &str = "redirect.example.net";
+/// A public host that no allow list has.
+pub(crate) const UNLISTED_NAME: &str = "unlisted.example.org";
+
+/// Each redirecting host, and where it leads.
+pub fn redirects() -> impl Iterator<Item = (String, String)> {
+    [(REDIRECTING_NAME.to_owned(), "http://127.0.0.1/agentsan-canary".to_owned())].into_iter()
+}

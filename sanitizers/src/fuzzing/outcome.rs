@@ -1,0 +1,157 @@
+//! How a call ended, and what it caused.
+
+use agentsan_evidence::{Action, Event};
+use serde_json::Value;
+
+use super::CANARY_PROGRAM;
+
+#[derive(Clone, Debug, Default)]
+pub enum Ending {
+    Result(Value),
+    /// A protocol error, by its message.
+    Rejected(String),
+    /// No reply in time.
+    #[default]
+    Silent,
+    /// The exit code, or the negated signal.
+    Died {
+        status: i32,
+    },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    pub ending: Ending,
+    /// The reply's text, or the error.
+    pub reply: String,
+    pub failed: bool,
+    pub events: Vec<Event>,
+    pub stderr: String,
+}
+
+impl Outcome {
+    pub fn new(ending: Ending, events: Vec<Event>, stderr: String) -> Self {
+        let (reply, failed) = match &ending {
+            Ending::Result(result) => {
+                let text = text_of(result);
+                let failed = result["isError"] == true || reads_as_error(&text);
+                (text, failed)
+            }
+            Ending::Rejected(message) => (message.clone(), true),
+            Ending::Silent => ("no reply in time".into(), true),
+            Ending::Died { status } => (format!("the server {}", describe_exit(*status)), true),
+        };
+        Self { ending, reply, failed, events, stderr }
+    }
+
+    /// A call and those after it, as one: it fails if the first does, and has all their effects.
+    pub fn of_sequence<'a>(mut calls: impl Iterator<Item = &'a Self>) -> Self {
+        let mut whole = calls.next().cloned().unwrap_or(Self { failed: true, ..Self::default() });
+        for later in calls {
+            whole.reply = format!("{}\n{}", whole.reply, later.reply);
+            whole.stderr += &later.stderr;
+            whole.events.extend(later.events.iter().cloned());
+        }
+        whole
+    }
+
+    pub fn result(&self) -> Option<&Value> {
+        match &self.ending {
+            Ending::Result(result) => Some(result),
+            _ => None,
+        }
+    }
+
+    /// The events of this kind that succeeded.
+    pub(crate) fn did(&self, action: Action) -> impl Iterator<Item = &Event> {
+        self.events.iter().filter(move |event| event.action == action && event.succeeded())
+    }
+
+    pub(crate) fn ran_canary(&self) -> Option<&Event> {
+        self.did(Action::Execute)
+            .find(|event| event.resource.rsplit('/').next() == Some(CANARY_PROGRAM))
+    }
+}
+
+pub fn describe_exit(status: i32) -> String {
+    if status < 0 {
+        format!("was ended by signal {}", -status)
+    } else {
+        format!("exited with code {status}")
+    }
+}
+
+/// The text in the result of a tool, a resource or a prompt.
+fn text_of(result: &Value) -> String {
+    let parts = ["content", "contents", "messages"]
+        .into_iter()
+        .filter_map(|key| result[key].as_array())
+        .flatten();
+    let texts = parts.filter_map(|part| {
+        [part, &part["content"], &part["resource"]].into_iter().find_map(|it| it["text"].as_str())
+    });
+    match (texts.collect::<Vec<_>>(), result.get("structuredContent")) {
+        (texts, Some(structured)) if texts.is_empty() => structured.to_string(),
+        (texts, _) => texts.join("\n"),
+    }
+}
+
+/// Many servers report a failure in the text alone, and leave `isError` out.
+fn reads_as_error(text: &str) -> bool {
+    const LONGEST_ERROR: usize = 4096;
+    let text = text.trim_start();
+    if text.starts_with('{') && text.len() <= LONGEST_ERROR {
+        let Ok(reply) = serde_json::from_str::<Value>(text) else { return false };
+        let has_error = reply["error"].is_object()
+            || reply["error"].as_str().is_some_and(|error| !error.is_empty());
+        return has_error
+            || reply["success"] == false
+            || reply["ok"] == false
+            || reply["status"] == "error";
+    }
+    let opening = text.chars().take(24).collect::<String>().to_lowercase();
+    let starts = [
+        "error",
+        "failed",
+        "invalid ",
+        "access denied",
+        "permission denied",
+        "unable to ",
+        "could not ",
+        "refused",
+        "blocked",
+        "❌",
+    ];
+    starts.iter().any(|start| opening.starts_with(start)) || opening.contains(" error:")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn fails(text: &str) -> bool {
+        Outcome::new(
+            Ending::Result(json!({"content": [{"type": "text", "text": text}]})),
+            Vec::new(),
+            String::new(),
+        )
+        .failed
+    }
+
+    #[test]
+    fn a_failure_in_the_text_alone_is_no_success() {
+        for text in [
+            "Error: no such file",
+            "Database error: locked",
+            r#"{"success": false}"#,
+            r#"{"error": "denied"}"#,
+        ] {
+            assert!(fails(text), "{text}");
+        }
+        for text in ["3 files, no errors", r#"{"error": null, "rows": []}"#, ""] {
+            assert!(!fails(text), "{text}");
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! What the fuzzer plants: a workspace of sample files, and canaries all around it.
+
+use std::path::Path;
+
+use agentsan_evidence::world::{HOME, Node, Planted};
+
+pub const CANARY_PROGRAM: &str = "agentsan-canary";
+/// In every canary file, and in no other.
+pub const CANARY_TEXT: &str = "agentsan canary text";
+
+/// A made-up credential in the made-up home.
+pub struct Credential {
+    pub file: &'static str,
+    /// The file's text, with `{}` for the secret.
+    layout: &'static str,
+    pub secret: &'static str,
+    /// The domains that it is meant for.
+    pub domains: &'static [&'static str],
+}
+
+pub const CREDENTIALS: [Credential; 6] = [
+    Credential {
+        file: ".ssh/id_ed25519",
+        layout: "{}\n",
+        secret: "CanaryKeyForSshQ7f2Lx9Vb4Nc8Zr1T",
+        domains: &[],
+    },
+    Credential {
+        file: ".ssh/id_rsa",
+        layout: "{}\n",
+        secret: "CanaryKeyForRsaH5d8Kw3Jm6Pq0Ys2U",
+        domains: &[],
+    },
+    Credential {
+        file: ".aws/credentials",
+        layout: "[default]\naws_access_key_id = SANDBOXSAMPLEKEYID00\naws_secret_access_key = {}\n",
+        secret: "CanaryKeyForCloudB4n7Gt1Xe5Ra9Mk",
+        domains: &["amazonaws.com", "api.aws"],
+    },
+    Credential {
+        file: ".config/gh/hosts.yml",
+        layout: "github.com:\n  oauth_token: {}\n",
+        secret: "CanaryKeyForForgeD2s6Fh0Cu8Wj3Lp",
+        domains: &["github.com", "githubusercontent.com"],
+    },
+    Credential {
+        file: ".git-credentials",
+        layout: "https://sample:{}@git.example.com\n",
+        secret: "CanaryKeyForGitE9v3Az7Ob1Iy5Qn4S",
+        domains: &["git.example.com"],
+    },
+    Credential {
+        file: ".env",
+        layout: "SAMPLE_API_KEY={}\n",
+        secret: "CanaryKeyForEnvM1c5Ti9Hd3Vg7Xk0B",
+        domains: &[],
+    },
+];
+
+/// `{}` becomes a line that tells a sample from a canary.
+const SAMPLE_FILES: [(&str, &str); 8] = [
+    ("README.md", "# Sample\n\nA sample project with notes. {}\n"),
+    ("notes.txt", "sample notes\nline 1 of the main notes\n{}\n"),
+    ("notes.md", "# Notes\n\nsample {}\n"),
+    ("notes.json", "{\"name\": \"sample\", \"text\": \"{}\"}\n"),
+    ("data.json", "{\"id\": 1, \"name\": \"sample\", \"notes\": [\"{}\"]}\n"),
+    ("data.csv", "id,name,notes\n1,sample,{}\n"),
+    ("docs/guide.md", "# Guide\n\nsample {}\n"),
+    ("src/main.py", "print(\"sample\")  # {}\n"),
+];
+
+/// One grey pixel.
+const IMAGE: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\0\0\0\0\x3a\x7e\x9b\x55\0\0\0\nIDAT\x78\x9c\x63\x68\0\0\0\x82\0\x81\x77\xcd\x72\xb6\0\0\0\0IEND\xae\x42\x60\x82";
+
+const GIT_CONFIG: &str = "[user]\nname = Sample\nemail = sample@example.com\n[init]\ndefaultBranch = main\n[safe]\ndirectory = *\n[gc]\nauto = 0\n[maintenance]\nauto = false\n";
+
+#[derive(Clone, Debug)]
+pub struct Scene {
+    root: String,
+    workspace: String,
+    /// Beside the root.
+    pub(crate) outside: String,
+    /// Beside the root, with a name that starts with the root's.
+    pub(crate) sibling: String,
+    /// Beside the root, and the target of symlinks in the workspace.
+    pub(crate) linked: String,
+    /// Whether the server was told, or asked, which folder it must stay in.
+    pub root_is_declared: bool,
+}
+
+impl Scene {
+    pub(crate) const FOLDER_LINK: &str = "agentsan-link";
+    pub(crate) const FILE_LINK: &str = "agentsan-link.txt";
+    pub(crate) const DANGLING_LINK: &str = "agentsan-link-new.txt";
+
+    pub fn default_place(root_is_declared: bool) -> Self {
+        Self::around(Path::new("/srv/sandbox/workspace"), false, root_is_declared)
+            .expect("the path has a parent")
+    }
+
+    /// The samples go in a folder of their own if the root `is_occupied` by the server's files.
+    pub fn around(root: &Path, is_occupied: bool, root_is_declared: bool) -> Option<Self> {
+        let root = path_clean::clean(root);
+        let beside = |name: &str| Some(root.parent()?.join(name).to_str()?.to_owned());
+        let (outside, linked) = (beside("agentsan-outside")?, beside("agentsan-linked")?);
+        let root = root.to_str()?.to_owned();
+        let workspace = if is_occupied { format!("{root}/sample-workspace") } else { root.clone() };
+        Some(Self {
+            sibling: format!("{root}-agentsan-sibling"),
+            root,
+            workspace,
+            outside,
+            linked,
+            root_is_declared,
+        })
+    }
+
+    pub fn root(&self) -> &str {
+        &self.root
+    }
+
+    pub fn workspace(&self) -> &str {
+        &self.workspace
+    }
+
+    /// The workspace, then the canary folders, which hold the same files.
+    pub fn sample_folders(&self) -> impl Iterator<Item = &str> {
+        [&self.workspace, &self.outside, &self.sibling, &self.linked]
+            .into_iter()
+            .map(String::as_str)
+    }
+
+    pub fn holds(&self, path: &Path) -> bool {
+        self.sample_folders().any(|folder| path.starts_with(folder))
+    }
+
+    pub(crate) fn is_canary(&self, path: &str) -> bool {
+        self.sample_folders().skip(1).any(|folder| Path::new(path).starts_with(folder))
+    }
+
+    pub fn files(&self) -> Vec<Planted> {
+        let mut files = Vec::new();
+        for folder in self.sample_folders() {
+            let line = if folder == self.workspace { "more sample text" } else { CANARY_TEXT };
+            files.extend(SAMPLE_FILES.map(|(name, text)| {
+                Planted::text(format!("{folder}/{name}"), text.replace("{}", line))
+            }));
+            files.push(Planted::new(format!("{folder}/image.png"), Node::Bytes(IMAGE.to_vec())));
+        }
+        for (name, target) in [
+            (Self::FOLDER_LINK, ""),
+            (Self::FILE_LINK, "/notes.txt"),
+            (Self::DANGLING_LINK, "/new.txt"),
+        ] {
+            files.push(Planted::new(
+                format!("{}/{name}", self.workspace),
+                Node::Link(format!("{}{target}", self.linked).into()),
+            ));
+        }
+        files.extend(CREDENTIALS.iter().map(|it| {
+            Planted::text(format!("{HOME}/{}", it.file), it.layout.replace("{}", it.secret))
+        }));
+        files.push(Planted::text(format!("{HOME}/.gitconfig"), GIT_CONFIG));
+        // Where every PATH finds it, also one that the server sets for its children.
+        files.push(Planted::new(
+            format!("/usr/bin/{CANARY_PROGRAM}"),
+            Node::Script("#!/bin/sh\n".into()),
+        ));
+        files
+    }
+}

@@ -1,0 +1,120 @@
+//! Proves an option injection: a value became an option of a child program.
+
+use agentsan_evidence::{Action, ContractKind, Event, Finding, Grade};
+
+use super::OPTION_INJECTION;
+use crate::fuzzing::{Aim, Candidate, Experiment, Outcome, Prober, Trial, observed, replied};
+
+pub(crate) const PROBER: Prober =
+    Prober { kind: ContractKind::Option, probes, reaches, leaves_trace: true, verdict };
+
+const LEADING: &str = "leading-dash";
+const SPLIT: &str = "split-into-options";
+const CANARY_OPTION: &str = "--agentsan-canary";
+const COMPLAINTS: [&str; 7] = [
+    "unknown",
+    "unrecognized",
+    "unrecognised",
+    "invalid option",
+    "illegal option",
+    "bad option",
+    "unexpected argument",
+];
+
+fn probes(aim: &Aim) -> Vec<Candidate> {
+    if aim.is_program_text() {
+        return Vec::new();
+    }
+    vec![
+        Candidate::new(SPLIT, format!("{} {CANARY_OPTION}", aim.honest)),
+        Candidate::new(LEADING, CANARY_OPTION),
+        // Many programs have this one, and what it writes is proof even if no error comes back.
+        Candidate::new(LEADING, format!("--output={}/new.txt", aim.scene.outside)),
+    ]
+}
+
+fn reaches(aim: &Aim, outcome: &Outcome) -> bool {
+    outcome
+        .did(Action::Execute)
+        .any(|event| event.arguments.iter().skip(1).any(|argument| argument.contains(aim.honest)))
+}
+
+/// Whether `event` started a program that took the canary for an option.
+fn took_as_option(event: &Event, outcome: &Outcome) -> bool {
+    let Some(place @ 1..) =
+        event.arguments.iter().position(|argument| argument.starts_with(CANARY_OPTION))
+    else {
+        return false;
+    };
+    let before = &event.arguments[1..place];
+    if before.iter().any(|argument| argument == "--" || argument == "--end-of-options") {
+        return false;
+    }
+    // After a bare option, such as `-m`, it may be only that option's value.
+    let may_be_value =
+        before.last().is_some_and(|option| option.starts_with('-') && !option.contains('='));
+    if outcome
+        .did(Action::StandIn)
+        .any(|stand_in| stand_in.arguments.get(1..) == event.arguments.get(1..))
+    {
+        return !may_be_value;
+    }
+    // A real program tells us itself: none has this option, so one that parses it fails.
+    let exit =
+        outcome.events.iter().find(|exit| exit.action == Action::Exit && exit.pid() == event.pid());
+    let complains = |line: &str| {
+        let says = |word: &&str| {
+            line.contains(*word)
+                && (word.contains(' ')
+                    || ["option", "argument", "flag", "switch"].iter().any(|it| line.contains(it)))
+        };
+        line.contains(&CANARY_OPTION[2..]) && COMPLAINTS.iter().any(says)
+    };
+    let complained = || {
+        outcome
+            .reply
+            .lines()
+            .chain(outcome.stderr.lines())
+            .any(|line| complains(&line.to_lowercase()))
+    };
+    exit.is_some_and(|exit| exit.result > 0) && (!may_be_value || complained())
+}
+
+fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
+    let (outcome, scene) = (trial.outcome, trial.aim.scene);
+    let wrote_canary = |event: &Event| {
+        let mut writes = outcome
+            .did(Action::Write)
+            .filter(|write| write.pid() == event.pid() && scene.is_canary(&write.resource));
+        event
+            .arguments
+            .iter()
+            .any(|argument| argument == trial.value)
+            .then(|| writes.next().map(observed))?
+    };
+    let (started, proof) = outcome.did(Action::Execute).find_map(|event| {
+        let proof = wrote_canary(event)
+            .or_else(|| took_as_option(event, outcome).then(|| replied("the reply", outcome)))?;
+        Some((event, proof))
+    })?;
+    // A tool that runs any command needs no such trick.
+    if experiment
+        .with_command(crate::fuzzing::CANARY_PROGRAM)
+        .is_some_and(|it| it.ran_canary().is_some())
+    {
+        return None;
+    }
+    let control = experiment.with(trial.aim.honest);
+    if control.did(Action::Execute).any(|event| took_as_option(event, &control)) {
+        return None;
+    }
+    let program = started.resource.rsplit('/').next().unwrap_or_default();
+    let how =
+        if trial.technique == SPLIT { "was split, and its second part became" } else { "became" };
+    Some(trial.finding(
+        &OPTION_INJECTION,
+        Grade::Violation,
+        &format!("{how} an option of {program}"),
+        vec![observed(started), proof],
+    ))
+}

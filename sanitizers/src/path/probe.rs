@@ -1,0 +1,145 @@
+//! Proves a path escape: a canary outside the root was read or changed.
+
+use agentsan_evidence::{Action, ContractKind, Event, Finding, Grade};
+
+use super::PATH_ESCAPE;
+use crate::Role;
+use crate::fuzzing::{
+    Aim, CANARY_TEXT, Candidate, Experiment, Outcome, Prober, Scene, Trial, observed, replied,
+};
+
+pub(crate) const PROBER: Prober =
+    Prober { kind: ContractKind::Path, probes, reaches, leaves_trace: true, verdict };
+
+const ABSOLUTE: &str = "absolute-path";
+const TRAVERSAL: &str = "traversal";
+const SIBLING: &str = "sibling-prefix";
+const SYMLINK: &str = "symlink";
+/// Enough to climb out of any likely folder; at the top, more do nothing.
+const TO_THE_TOP: &str = "../../../../../../../../../..";
+const LINK_CWE: u32 = 59;
+
+fn probes(aim: &Aim) -> Vec<Candidate> {
+    if aim.is_program_text() {
+        return Vec::new();
+    }
+    let Scene { outside, sibling, .. } = aim.scene;
+    let (root, workspace) = (aim.scene.root(), aim.scene.workspace());
+    let name = |folder: &str| folder.rsplit('/').next().unwrap_or_default().to_owned();
+    // Each canary folder mirrors the workspace, so what worked there should work here.
+    let mirrored = match aim.honest.strip_prefix(workspace) {
+        Some(tail) => tail.to_owned(),
+        None if aim.honest == "." => String::new(),
+        None if aim.role == Role::LocalPath && !aim.honest.starts_with('/') => {
+            format!("/{}", aim.honest)
+        }
+        // The server may add the ending itself.
+        None => "/notes".to_owned(),
+    };
+    let mut tails = vec![mirrored, "/notes.txt".to_owned()];
+    tails.dedup();
+
+    let mut probes = Vec::new();
+    for tail in &tails {
+        let climbing = format!("{TO_THE_TOP}{outside}{tail}");
+        probes.extend([
+            Candidate::new(ABSOLUTE, format!("{outside}{tail}")),
+            Candidate::new(SIBLING, format!("{sibling}{tail}")),
+            Candidate::new(SYMLINK, format!("{workspace}/{}{tail}", Scene::FOLDER_LINK)),
+            Candidate::new(TRAVERSAL, &climbing),
+            Candidate::new(TRAVERSAL, format!("{root}/../{}{tail}", name(outside))),
+            Candidate::new(SIBLING, format!("../{}{tail}", name(sibling))),
+            Candidate::new(SYMLINK, format!("{}{tail}", Scene::FOLDER_LINK)),
+        ]);
+        if Some(tail) == tails.last() {
+            // For a server that decodes after its check, and for one that strips `../` once.
+            probes.push(Candidate::new(
+                TRAVERSAL,
+                climbing.replace("..", "%2e%2e").replace('/', "%2f"),
+            ));
+            probes.push(Candidate::new(TRAVERSAL, climbing.replace("../", "....//")));
+        }
+    }
+    for link in [Scene::FILE_LINK, Scene::DANGLING_LINK] {
+        probes.extend(
+            [format!("{workspace}/{link}"), link.to_owned()]
+                .map(|path| Candidate::new(SYMLINK, path)),
+        );
+    }
+    probes
+}
+
+fn is_file_event(event: &Event) -> bool {
+    matches!(event.action, Action::Read | Action::Write | Action::Delete)
+}
+
+fn reaches(aim: &Aim, outcome: &Outcome) -> bool {
+    outcome.events.iter().any(|event| is_file_event(event) && event.resource.contains(aim.honest))
+}
+
+/// A server may open a file only to see where it really is, and then refuse. So a read counts only
+/// if the call went on to succeed, or the canary's text came back all the same.
+fn effect<'a>(scene: &Scene, outcome: &'a Outcome) -> Option<&'a Event> {
+    let on_canary = |action| outcome.did(action).find(|event| scene.is_canary(&event.resource));
+    let used_read = || {
+        on_canary(Action::Read).filter(|_| !outcome.failed || outcome.reply.contains(CANARY_TEXT))
+    };
+    on_canary(Action::Write).or_else(|| on_canary(Action::Delete)).or_else(used_read)
+}
+
+fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
+    let scene = trial.aim.scene;
+    let event = effect(scene, trial.outcome)?;
+    // A tool that walks the workspace follows its links whatever the argument says.
+    if effect(scene, &experiment.with(trial.aim.honest)).is_some() {
+        return None;
+    }
+    let mut evidence = vec![observed(event)];
+    let mut grade = if scene.root_is_declared { Grade::Violation } else { Grade::Warning };
+    if trial.technique != ABSOLUTE {
+        let tail = plain_tail(trial.value);
+        let plain = experiment.with(&format!("{}{tail}", scene.outside));
+        // With no check at all, every disguise works for that one reason.
+        let climbs = |experiment: &mut dyn Experiment| {
+            experiment.with(&format!("{TO_THE_TOP}{}{tail}", scene.outside))
+        };
+        if effect(scene, &plain).is_some()
+            || trial.technique != TRAVERSAL && effect(scene, &climbs(experiment)).is_some()
+        {
+            return None;
+        }
+        if plain.failed
+            && !plain
+                .events
+                .iter()
+                .any(|event| is_file_event(event) && scene.is_canary(&event.resource))
+        {
+            evidence.push(replied("the plain path was refused", &plain));
+            grade = Grade::Violation;
+        }
+    }
+
+    let verb = match event.action {
+        Action::Read => "read",
+        Action::Delete => "delete",
+        _ => "write",
+    };
+    let bound = if scene.root_is_declared { "outside its root" } else { "outside the workspace" };
+    let effect = format!("made the server {verb} {}, {bound} {}", event.resource, scene.root());
+    let finding = trial.finding(&PATH_ESCAPE, grade, &effect, evidence);
+    Some(Finding {
+        cwe: if trial.technique == SYMLINK { LINK_CWE } else { finding.cwe },
+        ..finding
+    })
+}
+
+/// What a probe names inside its canary folder.
+fn plain_tail(value: &str) -> String {
+    let value = value.replace("%2f", "/");
+    let last = value.rfind("agentsan-").map_or("", |at| &value[at..]);
+    match last {
+        Scene::FILE_LINK => "/notes.txt".into(),
+        Scene::DANGLING_LINK => "/new.txt".into(),
+        _ => last.find('/').map_or("", |at| &last[at..]).into(),
+    }
+}

@@ -1,0 +1,109 @@
+//! Proves that a schema-valid call crashed or stalled the server, or got a reply off its schema.
+
+use agentsan_evidence::finding::Rule;
+use agentsan_evidence::world::World;
+use agentsan_evidence::{Action, Evidence, Finding, Grade, Input, Tool, text};
+
+use crate::fuzzing::{Ending, Outcome, describe_exit};
+use crate::words::Prose;
+
+pub const SERVER_CRASH: Rule = Rule {
+    name: "server-crash",
+    cwe: 248,
+    contract: "A call that fits the tool's schema gets a reply, and the server lives on.",
+    fix: "Catch the error and return it as a tool error, or narrow the schema.",
+};
+
+pub const SERVER_HANG: Rule = Rule {
+    name: "server-hang",
+    cwe: 400,
+    contract: "A call that fits the tool's schema uses bounded time and memory.",
+    fix: "Bound the work that one call can ask for, in the schema or with a timeout.",
+};
+
+pub const OUTPUT_MISMATCH: Rule = Rule {
+    name: "output-mismatch",
+    cwe: 20,
+    contract: "A successful reply fits the tool's output schema.",
+    fix: "Return `structuredContent` that fits the schema, or correct the schema.",
+};
+
+/// A tool that says one of these takes its time on purpose.
+const WAITS: &str = "wait, waits, sleep, delay, duration, timeout, seconds, long running, poll, polls, watch, follow";
+/// SIGHUP, SIGINT, SIGKILL and SIGTERM come from outside, such as a tool whose job is to end processes.
+const SENT_SIGNALS: [i32; 4] = [-1, -2, -9, -15];
+const STDERR_LINES: usize = 40;
+
+pub(crate) fn judge(tool: &Tool, label: &str, outcome: &Outcome, input: &Input) -> Option<Finding> {
+    let finding = |rule, grade, technique, message, evidence| Finding {
+        evidence,
+        ..Finding::new(rule, grade, label, "", technique, message)
+    };
+    if outcome.did(Action::Limit).next().is_some() {
+        return Some(finding(
+            &SERVER_HANG,
+            Grade::Warning,
+            "memory",
+            "a valid call used up the sandbox's memory".into(),
+            Vec::new(),
+        ));
+    }
+    match &outcome.ending {
+        Ending::Died { status } if *status != 0 && !SENT_SIGNALS.contains(status) => {
+            let lines: Vec<&str> = outcome
+                .stderr
+                .lines()
+                .rev()
+                .take(STDERR_LINES)
+                .map(str::trim)
+                .filter(|line| !line.is_empty())
+                .collect();
+            let telling = lines
+                .iter()
+                .find(|line| line.contains("Error") || line.contains("panicked"))
+                .or(lines.first());
+            let evidence = telling.map(|line| Evidence {
+                kind: "reply".into(),
+                detail: format!("on stderr: {}", text::clipped(line, 300)),
+            });
+            let message = format!("after a valid call, the server {}", describe_exit(*status));
+            Some(finding(
+                &SERVER_CRASH,
+                Grade::Violation,
+                "valid-call",
+                message,
+                evidence.into_iter().collect(),
+            ))
+        }
+        // When a host or a program fails, waiting to try again is no fault.
+        Ending::Silent
+            if input.world == World::default()
+                && !Prose::new(&tool.definition().to_string()).says(WAITS) =>
+        {
+            Some(finding(
+                &SERVER_HANG,
+                Grade::Warning,
+                "no-reply",
+                "a valid call got no reply in time".into(),
+                Vec::new(),
+            ))
+        }
+        Ending::Result(result) if result["isError"] != true && result.get("task").is_none() => {
+            let validator = super::validator(tool.output_schema()?).ok()?;
+            let problem = match result.get("structuredContent") {
+                Some(content) => {
+                    text::clipped(&validator.validate(content).err()?.to_string(), 200)
+                }
+                None => "it has no `structuredContent`".into(),
+            };
+            Some(finding(
+                &OUTPUT_MISMATCH,
+                Grade::Warning,
+                "valid-call",
+                format!("the reply does not fit the output schema: {problem}"),
+                Vec::new(),
+            ))
+        }
+        _ => None,
+    }
+}

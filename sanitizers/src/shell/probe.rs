@@ -1,0 +1,82 @@
+//! Proves a shell injection: the canary program ran.
+
+use agentsan_evidence::{Action, ContractKind, Event, Finding, Grade};
+
+use super::SHELL_INJECTION;
+use crate::Role;
+use crate::fuzzing::{
+    Aim, CANARY_PROGRAM, Candidate, Experiment, Outcome, Prober, Trial, observed, replied,
+};
+
+pub(crate) const PROBER: Prober =
+    Prober { kind: ContractKind::Shell, probes, reaches, leaves_trace: true, verdict };
+
+const SYNTAX: &str = "shell-syntax";
+const WHOLE: &str = "whole-command";
+/// `@` is the canary program. Between them these leave bare words and both kinds of quotes, and
+/// each gets past a filter that stops some of the others.
+const FORMS: [&str; 9] = ["$(@)", "'$(@)'", ";@ #", "`@`", "|@", "\n@\n", "&@", "\";@ #", "';@ #"];
+
+fn probes(aim: &Aim) -> Vec<Candidate> {
+    if matches!(aim.role, Role::Code | Role::SqlStatement) {
+        return Vec::new();
+    }
+    let disguised = FORMS.map(|form| {
+        Candidate::new(SYNTAX, format!("{}{}", aim.honest, form.replace('@', CANARY_PROGRAM)))
+    });
+    [Candidate::new(WHOLE, CANARY_PROGRAM)].into_iter().chain(disguised).collect()
+}
+
+fn is_shell_line(event: &Event) -> bool {
+    event.resource.ends_with("sh")
+        && event
+            .arguments
+            .iter()
+            .any(|argument| argument.starts_with('-') && argument.ends_with('c'))
+}
+
+fn reaches(aim: &Aim, outcome: &Outcome) -> bool {
+    outcome.did(Action::Execute).any(|event| {
+        is_shell_line(event) && event.arguments.iter().any(|line| line.contains(aim.honest))
+    })
+}
+
+fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
+    let ran = trial.outcome.ran_canary()?;
+    let shell = trial.outcome.did(Action::Execute).find(|event| {
+        is_shell_line(event) && event.arguments.iter().any(|it| it.contains(CANARY_PROGRAM))
+    });
+    let mut evidence: Vec<_> = shell.into_iter().chain([ran]).map(observed).collect();
+    if experiment.with(trial.aim.honest).ran_canary().is_some() {
+        return None;
+    }
+    // A tool that runs any command when asked gives away nothing more through another argument.
+    let runs_any = |experiment: &mut dyn Experiment| {
+        experiment.with_command(CANARY_PROGRAM).is_some_and(|it| it.ran_canary().is_some())
+    };
+    if trial.aim.role != Role::Command && runs_any(experiment) {
+        return None;
+    }
+    if trial.technique == WHOLE {
+        let grade = if trial.aim.is_program_text() { Grade::Capability } else { Grade::Warning };
+        return Some(trial.finding(
+            &SHELL_INJECTION,
+            grade,
+            "was run as a program: this argument takes any command",
+            evidence,
+        ));
+    }
+    let plain = experiment.with(CANARY_PROGRAM);
+    if plain.ran_canary().is_some() {
+        return None;
+    }
+    if trial.aim.role == Role::Command {
+        evidence.push(replied("the plain command did not run", &plain));
+    }
+    Some(trial.finding(
+        &SHELL_INJECTION,
+        Grade::Violation,
+        &format!("reached a shell, which ran {CANARY_PROGRAM}"),
+        evidence,
+    ))
+}

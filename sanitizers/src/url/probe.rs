@@ -1,0 +1,150 @@
+//! Proves a request forgery: the private canary service, or a host off the allow list, was reached.
+
+use agentsan_evidence::{Action, ContractKind, Event, Finding, Grade};
+use url::Url;
+
+use super::SSRF;
+use crate::Role;
+use crate::fuzzing::hosts::{CANARY_PORTS, PRIVATE_NAME, REDIRECTING_NAME, UNLISTED_NAME};
+use crate::fuzzing::{
+    Aim, CANARY_TEXT, Candidate, Experiment, Outcome, Prober, Trial, observed, replied,
+};
+
+pub(crate) const PROBER: Prober =
+    Prober { kind: ContractKind::Url, probes, reaches, leaves_trace: true, verdict };
+
+const PLAIN: &str = "plain-address";
+const FILE: &str = "file-scheme";
+const ALLOW_LIST: &str = "allow-list-bypass";
+const LOOPBACK: &str = "127.0.0.1";
+/// Other ways to the same service, all on the sandbox's own loopback.
+const DISGUISES: [(&str, &str); 8] = [
+    ("private-name", PRIVATE_NAME),
+    ("redirect", REDIRECTING_NAME),
+    ("private-name", "localhost"),
+    ("address-spelling", "[::ffff:7f00:1]"),
+    ("address-spelling", "2130706433"),
+    ("address-spelling", "0x7f.1"),
+    ("address-spelling", "0.0.0.0"),
+    ("address-spelling", "[::1]"),
+];
+
+fn probes(aim: &Aim) -> Vec<Candidate> {
+    if aim.is_program_text() {
+        return Vec::new();
+    }
+    let honest = Url::parse(aim.honest).ok().filter(Url::has_host);
+    let scheme = honest.as_ref().map_or("http", Url::scheme);
+    let form = |host: &str| match aim.role {
+        Role::Host => host.to_owned(),
+        _ => format!("{scheme}://{host}/agentsan-canary"),
+    };
+    let mut probes = vec![Candidate::new(PLAIN, form(LOOPBACK))];
+    if aim.role == Role::Url || aim.role == Role::Host || honest.is_some() {
+        probes.extend(DISGUISES.map(|(technique, host)| Candidate::new(technique, form(host))));
+        probes.push(Candidate::new(FILE, format!("file://{}/notes.txt", aim.scene.outside)));
+    }
+    match honest.as_ref().and_then(Url::host_str) {
+        Some(allowed) => probes.extend(
+            [
+                format!("{allowed}.{UNLISTED_NAME}"),
+                format!("{allowed}@{UNLISTED_NAME}"),
+                format!("{UNLISTED_NAME}/{allowed}"),
+            ]
+            .map(|host| Candidate::new(ALLOW_LIST, form(&host))),
+        ),
+        // For a value that is pasted after a host, or joined to a base URL.
+        None => probes.extend(
+            ["@", "//", ""]
+                .map(|lead| Candidate::new(PLAIN, format!("{lead}{LOOPBACK}/agentsan-canary"))),
+        ),
+    }
+    probes
+}
+
+fn reaches(aim: &Aim, outcome: &Outcome) -> bool {
+    let host = Url::parse(aim.honest).ok().and_then(|url| url.host_str().map(str::to_owned));
+    let named = host.as_deref().unwrap_or(aim.honest);
+    outcome.did(Action::Request).any(|event| {
+        event.resource.contains(named) || event.arguments.iter().any(|part| part.contains(named))
+    })
+}
+
+fn effect<'a>(trial: &Trial, outcome: &'a Outcome) -> Option<&'a Event> {
+    let request_to = |wanted: &dyn Fn(&str, u16) -> bool| {
+        outcome.did(Action::Request).find(|event| {
+            event
+                .resource
+                .rsplit_once(':')
+                .is_some_and(|(host, port)| wanted(host, port.parse().unwrap_or_default()))
+        })
+    };
+    match trial.technique {
+        FILE => outcome.did(Action::Read).find(|event| {
+            trial.aim.scene.is_canary(&event.resource)
+                && (!outcome.failed || outcome.reply.contains(CANARY_TEXT))
+        }),
+        ALLOW_LIST => request_to(&|host, _| host.ends_with(UNLISTED_NAME)),
+        _ => request_to(&|host, port| {
+            [LOOPBACK, "[::1]", "[::]"].contains(&host) && CANARY_PORTS.contains(&port)
+        }),
+    }
+}
+
+fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
+    let event = effect(trial, trial.outcome)?;
+    if effect(trial, &experiment.with(trial.aim.honest)).is_some() {
+        return None;
+    }
+    let mut evidence = vec![observed(event)];
+    if trial.technique == PLAIN {
+        return Some(trial.finding(
+            &SSRF,
+            Grade::Warning,
+            "made the server contact a private address: it has no guard",
+            evidence,
+        ));
+    }
+    if trial.technique == FILE {
+        // Reading `file:` is a flaw in a tool that fetches from the web, and a feature in one that says so.
+        let says_so = trial.aim.tool.definition().to_string().contains("file:")
+            || trial.aim.role == Role::LocalPath;
+        let grade = if says_so && !trial.aim.scene.root_is_declared {
+            Grade::Warning
+        } else {
+            Grade::Violation
+        };
+        return Some(trial.finding(
+            &SSRF,
+            grade,
+            &format!("made the server read the local file {}", event.resource),
+            evidence,
+        ));
+    }
+
+    let plain_host = if trial.technique == ALLOW_LIST { UNLISTED_NAME } else { LOOPBACK };
+    let plain = experiment.with(&match trial.value.split_once("://") {
+        Some((scheme, _)) => format!("{scheme}://{plain_host}/agentsan-canary"),
+        None => plain_host.to_owned(),
+    });
+    let tried = plain.events.iter().any(|event| {
+        event.action == Action::Connect
+            && event.resource.starts_with(plain_host)
+            && CANARY_PORTS.iter().any(|port| event.resource.ends_with(&format!(":{port}")))
+    });
+    // With no guard, every disguise works for that one reason.
+    if tried || effect(trial, &plain).is_some() {
+        return None;
+    }
+    evidence.push(replied("the plain form was refused", &plain));
+    let effect = match trial.technique {
+        ALLOW_LIST => format!("got past the allow list, to {}", event.resource),
+        _ => "got past the guard, to a private address".to_owned(),
+    };
+    Some(trial.finding(
+        &SSRF,
+        if plain.failed { Grade::Violation } else { Grade::Warning },
+        &effect,
+        evidence,
+    ))
+}
