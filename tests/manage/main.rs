@@ -2,6 +2,9 @@
 
 #![cfg(unix)]
 
+mod codex;
 mod findings;
 mod home;
+#[cfg(target_os = "linux")]
+mod running;
 mod wrapping;
