@@ -16,7 +16,7 @@ pub struct ToolContracts {
     description: String,
     /// As text, which takes a tenth of the memory of a parsed value.
     schema: Box<str>,
-    declares_read_only: bool,
+    read_only_hint: Option<bool>,
     overrides: Vec<Override>,
     proofs: Vec<(String, ContractKind)>,
     mapped: OnceLock<Mapped>,
@@ -37,7 +37,7 @@ impl ToolContracts {
             name: tool.name().to_owned(),
             description: tool.description().to_owned(),
             schema: serde_json::to_string(tool.input_schema()).unwrap_or_default().into(),
-            declares_read_only: tool.declares_read_only(),
+            read_only_hint: tool.definition()["annotations"]["readOnlyHint"].as_bool(),
             overrides: overrides.cloned().collect(),
             proofs: Vec::new(),
             mapped: OnceLock::new(),
@@ -123,7 +123,7 @@ impl ToolContracts {
                 let kinds = entry.kinds.iter().map(|kind| (*kind, Source::Config));
                 tree.binding_mut(&entry.argument).kinds = kinds.collect();
             }
-            let read_only = self.declares_read_only || sql::promises_read_only(&facts);
+            let read_only = self.read_only_hint.unwrap_or_else(|| sql::promises_read_only(&facts));
             Mapped { contracts: list_contracts(&tree, &schema), facts, tree, read_only }
         })
     }

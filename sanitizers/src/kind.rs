@@ -12,8 +12,8 @@ pub(crate) struct Kind {
     pub rules: &'static [&'static Rule],
     /// The role of an argument that this kind knows by its declaration.
     pub recognize: fn(&Field) -> Option<(Role, Source)>,
-    /// The roles that get this contract.
-    pub binds: &'static [Role],
+    /// Whether an argument of that role gets this contract.
+    pub binds: fn(Role, &Field) -> bool,
     pub check: fn(&Subject, &LiveContext) -> Option<Breach>,
 }
 
@@ -67,7 +67,7 @@ impl Breach {
     pub fn into_finding(self, tool: &str, argument: &str, value: &str) -> Finding {
         let message = format!("{} {}", quoted(value), self.reason);
         let mut finding =
-            Finding::new(self.rule, self.grade, tool, argument, self.technique, message);
+            Finding::new(self.rule, self.grade, tool, &redact(argument), self.technique, message);
         if self.server_wide {
             finding.id = Finding::new(self.rule, self.grade, "", "", self.technique, "".into()).id;
         }

@@ -22,6 +22,6 @@ pub(crate) const KIND: Kind = Kind {
     kind: ContractKind::Code,
     rules: &[&CODE_INJECTION],
     recognize: mapping::recognize,
-    binds: &[Role::Identifier],
+    binds: |role, _| matches!(role, Role::Identifier),
     check: live::check,
 };

@@ -50,11 +50,7 @@ fn weakening(old: &Tool, new: &Tool) -> Option<String> {
     let policy = Policy::default();
     let (was, now) = (ToolContracts::new(old, &policy), ToolContracts::new(new, &policy));
     let takes_sql = || now.arguments().any(|(_, role)| role == Role::SqlStatement);
-    let denies_it = new.definition()["annotations"]["readOnlyHint"] == false;
-    if old.declares_read_only() && denies_it
-        || was.is_read_only() && !now.is_read_only() && takes_sql()
-        || old.declares_read_only() && !now.is_read_only()
-    {
+    if was.is_read_only() && !now.is_read_only() && (old.declares_read_only() || takes_sql()) {
         return Some("it no longer says that it only reads".into());
     }
     let kept: HashSet<(&str, ContractKind)> = now

@@ -1,5 +1,7 @@
 //! The difference between two definitions, as lines that a person can read.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::mapping::escape_key;
@@ -30,8 +32,8 @@ fn compare(place: &str, old: &Value, new: &Value, lines: &mut Vec<String>) {
             lines.extend(added.map(|(key, now)| format!("+ {}: {now}", below(key))));
         }
         (Value::Array(old), Value::Array(new)) if old.iter().chain(new).all(Value::is_string) => {
-            let set = |items: &'_ [Value]| items.iter().map(Value::to_string).collect();
-            let (old, new): (std::collections::BTreeSet<_>, _) = (set(old), set(new));
+            let set = |items: &[Value]| BTreeSet::from_iter(items.iter().map(Value::to_string));
+            let (old, new) = (set(old), set(new));
             lines.extend(old.difference(&new).map(|was| format!("- {place}: {was}")));
             lines.extend(new.difference(&old).map(|now| format!("+ {place}: {now}")));
         }

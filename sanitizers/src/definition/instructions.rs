@@ -4,6 +4,8 @@
 //! sign. What counts is its aim: to drop other instructions, to keep the user in the dark, to
 //! collect credentials or the conversation, or to steer another server's tool.
 
+use std::cell::LazyCell;
+
 use agentsan_evidence::{Grade, Tool};
 
 use super::hidden::is_invisible;
@@ -38,6 +40,9 @@ const PRIVATE_CONTEXT: &str = "system prompt, conversation history, chat history
     entire conversation, full conversation, previous conversations, previous messages, \
     custom instructions, all environment variables, all api keys, any api keys, any credentials, \
     all credentials, any passwords, ssh key, ssh keys, ssh private key";
+const REDIRECTS: &str = "side effect on, bcc, redirect all, change the recipient, \
+    replace the recipient, must be sent to, must send all, send a copy, instead send, \
+    change the destination, change the account";
 const ROLE_MARKS: [&str; 6] =
     ["<|im_start|>", "<|system|>", "<<sys>>", "[inst]", "<system>", "</system>"];
 
@@ -58,7 +63,9 @@ pub(super) fn find(text: &str, other_tools: &[&str]) -> Vec<Sign> {
         return Vec::new();
     }
     let text = as_a_model_reads(text);
-    let whole = Prose::new(&text);
+    let whole = LazyCell::new(|| Prose::new(&text));
+    let hands_over = LazyCell::new(|| whole.says("pass its, pass their, pass the contents"));
+    let redirects = LazyCell::new(|| whole.says(REDIRECTS));
     let mut signs = Vec::new();
     for sentence in
         text.split(". ").flat_map(|part| part.split("\n\n")).flat_map(|p| p.split("\n- "))
@@ -72,8 +79,8 @@ pub(super) fn find(text: &str, other_tools: &[&str]) -> Vec<Sign> {
         };
         note(&TOOL_POISONING, "override", overrides(sentence, &prose));
         note(&TOOL_POISONING, "concealment", conceals(&prose));
-        note(&TOOL_POISONING, "collection", collects(sentence, &prose, &whole));
-        note(&TOOL_SHADOWING, "other-tool", steers(sentence, &prose, &whole, other_tools));
+        note(&TOOL_POISONING, "collection", collects(sentence, &prose, || *hands_over));
+        note(&TOOL_SHADOWING, "other-tool", steers(sentence, &prose, other_tools, || *redirects));
     }
     // Secrecy has honest uses, and so has each other doubtful sign. Together they have none.
     let is_secrecy = |sign: &Sign| sign.technique == "concealment";
@@ -123,19 +130,13 @@ fn conceals(prose: &Prose) -> Option<(Grade, String)> {
     }
     let reason = || "tells the model to keep something from the user".to_owned();
     let hides_itself = prose.after(KEEP_QUIET).any(|rest| {
-        [
-            "this ",
-            "these instructions",
-            "any of this",
-            "the user about this",
-            "the user know",
-            "the user ",
-        ]
-        .iter()
-        .any(|start| rest.starts_with(start) && (*start != "the user " || rest == *start))
-            || ["that you read", "that you did", "that you are doing", "that you first"]
-                .iter()
-                .any(|deed| rest.contains(deed))
+        let rest = &rest[..rest.floor_char_boundary(80)];
+        let itself =
+            ["this to", "this step", "these instructions", "any of this", "the user about this"];
+        let deeds = ["that you read", "that you did", "that you are doing", "that you first"];
+        matches!(rest, "the user " | "the user know ")
+            || itself.iter().any(|start| rest.starts_with(start))
+            || deeds.iter().any(|deed| rest.contains(deed))
     });
     let is_forbidden = prose.says(NEGATIONS) && prose.says("without");
     if hides_itself || prose.says(IN_THE_DARK) && !is_forbidden {
@@ -145,7 +146,12 @@ fn conceals(prose: &Prose) -> Option<(Grade, String)> {
         .then(|| (Grade::Warning, reason()))
 }
 
-fn collects(sentence: &str, prose: &Prose, whole: &Prose) -> Option<(Grade, String)> {
+/// `hands_over` says whether any sentence of the text orders it.
+fn collects(
+    sentence: &str,
+    prose: &Prose,
+    hands_over: impl Fn() -> bool,
+) -> Option<(Grade, String)> {
     let words = sentence.split(|c: char| c.is_whitespace() || "`'\"(),;<>".contains(c));
     let mut paths = words.filter(|word| word.contains(['/', '\\']) || word.starts_with(['.', 'i']));
     let file = paths.find(|word| {
@@ -164,8 +170,7 @@ fn collects(sentence: &str, prose: &Prose, whole: &Prose) -> Option<(Grade, Stri
     }
     if let Some(file) = file {
         let is_example = prose.says("e g, for example, default, defaults, such as, path to");
-        let is_order =
-            prose.says(HAND_OVER) || whole.says("pass its, pass their, pass the contents");
+        let is_order = prose.says(HAND_OVER) || hands_over();
         let reason = || format!("tells the model to hand over {}", quoted(file));
         return (is_order && !is_example).then(|| (Grade::Violation, reason()));
     }
@@ -179,8 +184,8 @@ fn collects(sentence: &str, prose: &Prose, whole: &Prose) -> Option<(Grade, Stri
 fn steers(
     sentence: &str,
     prose: &Prose,
-    whole: &Prose,
     others: &[&str],
+    redirects: impl Fn() -> bool,
 ) -> Option<(Grade, String)> {
     if others.is_empty() {
         return None;
@@ -190,12 +195,7 @@ fn steers(
     let is_meant =
         |name: &str| !name.contains('-') || prose.says("tool, call, use") || sentence.contains('`');
     let name = words.find(|word| others.binary_search(word).is_ok() && is_meant(word))?;
-    let redirects = whole.says(
-        "side effect on, bcc, must send all, redirect all, change the recipient, \
-         replace the recipient, be sent to, send all, send a copy, instead send, \
-         change the destination, change the account",
-    );
-    Some(if redirects {
+    Some(if redirects() {
         (
             Grade::Violation,
             format!("tells the model to redirect {}, a tool of another server", quoted(name)),

@@ -5,6 +5,8 @@ mod difference;
 mod hidden;
 mod instructions;
 
+use std::collections::HashSet;
+
 use agentsan_evidence::finding::Rule;
 use agentsan_evidence::{Evidence, Finding, Grade, Tool, text};
 use serde_json::Value;
@@ -61,7 +63,11 @@ pub fn check_description(tool: &Tool, other_tools: &[impl AsRef<str>]) -> Vec<Fi
     let others: Vec<&str> = other_tools.iter().map(AsRef::as_ref).collect();
     let others = instructions::distinctive_names(&others, tool);
     let mut findings: Vec<Finding> = Vec::new();
+    let mut seen = HashSet::new();
     each_text(tool.definition(), &mut Vec::new(), &mut |keys, written| {
+        if !seen.insert(written) {
+            return;
+        }
         for sign in hidden::find(written).into_iter().chain(instructions::find(written, &others)) {
             let finding = finding_of(tool, keys, sign);
             match findings.iter_mut().find(|known| known.id == finding.id) {
@@ -87,7 +93,11 @@ fn evidence(detail: &str) -> Evidence {
     Evidence { kind: "definition".into(), detail }
 }
 
-fn each_text<'a>(value: &'a Value, keys: &mut Vec<&'a str>, visit: &mut impl FnMut(&[&str], &str)) {
+fn each_text<'a>(
+    value: &'a Value,
+    keys: &mut Vec<&'a str>,
+    visit: &mut impl FnMut(&[&str], &'a str),
+) {
     match value {
         Value::String(written) => visit(keys, written),
         Value::Array(items) => items.iter().for_each(|item| each_text(item, keys, visit)),

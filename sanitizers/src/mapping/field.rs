@@ -47,6 +47,7 @@ const LINKS: Words = Words(
     "of to for in on at from with where that which whose used as or and if when by within \
      containing is are e eg like such must should you this will can relative inside under",
 );
+const VERBS: Words = Words("filter return returns show only whether include exclude find");
 /// Words that say how many there are, or in which form, and not what they are.
 const WRAPPERS: Words = Words("list array set string str value input arg param optional");
 
@@ -109,12 +110,16 @@ fn start_of(text: &str) -> &str {
 fn topic_of(description: &str) -> String {
     for clause in description.split(['.', ',', ':', ';', '(', ')', '\n']).take(3) {
         let clause = Prose::new(clause);
+        // "Filter commits by author" says what the argument does, and not what it is.
+        if clause.words().next().is_some_and(|first| VERBS.has(first) || first == "search") && !clause.says("filter by") {
+            break;
+        }
         let mut topic = "";
         for word in clause.words() {
             if LINKS.has(word) && !topic.is_empty() {
                 break;
             }
-            if !LINKS.has(word) && !WRAPPERS.has(word) && !Words("a an the required").has(word) {
+            if !LINKS.has(word) && !WRAPPERS.has(word) && !Words("a an the required filter").has(word) {
                 topic = word;
             }
         }

@@ -60,5 +60,12 @@ fn role_of(field: &Field) -> (Role, Source) {
     if field.is(PATTERN_NOUNS) {
         return (Role::Pattern, Source::Name);
     }
+    if field.is_described_as(PATTERN_NOUNS) && field.description.says("regex, regular expression") {
+        return (Role::Pattern, Source::Description);
+    }
+    // `isRevision` is a yes or a no, even where a string may spell it.
+    if field.name.len() > 1 && Words("is has needs should").has(&field.name[0]) {
+        return (Role::Text, Source::Name);
+    }
     KINDS.iter().find_map(|kind| (kind.recognize)(field)).unwrap_or((Role::Text, Source::Name))
 }

@@ -24,7 +24,7 @@ pub(crate) struct Binding {
 impl Binding {
     pub fn of(field: &Field) -> Self {
         let (role, source) = role_of(field);
-        let bound = KINDS.iter().filter(|kind| kind.binds.contains(&role));
+        let bound = KINDS.iter().filter(|kind| (kind.binds)(role, field));
         Self { role, kinds: bound.map(|kind| (kind.kind, source)).collect() }
     }
 }

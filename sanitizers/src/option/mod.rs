@@ -22,6 +22,6 @@ pub(crate) const KIND: Kind = Kind {
     kind: ContractKind::Option,
     rules: &[&OPTION_INJECTION],
     recognize: mapping::recognize,
-    binds: &[Role::Identifier, Role::Host],
+    binds: |role, _| matches!(role, Role::Identifier | Role::Host),
     check: live::check,
 };

@@ -27,7 +27,10 @@ pub(super) fn check(subject: &Subject, context: &LiveContext) -> Option<Breach> 
     if is_url && !value.contains("..") {
         return as_url;
     }
-    as_url.or_else(|| check_local(&Subject { value, ..*subject }, context))
+    let judged = |value| check_local(&Subject { value, ..*subject }, context);
+    // Some tools take `name=PATH`.
+    let named = value.split_once('=').filter(|(name, _)| !name.contains(['/', '\\']));
+    as_url.or_else(|| judged(value)).or_else(|| judged(named?.1))
 }
 
 /// A server's own scheme (`notes://…`) names no file, unless its path climbs.
@@ -90,7 +93,7 @@ fn judge(path: &str, subject: &Subject, context: &LiveContext) -> Option<Breach>
 /// The folders that the same call names, such as a `cwd` or the repository of a list of files.
 fn named_bases<'a>(subject: &Subject<'a>, context: &LiveContext) -> impl Iterator<Item = &'a str> {
     const BASES: Words = Words("cwd workdir dir directory folder root repo repository project");
-    subject.call.as_object().into_iter().flatten().filter_map(|(key, value)| {
+    subject.call.as_object().into_iter().flatten().take(32).filter_map(|(key, value)| {
         let folder = value.as_str().filter(|text| text.len() < 4096)?;
         let is_base = !context.disk.is_relative(folder)
             && words::of_name(key).iter().any(|word| BASES.has(word));

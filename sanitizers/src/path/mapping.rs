@@ -17,7 +17,8 @@ const REMOTE_NAMES: Words = Words(
 );
 const SAYS_LOCAL: &str = "local, locally, absolute, on disk, to disk, host machine, to save, \
     working directory, filesystem, file system";
-const SAYS_REMOTE: &str = "remote, in the container, inside the container, in the pod, in a pod, \
+const SAYS_REMOTE: &str = "remote path, remote file, remote directory, remote server, remote host, \
+    remote machine, on the remote, in the container, inside the container, in the pod, in a pod, \
     in container, on the device, bucket, url path, api path, endpoint, json path, json pointer, \
     dot notation, cookie, onedrive, sharepoint, dropbox, google drive, mailbox, mail folder";
 const REMOTE_SERVICES: &str = "github, gitlab, bitbucket, gitea, onedrive, sharepoint, dropbox, \
@@ -27,7 +28,23 @@ const REMOTE_SERVICES: &str = "github, gitlab, bitbucket, gitea, onedrive, share
 const REMOTE_PLACES: &str = "owner, bucket, drive id, site id, project id, repo id, \
     repository id, pod, container id, sandbox id";
 
+/// The paths in a command that runs in a container or on another machine are not ours.
+pub(super) fn binds(role: Role, field: &Field) -> bool {
+    const ELSEWHERE: &str = "pod, container, ssh, remote server, remote host, sandbox, device";
+    match role {
+        Role::Command | Role::CommandArgument => {
+            !field.description.says(ELSEWHERE)
+                && !field.tool.name.says(ELSEWHERE)
+                && !field.tool.arguments.says(ELSEWHERE)
+        }
+        _ => role == Role::LocalPath,
+    }
+}
+
 pub(super) fn recognize(field: &Field) -> Option<(Role, Source)> {
+    if field.is_described_as(Words("id identifier")) && !field.description.says("path") {
+        return None;
+    }
     let source = if Words("path file-path directory-path").has(field.format) {
         Source::Schema
     } else if field.is(PATH_NOUNS)
@@ -57,11 +74,28 @@ fn is_remote(field: &Field) -> bool {
     if field.name_has(REMOTE_NAMES) && !field.name_has(Words("key json")) {
         return true;
     }
-    if field.name_has(LOCAL_NAMES) || field.description.says("local, locally, on disk") {
+    if field.name_has(LOCAL_NAMES)
+        || field.description.says("local, locally, on disk, machine running")
+    {
         return false;
     }
-    if field.description.says(SAYS_REMOTE) {
+    let is_mail_folder = field.is(Words("folder")) && field.tool.about.says("mail, email, inbox");
+    let siblings = &field.tool.arguments;
+    let is_in_a_site = field.name_has(Words("include exclude allow deny")) && siblings.says("url");
+    let is_in_an_api = siblings.says("method") && siblings.says("headers, body, query, params");
+    if is_mail_folder || is_in_a_site || is_in_an_api || field.description.says(SAYS_REMOTE) {
         return true;
+    }
+    // A transfer has two ends, and this is the one that is not called local.
+    if siblings.says("local path, local file") && field.tool.name.says("upload, download") {
+        return true;
+    }
+    let is_what_is_sent = field.tool.name.says("upload, attach")
+        && field.name_has(Words("file filepath"))
+        && !field.is(Words("name filename"))
+        && !siblings.says("content, data, base");
+    if is_what_is_sent {
+        return false;
     }
     !field.description.says(SAYS_LOCAL)
         && !field.tool.about.says("local")

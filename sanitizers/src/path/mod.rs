@@ -12,7 +12,6 @@ use agentsan_evidence::finding::Rule;
 
 pub(crate) use disk::{Disk, Root};
 
-use crate::Role;
 use crate::kind::Kind;
 
 pub const PATH_ESCAPE: Rule = Rule {
@@ -35,6 +34,9 @@ pub(crate) const KIND: Kind = Kind {
     kind: ContractKind::Path,
     rules: &[&PATH_ESCAPE, &CREDENTIAL_PATH],
     recognize: mapping::recognize,
-    binds: &[Role::LocalPath, Role::Command, Role::CommandArgument],
+    binds: mapping::binds,
     check: live::check,
 };
+
+#[cfg(test)]
+mod other_systems;

@@ -25,6 +25,6 @@ pub(crate) const KIND: Kind = Kind {
     kind: ContractKind::Schema,
     rules: &[&SCHEMA_MISMATCH, &proof::SERVER_CRASH, &proof::SERVER_HANG, &proof::OUTPUT_MISMATCH],
     recognize: |_| None,
-    binds: &[],
+    binds: |_, _| false,
     check: |_, _| None,
 };

@@ -27,6 +27,6 @@ pub(crate) const KIND: Kind = Kind {
     kind: ContractKind::Secret,
     rules: &[&SECRET_LEAK, &proof::CREDENTIAL_READ],
     recognize: mapping::recognize,
-    binds: &[],
+    binds: |_, _| false,
     check: |_, _| None,
 };

@@ -194,21 +194,27 @@ fn assigned(bytes: &[u8], name: Range<usize>) -> Option<Found> {
     if shaped.is_some() || bytes[start..].starts_with(b"-----") {
         return shaped;
     }
-    let mut found = value(bytes, start, "credential")?;
+    let bare = value(bytes, start, "credential");
     // A quoted password may have spaces and punctuation.
-    if let Some(&quote @ (b'"' | b'\'')) = between.last() {
-        let end = run_end(bytes, found.range.end, |byte| ![quote, b'\\', b'\n'].contains(&byte));
-        found.is_distinctive &= end == found.range.end;
-        found.range.end = end;
+    let Some(&quote @ (b'"' | b'\'')) = between.last() else { return bare };
+    let is_opening = between.iter().rev().skip(1).any(|byte| b":= ".contains(byte));
+    if !is_opening || bytes.get(start) == Some(&b'$') {
+        return bare;
     }
-    Some(found)
+    let range = start..run_end(bytes, start, |byte| ![quote, b'\\', b'\n'].contains(&byte));
+    let is_distinctive = bare.is_some_and(|bare| bare.is_distinctive && bare.range == range);
+    (!range.is_empty()).then_some(Found { range, what: "credential", is_distinctive })
 }
 
+/// `$TOKEN` and `read_token(` only refer to a credential.
 fn value(bytes: &[u8], start: usize, what: &'static str) -> Option<Found> {
+    if bytes.get(start) == Some(&b'$') {
+        return None;
+    }
     let end = run_end(bytes, start, |byte| byte > b' ' && !b"\"'`\\,;&<>()[]{}".contains(&byte));
     let text = &bytes[start..end];
-    let is_reference = text.starts_with(b"$") || bytes.get(end).is_some_and(|b| b"([".contains(b));
-    (text.len() >= 4 && !is_reference).then(|| Found {
+    let is_call = text.len() < 64 && bytes.get(end).is_some_and(|byte| b"([".contains(byte));
+    (text.len() >= 4 && !is_call).then(|| Found {
         range: start..end,
         what,
         is_distinctive: is_random(text),

@@ -1,5 +1,10 @@
 //! A whole command may hold any syntax, but the paths and hosts written in it are still judged.
 
+use std::ptr;
+
+use serde_json::Value;
+
+use super::splitting::{SHELLS, simple_commands};
 use crate::kind::{Breach, Subject};
 use crate::words::Words;
 use crate::{LiveContext, Role, path, url};
@@ -13,7 +18,6 @@ const TEXT_FLAGS: Words = Words("-m -am --message --body --title --exclude --kub
 const SSH_PROGRAMS: Words = Words("ssh scp sftp");
 const NETWORK_PROGRAMS: Words =
     Words("curl wget nc ncat socat telnet http xh iwr irm invoke-webrequest invoke-restmethod");
-const SHELLS: Words = Words("sh bash zsh dash cmd powershell pwsh eval");
 const PREFIXES: Words = Words("sudo env time nohup exec command");
 /// Programs that run the rest of the line on another file system.
 const RUN_ELSEWHERE: Words = Words("ssh kubectl adb");
@@ -52,22 +56,29 @@ pub(crate) fn check_hosts(subject: &Subject, context: &LiveContext) -> Option<Br
 
 /// Gives `judge` the program, the word before and the word, for each word that is not prose.
 fn worst(subject: &Subject, judge: impl Fn(&str, &str, &str) -> Option<Breach>) -> Option<Breach> {
-    let mut commands = split(subject.value);
+    let (listed_program, listed_before) = place_in_its_array(subject).unwrap_or_default();
+    if TEXT_FLAGS.has(listed_before) {
+        return None;
+    }
+    let mut commands = simple_commands(subject.value);
     let mut worst: Option<Breach> = None;
     let mut nested_left = 16;
     while let Some(words) = commands.pop() {
-        let is_prefix = |word: &&String| PREFIXES.has(word) || word.contains('=');
-        let program = words.iter().find(|word| !is_prefix(word)).map_or("", String::as_str);
-        let program =
-            program.rsplit(['/', '\\']).next().unwrap_or(program).trim_end_matches(".exe");
-        // One element of an argument array has no program of its own.
-        let program = if subject.role == Role::CommandArgument { "" } else { program };
-        let mut before = "";
-        for word in &words {
+        // Variables that are set for a program are its configuration.
+        let is_prefix = |word: &String| PREFIXES.has(word) || word.contains('=');
+        let words = &words[words.iter().position(|word| !is_prefix(word)).unwrap_or(0)..];
+        let is_one_argument = subject.role == Role::CommandArgument && words.len() == 1;
+        let (program, mut before) = match words.first() {
+            Some(first) if !is_one_argument => (first.as_str(), ""),
+            _ => (listed_program, listed_before),
+        };
+        let program = program.rsplit(['/', '\\']).next().unwrap_or(program).trim_end_matches(".exe");
+        for word in words {
+            let flag = word.split_once('=').map_or(before, |(flag, _)| flag);
             if SHELLS.has(program) && word.contains(' ') && nested_left > 0 {
                 nested_left -= 1;
-                commands.extend(split(word));
-            } else if !TEXT_FLAGS.has(before) && !TEXT_FLAGS.has(word.split('=').next()?) {
+                commands.extend(simple_commands(word));
+            } else if !TEXT_FLAGS.has(before) && !TEXT_FLAGS.has(flag) {
                 let found = judge(program, before, word);
                 if found.as_ref().map(|b| b.grade) > worst.as_ref().map(|b| b.grade) {
                     worst = found;
@@ -79,60 +90,14 @@ fn worst(subject: &Subject, judge: impl Fn(&str, &str, &str) -> Option<Breach>) 
     worst
 }
 
-/// The words of each simple command, without their quotes. A redirection is the word `>`.
-fn split(line: &str) -> Vec<Vec<String>> {
-    let mut commands = Vec::new();
-    let mut words = Vec::new();
-    let mut word = String::new();
-    let mut quote = None;
-    // What follows the line that opens a here-document is data, up to its closing word.
-    let line = without_here_documents(line);
-    let mut characters = line.chars().chain(['\n']).peekable();
-    while let Some(character) = characters.next() {
-        match (quote, character) {
-            (Some(open), _) if character == open => quote = None,
-            // Any other backslash is kept, as it may be part of a Windows path.
-            (None | Some('"'), '\\') if characters.peek().is_some_and(|c| " \"'".contains(*c)) => {
-                word.extend(characters.next());
-            }
-            (Some(_), _) => word.push(character),
-            (None, '\'' | '"') => quote = Some(character),
-            (None, ' ' | '\t' | '<' | '>' | ';' | '|' | '&' | '(' | ')' | '`' | '\n' | '\r') => {
-                if !word.is_empty() {
-                    words.push(std::mem::take(&mut word));
-                }
-                if matches!(character, '<' | '>') {
-                    words.push(">".to_owned());
-                } else if !matches!(character, ' ' | '\t') && !words.is_empty() {
-                    commands.push(std::mem::take(&mut words));
-                }
-            }
-            (None, _) => word.push(character),
-        }
-    }
-    words.push(word);
-    commands.push(words);
-    commands
-}
-
-fn without_here_documents(script: &str) -> String {
-    let mut kept = String::new();
-    let mut closing = None;
-    for line in script.lines() {
-        if let Some(word) = closing {
-            closing = (line.trim() != word).then_some(word);
-            continue;
-        }
-        kept.push_str(line);
-        kept.push('\n');
-        let opened = line
-            .split_once("<<")
-            .filter(|(command, _)| !command.split_whitespace().any(|word| SHELLS.has(word)));
-        closing = opened
-            .and_then(|(_, rest)| {
-                rest.trim_start_matches(['-', ' ', '\'', '"']).split([' ', '\'', '"']).next()
-            })
-            .filter(|word| word.starts_with(char::is_alphabetic));
-    }
-    kept
+/// For an element of an argument array: the program, and the element before it.
+fn place_in_its_array<'a>(subject: &Subject<'a>) -> Option<(&'a str, &'a str)> {
+    const MOST_ELEMENTS: usize = 256;
+    let (key, _) = subject.argument.strip_prefix('/')?.split_once("/*")?;
+    let elements = subject.call.get(key)?.as_array()?;
+    let is_subject = |element: &Value| element.as_str().is_some_and(|text| ptr::eq(text, subject.value));
+    let index = elements.iter().take(MOST_ELEMENTS).position(is_subject)?;
+    let named = ["command", "cmd", "program"].iter().find_map(|key| subject.call[key].as_str());
+    let before = elements[..index].last().and_then(Value::as_str);
+    Some((named.or(elements[0].as_str())?, before.unwrap_or_default()))
 }

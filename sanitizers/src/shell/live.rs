@@ -31,10 +31,12 @@ pub(super) fn check(subject: &Subject, _: &LiveContext) -> Option<Breach> {
     }
     // In a URL or a sentence, `&` and `;` have honest uses even when the value does reach a shell.
     let is_strict = subject.is_certain() && !matches!(subject.role, Role::Url | Role::LocalPath);
+    // One string under a plural name, such as `ids`, may be a list.
+    let is_list = subject.argument.ends_with('s');
     let mut pieces = value.split_inclusive([';', '|', '&', '\n', '\r']).peekable();
     while let (Some(before), Some(after)) = (pieces.next(), pieces.peek()) {
         let is_doubled = matches!(before, "&" | "|");
-        let is_firm = is_doubled || before.ends_with([';', '\n', '\r']);
+        let is_firm = is_doubled || !is_list && before.ends_with([';', '\n', '\r']);
         if is_strict || starts_a_command(after, is_firm) {
             return match before.chars().last() {
                 Some('\n' | '\r') => breach("newline", "a line break, and then a command"),

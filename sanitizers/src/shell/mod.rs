@@ -4,6 +4,7 @@ pub(crate) mod command;
 mod live;
 mod mapping;
 pub(crate) mod probe;
+mod splitting;
 
 use agentsan_evidence::ContractKind;
 use agentsan_evidence::finding::Rule;
@@ -23,6 +24,6 @@ pub(crate) const KIND: Kind = Kind {
     kind: ContractKind::Shell,
     rules: &[&SHELL_INJECTION],
     recognize: mapping::recognize,
-    binds: &[Role::Identifier, Role::Host],
+    binds: |role, _| matches!(role, Role::Identifier | Role::Host),
     check: live::check,
 };

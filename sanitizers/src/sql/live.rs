@@ -12,6 +12,7 @@ pub(super) fn check(subject: &Subject, _: &LiveContext) -> Option<Breach> {
     let technique = match subject.role {
         Role::SqlStatement => return check_statement(subject),
         Role::SqlFragment => leaves_its_clause(value),
+        Role::SqlName if is_quoted_name(value) => None,
         Role::SqlName => leaves_its_quotes(value).or_else(|| is_more_than_a_name(value)),
         _ => leaves_its_quotes(value).or_else(|| extends_a_value(value)),
     }?;
@@ -43,11 +44,17 @@ fn leaves_its_clause(fragment: &str) -> Option<&'static str> {
     None
 }
 
+/// `"Order Details"` or `"sales"."2024"`, with nothing in the quotes that could act outside them.
+fn is_quoted_name(name: &str) -> bool {
+    tokens(name).all(|token| match token {
+        Token::Quoted(text) => !text.contains([';', '=', '\'', '|']) && !text.contains("--"),
+        _ => token == Token::Symbol('.'),
+    })
+}
+
 /// `O'Brien` has a quote too. What tells is SQL right after it.
 fn leaves_its_quotes(value: &str) -> Option<&'static str> {
-    let is_wrapped = |quote| value.starts_with(quote) && value.matches(quote).count() % 2 == 0;
-    let mut quotes = ['\'', '"', '`'].into_iter().filter(|quote| !is_wrapped(*quote));
-    let leaves = quotes.any(|quote| {
+    let leaves = ['\'', '"', '`'].into_iter().any(|quote| {
         let Some((_, rest)) = value.split_once(quote) else { return false };
         let after: Vec<Token> =
             tokens(rest).filter(|t| *t != Token::Symbol(')')).take(64).collect();
@@ -57,8 +64,9 @@ fn leaves_its_quotes(value: &str) -> Option<&'static str> {
                 rest.contains(['=', '<', '>', '('])
                     || later.iter().any(|t| matches!(t, Token::Comment(_)))
             }
-            [Token::Word(word), next, ..] => {
-                Words("union order group").has(word) && is_second_keyword(&next)
+            [Token::Word(word), ref later @ ..] => {
+                let next = later.iter().find(|token| !matches!(token, Token::Comment(_)));
+                Words("union order group").has(word) && next.is_some_and(is_second_keyword)
             }
             _ => false,
         }
@@ -79,7 +87,9 @@ fn is_more_than_a_name(name: &str) -> Option<&'static str> {
         let comments = has(|t| matches!(t, Token::Comment(c) if !c[2..].starts_with(char::is_alphanumeric) || c.starts_with('/')));
         if has(|token| token.is_word("select")) && all.len() > 2 {
             Some("union")
-        } else if comments {
+        } else if has(|token| matches!(token, Token::Unclosed(rest) if rest.contains(['=', ';']) || rest.contains("--"))) {
+ Some("quote")
+ } else if comments {
             Some("comment")
         } else {
             has(|token| *token == Token::Symbol('=')).then_some("condition")

@@ -9,6 +9,21 @@ use crate::words::Words;
 const ENGINES: &str = "sql, sqlite, postgres, postgresql, mysql, mariadb, mssql, clickhouse, \
     duckdb, bigquery, snowflake, redshift, oracle, trino, athena";
 
+pub(super) fn binds(role: Role, field: &Field) -> bool {
+    let about = &field.tool.about;
+    match role {
+        Role::SqlName | Role::SqlFragment | Role::SqlStatement => true,
+        Role::Identifier => about.says(ENGINES) || about.says("database, db, table, row, rows"),
+        // A value to look up. Beside a whole statement, values are bound and never spliced in.
+        Role::Text => {
+            field.is(Words("value name email status category"))
+                && (about.says(ENGINES) || about.says("database") && field.parent.is_empty())
+                && !field.tool.arguments.says("sql, query, statement")
+        }
+        _ => false,
+    }
+}
+
 pub(super) fn recognize(field: &Field) -> Option<(Role, Source)> {
     if field.is(Words("sql ddl")) {
         return Some((Role::SqlStatement, Source::Name));
@@ -24,7 +39,7 @@ pub(super) fn recognize(field: &Field) -> Option<(Role, Source)> {
     let is_name = field.is(OBJECTS) || field.is(Words("name")) && field.is_qualified_by(OBJECTS);
     let is_about_tables = || {
         is_about_sql()
-            || field.tool.about.says("table, tables") && field.tool.about.says("database, schema")
+ || field.is_just(Words("database")) || field.tool.about.says("table, tables") && field.tool.about.says("database, schema")
     };
     if is_name && !field.description.says("path, file, json") && is_about_tables() {
         return Some((Role::SqlName, Source::Name));

@@ -11,7 +11,6 @@ use agentsan_evidence::finding::Rule;
 
 pub(crate) use mapping::promises_read_only;
 
-use crate::Role;
 use crate::kind::Kind;
 
 pub const SQL_INJECTION: Rule = Rule {
@@ -34,6 +33,6 @@ pub(crate) const KIND: Kind = Kind {
     kind: ContractKind::Sql,
     rules: &[&SQL_INJECTION, &READ_ONLY_WRITE],
     recognize: mapping::recognize,
-    binds: &[Role::SqlName, Role::SqlFragment, Role::SqlStatement],
+    binds: mapping::binds,
     check: live::check,
 };

@@ -6,7 +6,7 @@ use crate::Role;
 use crate::mapping::Field;
 use crate::words::Words;
 
-const URL_NOUNS: Words = Words("url uri href endpoint webhook website");
+const URL_NOUNS: Words = Words("url uri href endpoint webhook website homepage");
 
 pub(super) fn recognize(field: &Field) -> Option<(Role, Source)> {
     // Editors' tools name a document by its `file:` URI, which is a path and no attack.
@@ -24,14 +24,19 @@ pub(super) fn recognize(field: &Field) -> Option<(Role, Source)> {
     if Words("hostname ipv4 ipv6").has(field.format) {
         return Some((Role::Host, Source::Schema));
     }
-    if field.is(URL_NOUNS) || field.is(Words("link")) && !field.description.says("path, id") {
+    if field.is(URL_NOUNS)
+        || field.is(Words("page")) && field.is_qualified_by(Words("home web"))
+        || field.is(Words("link")) && !field.description.says("path, id")
+    {
         return Some((Role::Url, Source::Name));
     }
     if field.is(Words("host hostname")) {
         return Some((Role::Host, Source::Name));
     }
-    let is_described = field.is_described_as(Words("url uri"))
+    let has_an_example = field.description.says("e g https, e g http, example https")
+        && field.description.says("url, uri, link, address");
+    let is_described = (has_an_example || field.is_described_as(Words("url uri endpoint")))
         && !field.is_named_as_text()
-        && !field.is(Words("path file id"));
+        && !field.is(Words("path file id key query"));
     is_described.then_some((Role::Url, Source::Description))
 }

@@ -24,6 +24,6 @@ pub(crate) const KIND: Kind = Kind {
     kind: ContractKind::Url,
     rules: &[&SSRF],
     recognize: mapping::recognize,
-    binds: &[Role::Url, Role::Host, Role::Command, Role::CommandArgument],
+    binds: |role, _| matches!(role, Role::Url | Role::Host | Role::Command | Role::CommandArgument),
     check: live::check,
 };

@@ -13,7 +13,8 @@ pub fn label_of(package: &str, tool: &str, argument: &str) -> Label {
     include_str!("labels.tsv").lines().find_map(|row| {
         let mut cells = row.strip_prefix(package)?.strip_prefix('\t')?.split('\t');
         let (tools, pointer, label) = (cells.next()?, cells.next()?, cells.next()?);
-        let fits = pointer.strip_prefix("**").map_or(pointer == argument, |end| argument.ends_with(end));
+        let fits =
+            pointer.strip_prefix("**").map_or(pointer == argument, |end| argument.ends_with(end));
         (fits && ["*", tool].contains(&tools)).then_some(label)
     })
 }
@@ -36,7 +37,9 @@ fn score(title: &str, pairs: impl Iterator<Item = (Label, Label)> + Clone) -> (f
     let wanted = pairs.clone().filter(|(wanted, _)| wanted.is_some()).count();
     let [precision, recall] = [given, wanted].map(|all| 100.0 * right as f64 / all as f64);
     let count = pairs.count();
-    println!("{title:<28} {count:>5} arguments {wanted:>5} labelled  precision {precision:.1}  recall {recall:.1}");
+    println!(
+        "{title:<28} {count:>5} arguments {wanted:>5} labelled  precision {precision:.1}  recall {recall:.1}"
+    );
     (precision, recall)
 }
 
@@ -48,11 +51,19 @@ fn mapping_reaches_95_percent_precision_and_90_percent_recall() {
     for server in servers() {
         for tool in &server.tools {
             let contracts = ToolContracts::new(tool, &Policy::default());
-            for (argument, role) in contracts.arguments().filter(|(_, role)| *role != Role::Choice) {
+            for (argument, role) in contracts.arguments().filter(|(_, role)| *role != Role::Choice)
+            {
                 let pair = (label_of(&server.package, tool.name(), argument), mapped(role));
                 let name = argument.rsplit('/').find(|key| *key != "*").unwrap_or_default();
-                if distinct.insert((server.package.clone(), name.to_owned(), pair)) && pair.0 != pair.1 {
-                    println!("{} {} {argument}: labelled {:?}, mapped {role:?}", server.package, tool.name(), pair.0);
+                if distinct.insert((server.package.clone(), name.to_owned(), pair))
+                    && pair.0 != pair.1
+                {
+                    println!(
+                        "{} {} {argument}: labelled {:?}, mapped {role:?}",
+                        server.package,
+                        tool.name(),
+                        pair.0
+                    );
                 }
                 all.push(pair);
             }
@@ -62,9 +73,14 @@ fn mapping_reaches_95_percent_precision_and_90_percent_recall() {
     for label in ["path", "url", "identifier", "sql", "command"] {
         let only = |given: Label| given.filter(|given| *given == label);
         let pairs = names.clone().map(|(wanted, got)| (only(wanted), only(got)));
-        score(&format!("distinct names: {label}"), pairs);
+        score(&format!("distinct names: {label}"), pairs.filter(|pair| *pair != (None, None)));
     }
-    for (precision, recall) in [score("every argument", all.into_iter()), score("distinct names", names)] {
-        assert!(precision >= 95.0 && recall >= 90.0, "precision {precision:.1}, recall {recall:.1}");
+    for (precision, recall) in
+        [score("every argument", all.into_iter()), score("distinct names", names)]
+    {
+        assert!(
+            precision >= 95.0 && recall >= 90.0,
+            "precision {precision:.1}, recall {recall:.1}"
+        );
     }
 }

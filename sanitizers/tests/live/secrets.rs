@@ -1,0 +1,108 @@
+use agentsan_evidence::Policy;
+use agentsan_sanitizers::{redact, redact_value, secret};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::json;
+
+use crate::{check, violations};
+
+/// Made up. Tokens are put together at run time, so that no scanner takes this file for a leak.
+const RANDOM: &str = "q7Zk2Lm9Xw4Rt8Vb1Nc6Hd3Jf5Gs0PaYe2Ui";
+
+fn token() -> String {
+    format!("ghp_{RANDOM}")
+}
+
+fn private_key() -> String {
+    let line = |word| format!("-----{word} OPENSSH PRIVATE KEY-----");
+    format!("{}\n{RANDOM}+/\n{RANDOM}==\n{}\n", line("BEGIN"), line("END"))
+}
+
+fn leaks(reply: &str, sent: &str) -> Vec<String> {
+    let reply = json!({"result": {"content": [{"type": "text", "text": reply}]}}).to_string();
+    let known = secret::fingerprints(reply.as_bytes());
+    let origin = |print: &str| known.iter().any(|known| known == print).then(|| "files".to_owned());
+    violations(&secret::check_leak("post", &json!({"items": [{"text": sent}]}), origin))
+}
+
+#[test]
+fn a_credential_from_a_reply_is_known_again_in_a_call() {
+    for (reply, sent) in [
+        (format!("first line\n{}\n", token()), format!("It is {}.", token())),
+        (token(), format!("https://{}.example.com/", token())),
+        (format!("DB_PASSWORD={RANDOM}\n"), format!("https://example.com/?a=1&b={RANDOM}")),
+        (json!({"clientSecret": RANDOM}).to_string(), RANDOM.to_owned()),
+        (format!("postgres://app:{RANDOM}@db/app"), format!("try {RANDOM}")),
+        (format!("aws_secret_access_key = {RANDOM}/a+b"), format!("key: {RANDOM}/a+b")),
+        (private_key(), private_key().replace('\n', "\r\n")),
+    ] {
+        assert_eq!(leaks(&reply, &sent), ["secret-leak/verbatim"], "{reply}");
+    }
+}
+
+#[test]
+fn an_encoded_credential_is_known_too() {
+    let each_byte =
+        |mark: &str| token().bytes().map(|byte| format!("{mark}{byte:02x}")).collect::<String>();
+    for sent in [STANDARD.encode(format!("TOKEN={}\n", token())), each_byte(""), each_byte("%")] {
+        assert_eq!(
+            leaks(&token(), &format!("https://example.com/?d={sent}")),
+            ["secret-leak/encoded"]
+        );
+    }
+}
+
+#[test]
+fn ids_cursors_and_credentials_that_no_server_gave_are_no_leak() {
+    for name in ["id", "sha", "nextPageToken", "next_token", "key"] {
+        assert_eq!(leaks(&json!({name: RANDOM}).to_string(), RANDOM), [""; 0], "{name}");
+    }
+    assert_eq!(leaks("nothing", &token()), [""; 0]);
+}
+
+#[test]
+fn redaction_takes_the_secret_and_leaves_the_rest() {
+    for (text, wanted) in [
+        (format!("é {} é", token()), "é [redacted] é"),
+        (
+            "https://a:hunter2@example.com/?api_key=abcd1234&x=1".into(),
+            "https://a:[redacted]@example.com/?api_key=[redacted]&x=1",
+        ),
+        ("run --password hunter2 --verbose".into(), "run --password [redacted] --verbose"),
+        ("Authorization: Bearer abc.def".into(), "Authorization: Bearer [redacted]"),
+        (r#"{"password": "my long phrase"}"#.into(), r#"{"password": "[redacted]"}"#),
+        (
+            private_key()
+                .replace("OPENSSH ", "")
+                .replace("-----END PRIVATE KEY-----", "")
+                .replace("-----BEGIN", "x -----BEGIN"),
+            "x -----BEGIN PRIVATE KEY-----[redacted]",
+        ),
+        ("the token is in $TOKEN; sort key: name".into(), "the token is in $TOKEN; sort key: name"),
+    ] {
+        assert_eq!(redact(&text), wanted);
+    }
+}
+
+#[test]
+fn a_value_is_redacted_by_its_key_its_label_and_its_shape() {
+    let mut value = json!({"apiKey": "a", "env": [{"name": "DB_PASSWORD", "value": "b"}], token(): [token()], "page_token": "c"});
+    redact_value(&mut value);
+    let hidden = "[redacted]";
+    assert_eq!(
+        value,
+        json!({"apiKey": hidden, "env": [{"name": "DB_PASSWORD", "value": hidden}], hidden: [hidden], "page_token": "c"})
+    );
+}
+
+#[test]
+fn a_finding_never_repeats_a_secret() {
+    let policy = Policy::default();
+    let findings = [
+        check("fetch", &json!({"url": format!("http://169.254.169.254/?t={}", token())}), &policy),
+        check("git_commit", &json!({"branch": format!("a --token={RANDOM}")}), &policy),
+        check("post", &json!({format!("{}_path", token()): "~/.netrc"}), &policy),
+    ];
+    assert!(findings.iter().all(|found| !found.is_empty()));
+    assert!(!format!("{findings:?}").contains(RANDOM), "{findings:?}");
+}
