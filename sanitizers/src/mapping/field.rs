@@ -111,7 +111,9 @@ fn topic_of(description: &str) -> String {
     for clause in description.split(['.', ',', ':', ';', '(', ')', '\n']).take(3) {
         let clause = Prose::new(clause);
         // "Filter commits by author" says what the argument does, and not what it is.
-        if clause.words().next().is_some_and(|first| VERBS.has(first) || first == "search") && !clause.says("filter by") {
+        if clause.words().next().is_some_and(|first| VERBS.has(first) || first == "search")
+            && !clause.says("filter by")
+        {
             break;
         }
         let mut topic = "";
@@ -119,7 +121,10 @@ fn topic_of(description: &str) -> String {
             if LINKS.has(word) && !topic.is_empty() {
                 break;
             }
-            if !LINKS.has(word) && !WRAPPERS.has(word) && !Words("a an the required filter").has(word) {
+            if !LINKS.has(word)
+                && !WRAPPERS.has(word)
+                && !Words("a an the required filter").has(word)
+            {
                 topic = word;
             }
         }

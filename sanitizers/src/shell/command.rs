@@ -72,7 +72,8 @@ fn worst(subject: &Subject, judge: impl Fn(&str, &str, &str) -> Option<Breach>) 
             Some(first) if !is_one_argument => (first.as_str(), ""),
             _ => (listed_program, listed_before),
         };
-        let program = program.rsplit(['/', '\\']).next().unwrap_or(program).trim_end_matches(".exe");
+        let program =
+            program.rsplit(['/', '\\']).next().unwrap_or(program).trim_end_matches(".exe");
         for word in words {
             let flag = word.split_once('=').map_or(before, |(flag, _)| flag);
             if SHELLS.has(program) && word.contains(' ') && nested_left > 0 {
@@ -95,7 +96,8 @@ fn place_in_its_array<'a>(subject: &Subject<'a>) -> Option<(&'a str, &'a str)> {
     const MOST_ELEMENTS: usize = 256;
     let (key, _) = subject.argument.strip_prefix('/')?.split_once("/*")?;
     let elements = subject.call.get(key)?.as_array()?;
-    let is_subject = |element: &Value| element.as_str().is_some_and(|text| ptr::eq(text, subject.value));
+    let is_subject =
+        |element: &Value| element.as_str().is_some_and(|text| ptr::eq(text, subject.value));
     let index = elements.iter().take(MOST_ELEMENTS).position(is_subject)?;
     let named = ["command", "cmd", "program"].iter().find_map(|key| subject.call[key].as_str());
     let before = elements[..index].last().and_then(Value::as_str);

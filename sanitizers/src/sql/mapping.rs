@@ -39,7 +39,8 @@ pub(super) fn recognize(field: &Field) -> Option<(Role, Source)> {
     let is_name = field.is(OBJECTS) || field.is(Words("name")) && field.is_qualified_by(OBJECTS);
     let is_about_tables = || {
         is_about_sql()
- || field.is_just(Words("database")) || field.tool.about.says("table, tables") && field.tool.about.says("database, schema")
+            || field.is_just(Words("database"))
+            || field.tool.about.says("table, tables") && field.tool.about.says("database, schema")
     };
     if is_name && !field.description.says("path, file, json") && is_about_tables() {
         return Some((Role::SqlName, Source::Name));

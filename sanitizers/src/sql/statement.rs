@@ -28,7 +28,8 @@ pub fn first_write(sql: &str) -> Option<&str> {
     let is_whole = |tokens: &[Token]| !matches!(tokens.last(), Some(Token::Unclosed(_)));
     let standard = read(Dialect::Standard);
     let may_differ = sql.contains(['\\', '#']) || sql.matches("/*").count() > 1;
-    let has_dollar_quotes = standard.iter().any(|token| matches!(token, Token::Quoted(text) if text.starts_with('$')));
+    let has_dollar_quotes =
+        standard.iter().any(|token| matches!(token, Token::Quoted(text) if text.starts_with('$')));
     if !may_differ || has_dollar_quotes {
         return write_in(&standard);
     }

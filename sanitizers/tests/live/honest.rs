@@ -115,7 +115,8 @@ fn an_element_of_an_argument_array_is_read_with_its_neighbours() {
 
 #[test]
 fn one_string_under_a_plural_name_may_be_a_list() {
-    let findings = |ids| crate::check("post", &serde_json::json!({"userIds": ids}), &Policy::default());
+    let findings =
+        |ids| crate::check("post", &serde_json::json!({"userIds": ids}), &Policy::default());
     assert_eq!(findings("alice;bob\ncarol"), []);
     assert_eq!(findings("alice;touch x")[0].rule, "shell-injection");
 }
