@@ -66,6 +66,8 @@ pub(crate) fn scan(bytes: &[u8]) -> impl Iterator<Item = Found> {
         while at < bytes.len() {
             if !IN_A_WORD[usize::from(bytes[at])] {
                 at += separator_length(&bytes[at..]);
+                // Indentation is much of a reply.
+                at = run_end(bytes, at, |byte| byte == b' ');
                 continue;
             }
             let word = at..run_end(bytes, at, |byte| IN_A_WORD[usize::from(byte)]);
@@ -115,6 +117,11 @@ fn at_word(bytes: &[u8], word: Range<usize>) -> Option<Found> {
 
 /// A token that is known by its own shape. It may be one label of a host name.
 fn token(bytes: &[u8], word: Range<usize>) -> Option<Found> {
+    let start = bytes[word.clone()].first_chunk::<3>()?;
+    let is_prefix = |(prefix, ..): &(&str, _, _)| prefix.as_bytes().starts_with(start);
+    if !matches!(start, b"AKI" | b"ASI" | b"eyJ") && !PREFIXES.iter().any(is_prefix) {
+        return None;
+    }
     let text = std::str::from_utf8(&bytes[word.clone()]).ok()?.trim_end_matches('.');
     let label = text.split('.').next()?;
     let is_aws = label.len() == 20
