@@ -188,8 +188,7 @@ impl Conversation {
         if self.guard.catalog.borrow().is_cut_short {
             self.guard.report(vec![unchecked("", "reply", &Flaw::TooManyTools)]);
         }
-        let kept =
-            listed.iter().filter(|(name, _)| !(self.guard.blocks && self.guard.withholds(name)));
+        let kept = listed.iter().filter(|(name, _)| !self.guard.withholds(name));
         let kept: Vec<&str> = kept.map(|(_, text)| *text).collect();
         (kept.len() < listed.len()).then(|| format!("[{}]", kept.join(",")))
     }

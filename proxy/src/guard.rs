@@ -1,6 +1,6 @@
 //! Everything that is known about the one server, shared by all its clients.
 
-use std::cell::RefCell;
+use std::cell::{LazyCell, RefCell};
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::rc::Rc;
@@ -97,12 +97,11 @@ impl Guard {
                 (method, &params["uri"], findings.unwrap_or_default())
             }
         };
+        // Few calls hold anything like a credential, and those may hold a thousand.
+        let sightings =
+            LazyCell::new(|| self.fingerprints.read().inspect_err(|e| self.say_once(e)));
         findings.extend(secret::check_leak(subject, carried, |fingerprint| {
-            let origin = self.fingerprints.foreign_origin(&self.reviewer.server, fingerprint);
-            origin.unwrap_or_else(|error| {
-                self.say_once(error);
-                None
-            })
+            sightings.as_ref().ok()?.foreign_origin(&self.reviewer.server, fingerprint)
         }));
         findings
     }
@@ -171,8 +170,12 @@ impl Guard {
     /// Whether the model must not read this tool's definition.
     pub fn withholds(&self, tool: &str) -> bool {
         let catalog = self.catalog.borrow();
-        let is_past_limit = catalog.tool(tool).is_none();
-        is_past_limit || catalog.violations(tool).iter().any(|found| !self.reviewer.accepts(found))
+        let is_past_limit = self.blocks && catalog.tool(tool).is_none();
+        is_past_limit || catalog.violations(tool).iter().any(|violation| self.stops(violation))
+    }
+
+    pub fn stops(&self, violation: &Finding) -> bool {
+        self.blocks && !self.reviewer.accepts(violation)
     }
 
     /// Logs what the user has not accepted, and gives the violations that block.

@@ -16,7 +16,7 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::time::sleep;
 
 use crate::conversation::{Conversation, Verdict};
-use crate::guard::Guard;
+use crate::guard::{Guard, unchecked};
 use crate::listing::is_ours;
 use crate::sent::Sent;
 
@@ -66,12 +66,13 @@ pub async fn relay(
     };
     let (queue, mut waiting) = mpsc::channel(MOST_WAITING);
     let mut current = None;
+    // In this order, no flood from the server starves the rest, and a yield lets `serve_waiting` run.
     let grace = tokio::select! {
         biased;
-        () = relay.serve_server(server.reader) => EXIT_TIME,
-        () = relay.serve_client(client.reader, queue) => Duration::ZERO,
-        () = relay.serve_waiting(&mut waiting, &mut current) => Duration::ZERO,
         () = stop => Duration::ZERO,
+        () = relay.serve_waiting(&mut waiting, &mut current) => Duration::ZERO,
+        () = relay.serve_client(client.reader, queue) => Duration::ZERO,
+        () = relay.serve_server(server.reader) => EXIT_TIME,
     };
     // A call that brought its server down is the one that the user most needs to hear of.
     for Waiting { sent, .. } in
@@ -101,28 +102,43 @@ impl Relay {
     }
 
     async fn serve_client(&self, mut client: Reader, queue: mpsc::Sender<Waiting>) {
-        let limits = self.guard().limits;
         while let Some(line) = client.next().await {
-            match line {
-                Line::Whole(line) => {
-                    let mut sent = Sent::read(&line, limits.json_depth);
-                    if line.trim_ascii().contains(&b'\r') {
-                        sent.flaw.get_or_insert(Flaw::CarriageReturn);
-                    }
-                    self.dispatch(sent, line, &queue).await;
+            // Behind a server that has stopped reading, we would never see the client's end.
+            let client_left = async {
+                sleep(GLANCE).await;
+                while !self.client_is_gone() {
+                    sleep(GLANCE).await;
                 }
-                first => {
-                    let outline = self.pass_oversized(first, &mut client, &self.to_server).await;
-                    let packet = Packet::of_outline(&outline, Flaw::TooLarge(limits.message_bytes));
-                    let sent = Sent::of(&packet, limits.json_depth);
-                    if !self.guard().blocks {
-                        self.conversation.note(&sent);
-                    }
-                    self.admits(&sent).await;
-                }
+            };
+            tokio::select! {
+                biased;
+                () = self.take_line(line, &mut client, &queue) => {}
+                () = client_left => break,
             }
         }
         self.wind_down(queue).await;
+    }
+
+    fn client_is_gone(&self) -> bool {
+        self.to_client.try_lock().is_ok_and(|client| client.as_ref().is_none_or(Writer::is_unread))
+    }
+
+    async fn take_line(&self, line: Line, client: &mut Reader, queue: &mpsc::Sender<Waiting>) {
+        let limits = self.guard().limits;
+        let Line::Whole(line) = line else {
+            let outline = self.pass_oversized("request", line, client, &self.to_server).await;
+            let packet = Packet::of_outline(&outline, Flaw::TooLarge(limits.message_bytes));
+            let sent = Sent::of(&packet, limits.json_depth);
+            if self.admits(&sent).await {
+                self.conversation.note(&sent);
+            }
+            return;
+        };
+        let mut sent = Sent::read(&line, limits.json_depth);
+        if line.trim_ascii().contains(&b'\r') {
+            sent.flaw.get_or_insert(Flaw::CarriageReturn);
+        }
+        self.dispatch(sent, line, queue).await;
     }
 
     async fn dispatch(&self, sent: Sent, line: Bytes, queue: &mpsc::Sender<Waiting>) {
@@ -221,13 +237,11 @@ impl Relay {
             {
                 server.take();
             }
-            let client = self.to_client.try_lock();
-            let is_gone = client.as_ref().is_ok_and(|c| c.as_ref().is_none_or(Writer::is_unread));
-            let is_busy = client.is_err()
+            let is_busy = self.to_client.try_lock().is_err()
                 || self.server_spoke.take()
                 || self.held_lines.get() > 0
                 || self.conversation.awaits_answers();
-            quiet = match (is_gone, is_busy) {
+            quiet = match (self.client_is_gone(), is_busy) {
                 // Nobody waits for this server any more, so it gets half the time.
                 (true, _) => quiet + 2 * GLANCE,
                 (false, true) => Duration::ZERO,
@@ -240,7 +254,8 @@ impl Relay {
         while let Some(line) = server.next().await {
             self.server_spoke.set(true);
             let Line::Whole(line) = line else {
-                let outline = self.pass_oversized(line, &mut server, &self.to_client).await;
+                let outline =
+                    self.pass_oversized("reply", line, &mut server, &self.to_client).await;
                 let flaw = Flaw::TooLarge(self.guard().limits.message_bytes);
                 self.passes(&Packet::of_outline(&outline, flaw), &outline.clone().into()).await;
                 continue;
@@ -271,15 +286,17 @@ impl Relay {
         self.carry_out(self.conversation.receive(packet).await).await
     }
 
-    /// Reads the rest of a line that is past the limit, and gives its outline. In flag mode the
-    /// line streams on to `peer`.
+    /// Reads the rest of a line that is past the limit, and gives its outline. Unless it is
+    /// blocked, the line streams on to `peer`.
     async fn pass_oversized(
         &self,
+        what: &str,
         first: Line,
         source: &mut Reader,
         peer: &Mutex<Option<Writer>>,
     ) -> String {
-        let mut peer = if self.guard().blocks { None } else { Some(peer.lock().await) };
+        let finding = unchecked("", what, &Flaw::TooLarge(self.guard().limits.message_bytes));
+        let mut peer = if self.guard().stops(&finding) { None } else { Some(peer.lock().await) };
         let mut outline = Outline::default();
         let mut next = Some(first);
         while let Some(Line::Oversized { piece, last }) = next {

@@ -61,18 +61,8 @@ impl Fingerprints {
         write_versioned(&self.path, VERSION, &stored)
     }
 
-    /// The server that first gave out `credential`, unless that is `recipient` itself.
-    ///
-    /// Only the first counts, so that a recipient can't make a credential its own by echoing it.
-    pub fn foreign_origin(
-        &self,
-        recipient: &str,
-        credential: &str,
-    ) -> Result<Option<String>, Error> {
-        let Some(stored) = read_versioned::<Stored>(&self.path, VERSION)? else { return Ok(None) };
-        let hash = stored.hash(credential);
-        let first = stored.sightings.into_iter().find(|sighting| sighting.hash == hash);
-        Ok(first.map(|sighting| sighting.server).filter(|origin| origin != recipient))
+    pub fn read(&self) -> Result<Sightings, Error> {
+        read_versioned(&self.path, VERSION).map(Sightings)
     }
 
     fn new_salt(&self) -> Result<String, Error> {
@@ -80,5 +70,20 @@ impl Fingerprints {
         getrandom::fill(&mut random)
             .map_err(|cause| failed("salt", &self.path)(std::io::Error::other(cause)))?;
         Ok(digest(&random))
+    }
+}
+
+/// The file as it was when it was read.
+pub struct Sightings(Option<Stored>);
+
+impl Sightings {
+    /// The server that first gave out `credential`, unless that is `recipient` itself.
+    ///
+    /// Only the first counts, so that a recipient can't make a credential its own by echoing it.
+    pub fn foreign_origin(&self, recipient: &str, credential: &str) -> Option<String> {
+        let stored = self.0.as_ref()?;
+        let hash = stored.hash(credential);
+        let first = stored.sightings.iter().find(|sighting| sighting.hash == hash)?;
+        (first.server != recipient).then(|| first.server.clone())
     }
 }

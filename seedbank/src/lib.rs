@@ -16,7 +16,7 @@ mod tokens;
 pub use allowed::Allowed;
 pub use client_files::ClientFiles;
 pub use file::{Error, read_versioned, write_atomically, write_versioned};
-pub use fingerprints::Fingerprints;
+pub use fingerprints::{Fingerprints, Sightings};
 pub use log::{Action, Entry, Log};
 pub use pins::{PinnedNames, Pins};
 pub use query::{Filter, Tally};

@@ -31,7 +31,7 @@ fn every_file_of_version_1_opens() {
     assert_eq!(entries(&state.log())[2].action, Action::Blocked);
     assert!(state.allowed().contains("0123456789ab").unwrap());
     assert!(state.client_files().wrapped().unwrap().contains(Path::new("/srv/app/.mcp.json")));
-    let origin = state.fingerprints().foreign_origin("web", "made-up-credential").unwrap();
+    let origin = state.fingerprints().read().unwrap().foreign_origin("web", "made-up-credential");
     assert_eq!(origin.as_deref(), Some("vault"));
     let tools: Vec<Tool> = state.pins().load("files").unwrap().unwrap();
     assert_eq!(tools[0].name(), "read_file");
@@ -131,7 +131,8 @@ fn fingerprints_are_salted_and_bounded_and_an_echo_does_not_change_their_origin(
     let ((_one, state), (_other, other)) = (fresh(), fresh());
     let stored =
         |state: &State| fs::read_to_string(state.folder().join("fingerprints.json")).unwrap();
-    let origin = |recipient| state.fingerprints().foreign_origin(recipient, "hunter2").unwrap();
+    let origin =
+        |recipient| state.fingerprints().read().unwrap().foreign_origin(recipient, "hunter2");
     state.fingerprints().remember("vault", &["hunter2"]).unwrap();
     other.fingerprints().remember("vault", &["hunter2"]).unwrap();
     let hash = |state| serde_json::from_str::<Value>(&stored(state)).unwrap()["sightings"].take();

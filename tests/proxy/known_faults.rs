@@ -76,6 +76,15 @@ fn no_descendant_outlives_a_client_that_dies_with_a_call_open() {
 }
 
 #[test]
+fn no_descendant_outlives_a_client_that_dies_while_the_server_reads_nothing() {
+    no_descendant_outlives(|proxy| {
+        let more_than_a_pipe_holds = notification("x", json!({"text": "a".repeat(1 << 20)}));
+        End::new(std::io::empty(), proxy.stdin.take().unwrap()).say(&more_than_a_pipe_holds);
+        proxy.stdout = None;
+    });
+}
+
+#[test]
 fn no_descendant_outlives_a_client_that_closes_stdin() {
     no_descendant_outlives(|proxy| proxy.stdin = None);
 }
