@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# The binary must compile for macOS and Windows. Nothing is linked or run. The standard libraries
+# come from rustup if it has them, and otherwise from conda-forge, with the matching compiler.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+targets=(aarch64-apple-darwin x86_64-pc-windows-msvc)
+# A release for which conda-forge has both libraries, and no older than our rust-version.
+version=1.96.0
+for target in "${targets[@]}"; do
+  [[ -d $(rustc --print target-libdir --target "$target") ]] && continue
+  tools=${AGENTSAN_TEST_PROGRAMS:-$PWD/target/test-programs}/rust-$version
+  if [[ ! -e $tools/.installed ]]; then
+    libraries=("${targets[@]/#/rust-std-}")
+    micromamba create --quiet --yes --prefix "$tools" --channel conda-forge \
+      "rust=$version" "${libraries[@]/%/=$version}"
+    touch "$tools/.installed"
+  fi
+  export RUSTC=$tools/bin/rustc
+done
+
+# ring's build script needs each target's C compiler, and a check needs none of its output.
+ring=$(cargo metadata --locked --format-version 1 | grep -o '"links":"ring_[^"]*"' | cut -d'"' -f4)
+flags=()
+for target in "${targets[@]}"; do
+  flags+=(--target "$target" --config "target.$target.$ring.rustc-link-lib=[]")
+done
+cargo check --locked --bin agentsan --target-dir "${CARGO_TARGET_DIR:-target}/cross" "${flags[@]}"

@@ -1,0 +1,207 @@
+//! What the proxy costs: `cargo bench --bench proxy`. Needs Linux, Node, `unshare` and `ip`.
+//!
+//! The contenders take turns in short bursts, so that a busy machine slows them alike.
+
+mod client;
+mod echo;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use agentsan_test_programs::{checkout, npm, run};
+use tempfile::TempDir;
+
+use client::Client;
+
+const PEER: &str = "mcp-proxy@6.7.19";
+const ROUNDS: usize = 60;
+const BURST: usize = 200;
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match &arguments[..] {
+        [role, tools] if role == "--serve" => echo::serve(tools),
+        [role, peer] if role == "--isolated" => {
+            run(Command::new("ip").args(["link", "set", "lo", "up"]));
+            let bench = Bench::new();
+            bench.round_trips(Path::new(peer));
+            bench.start_up();
+            bench.memory();
+            bench.large_replies();
+        }
+        _ => {
+            let peer = npm(&[PEER]).join(".bin/mcp-proxy");
+            let mut isolated = Command::new("unshare");
+            isolated.args(["--map-root-user", "--net"]).arg(std::env::current_exe().unwrap());
+            assert!(isolated.arg("--isolated").arg(peer).status().expect("run unshare").success());
+        }
+    }
+}
+
+struct Bench {
+    folder: TempDir,
+    /// The arguments of an honest call, which both the path and the URL check must look at.
+    arguments: String,
+}
+
+fn median(mut times: Vec<Duration>) -> f64 {
+    times.sort();
+    times[times.len() / 2].as_secs_f64()
+}
+
+fn command(words: &[PathBuf]) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    command
+}
+
+fn through_cat(server: &[PathBuf]) -> Command {
+    let mut relay = Command::new("sh");
+    relay.args(["-c", r#"cat | "$@" | cat"#, "sh"]).args(server);
+    relay
+}
+
+impl Bench {
+    fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        let file = folder.path().join("root/notes/today.txt");
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(&file, "").unwrap();
+        for count in [1, 188] {
+            fs::write(folder.path().join(count.to_string()), echo::tools(count).to_string())
+                .unwrap();
+        }
+        let url = "https://example.com/docs/page?part=2&lang=en";
+        Self { arguments: serde_json::json!({"path": file, "url": url}).to_string(), folder }
+    }
+
+    fn native_server(&self, tools: usize) -> [PathBuf; 3] {
+        let tools = self.folder.path().join(tools.to_string());
+        [std::env::current_exe().unwrap(), "--serve".into(), tools]
+    }
+
+    fn proxy(&self, flags: &str, server: &[PathBuf]) -> Command {
+        let mut proxy = Command::new(env!("CARGO_BIN_EXE_agentsan"));
+        proxy.args(["proxy", "--root", "root", "--state", "state", "--log", "log"]);
+        proxy.args(flags.split_whitespace()).arg("--").args(server);
+        proxy.env("XDG_CONFIG_HOME", self.folder.path()).env("AGENTSAN_NOTIFY", "off");
+        proxy.current_dir(self.folder.path());
+        proxy
+    }
+
+    /// The median round trip of each client, in microseconds.
+    fn race<const N: usize>(&self, mut clients: [Client; N]) -> [f64; N] {
+        let mut times = [(); N].map(|()| Vec::new());
+        for _ in 0..ROUNDS {
+            for (client, times) in clients.iter_mut().zip(&mut times) {
+                times.extend((0..BURST).map(|_| client.call(&self.arguments)));
+            }
+        }
+        // The first rounds warm Node up.
+        times.map(|times| median(times[10 * BURST..].to_vec()) * 1e6)
+    }
+
+    fn round_trips(&self, peer: &Path) {
+        let script = checkout().join("benches/proxy/echo.cjs");
+        let node = ["node".into(), script, self.folder.path().join("1")];
+        println!("Median round trip over stdio (target: 1.5 times cat)");
+        for (name, server) in [("Node", &node), ("native", &self.native_server(1))] {
+            let (flag, block) = (self.proxy("", server), self.proxy("--mode block", server));
+            let relays = [command(server), through_cat(server), flag, block];
+            let [direct, cat, flag, block] =
+                self.race(relays.map(|mut r| Client::over_stdio(&mut r)));
+            println!(
+                "  {name} server: direct {direct:.0} µs, cat {cat:.0} µs, flag {flag:.0} µs ({:.2}), \
+                 block {block:.0} µs ({:.2})",
+                flag / cat,
+                block / cat
+            );
+        }
+        let mut other = Command::new(peer);
+        other.args(["--host", "127.0.0.1", "--port", "8003", "--"]).args(&node);
+        let [flag, block, other] = self.race([
+            Client::over_http(&mut self.proxy("--listen 8001", &node), 8001),
+            Client::over_http(&mut self.proxy("--listen 8002 --mode block", &node), 8002),
+            Client::over_http(&mut other, 8003),
+        ]);
+        println!("Median round trip with an HTTP front (target: 0.1 times {PEER})");
+        println!(
+            "  Node server: {PEER} {other:.0} µs, flag {flag:.0} µs ({:.3}), block {block:.0} µs ({:.3})",
+            flag / other,
+            block / other
+        );
+        assert_eq!(fs::read_to_string(self.folder.path().join("log")).unwrap(), "");
+    }
+
+    fn start_up(&self) {
+        println!("Median time added from spawn to the answer of the first call (target: 10 ms)");
+        for tools in [1, 188] {
+            let server = self.native_server(tools);
+            let mut times = [(); 5].map(|()| Vec::new());
+            for _ in 0..21 {
+                let (flag, block) =
+                    (|| self.proxy("", &server), || self.proxy("--mode block", &server));
+                let starts = [command(&server), flag(), flag(), block(), block()];
+                for (at, mut start) in starts.into_iter().enumerate() {
+                    // Each mode runs first with no pins, and then with them.
+                    if at % 2 == 1 {
+                        let _ = fs::remove_dir_all(self.folder.path().join("state"));
+                    }
+                    let began = Instant::now();
+                    let mut client = Client::over_stdio(&mut start);
+                    client.call(&self.arguments);
+                    times[at].push(began.elapsed());
+                }
+            }
+            let [direct, first_flag, flag, first_block, block] = times.map(|t| median(t) * 1e3);
+            println!(
+                "  {tools} tools: flag {:.1} ms ({:.1} on the very first run), block {:.1} ms ({:.1})",
+                flag - direct,
+                first_flag - direct,
+                block - direct,
+                first_block - direct
+            );
+        }
+    }
+
+    fn memory(&self) {
+        println!("Resident memory (target: under 15 MiB, and flat)");
+        for (tools, calls) in [(1, 1_000_000), (188, 100_000)] {
+            let mut client = Client::over_stdio(&mut self.proxy("", &self.native_server(tools)));
+            let [early, late] = [10_000, calls - 10_000].map(|calls| {
+                for _ in 0..calls {
+                    client.call(&self.arguments);
+                }
+                client.memory("VmRSS")
+            });
+            let peak = client.memory("VmHWM");
+            println!(
+                "  {tools} tools: {early:.1} MiB after 10000 calls, {late:.1} after {calls}, peak {peak:.1}"
+            );
+        }
+    }
+
+    fn large_replies(&self) {
+        println!("One large reply, and the call after it (target: time and memory in proportion)");
+        let server = self.native_server(1);
+        for size in [2, 8, 32] {
+            let arguments = self.arguments.replacen('{', &format!("{{\"mebibytes\":{size},"), 1);
+            let relays = [through_cat(&server), self.proxy("", &server)];
+            let mut clients = relays.map(|mut relay| Client::over_stdio(&mut relay));
+            let mut times = [Vec::new(), Vec::new()];
+            for _ in 0..7 {
+                for (client, times) in clients.iter_mut().zip(&mut times) {
+                    // The second call waits for the checks that ran behind the first.
+                    times.push(client.call(&arguments) + client.call(&self.arguments));
+                }
+            }
+            let [cat, proxy] = times.map(|times| median(times) * 1e3);
+            let (peak, after) = (clients[1].memory("VmHWM"), clients[1].memory("VmRSS"));
+            println!(
+                "  {size} MiB: cat {cat:.0} ms, flag {proxy:.0} ms, peak {peak:.0} MiB, afterwards {after:.0} MiB"
+            );
+        }
+    }
+}
