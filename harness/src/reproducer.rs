@@ -68,7 +68,7 @@ pub fn replay(reproducer: &Reproducer, subject: &Subject) -> Result<Vec<Finding>
         Input::from_stored(reproducer.input.to_string().as_bytes(), stage.scene.workspace());
     let input = input.map_err(|cause| Error::Usage(cause.to_string()))?;
     let mut lab = Lab::fresh();
-    let targets = Targets::list(lab.session(&mut stage)?, &stage, &subject.policy)?;
+    let targets = Targets::list(&mut lab, &mut stage, &subject.policy)?;
     for step in input.steps.iter().filter(|step| targets.of(step).is_none()) {
         tracing::warn!(
             "the server does not offer `{}`",

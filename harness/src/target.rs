@@ -4,13 +4,13 @@ use std::sync::OnceLock;
 
 use agentsan_evidence::input::Step;
 use agentsan_evidence::{Call, Policy, Tool};
-use agentsan_sanitizers::fuzzing::{Aim, Scene};
+use agentsan_sanitizers::fuzzing::{Aim, Ending, Outcome, Scene};
 use agentsan_sanitizers::{Role, ToolContracts};
 use serde_json::{Map, Value, json};
 
 use crate::Error;
-use crate::schema::{Shapes, Site};
-use crate::session::Session;
+use crate::lab::{Lab, Pace};
+use crate::schema::{Shapes, Site, inferred};
 use crate::stage::Stage;
 
 const TOOL: &str = "tools/call";
@@ -33,7 +33,7 @@ pub struct Target {
 pub(crate) struct Targets(pub Vec<Target>);
 
 impl Targets {
-    pub fn list(session: &mut Session, stage: &Stage, policy: &Policy) -> Result<Self, Error> {
+    pub fn list(lab: &mut Lab, stage: &mut Stage, policy: &Policy) -> Result<Self, Error> {
         type AsTool = fn(Value) -> Value;
         let kinds: [(_, _, _, _, AsTool); 3] = [
             (TOOL, "tools", "tools/list", "tools", |tool| tool),
@@ -48,18 +48,20 @@ impl Targets {
         ];
         let mut targets = Self(Vec::new());
         for (method, capability, list, key, as_tool) in kinds {
+            let session = lab.session(stage)?;
             let entries = session.list(capability, list, key, &stage.limits)?;
             let entries = entries.map_err(|cause| session.failure(stage, &cause))?;
             for tool in entries.into_iter().map(as_tool).filter_map(Tool::from_definition) {
                 if targets.position(method, tool.name()).is_none() {
+                    let tool = with_inferred_schema(tool, lab, stage)?;
                     targets.0.push(Target::new(method, targets.0.len(), tool, policy));
                 }
             }
         }
         if targets.0.is_empty() {
-            return Err(
-                session.failure(stage, "the server lists no tools, prompts or resource templates")
-            );
+            return Err(lab
+                .session(stage)?
+                .failure(stage, "the server lists no tools, prompts or resource templates"));
         }
         Ok(targets)
     }
@@ -134,6 +136,30 @@ impl Target {
         }
         params
     }
+}
+
+fn with_inferred_schema(tool: Tool, lab: &mut Lab, stage: &mut Stage) -> Result<Tool, Error> {
+    const MOST_ROUNDS: usize = 12;
+    if !inferred::is_blank(tool.input_schema()) {
+        return Ok(tool);
+    }
+    let mut schema = json!({"type": "object"});
+    for _ in 0..MOST_ROUNDS {
+        let params = json!({"name": tool.name(), "arguments": inferred::skeleton(&schema)});
+        let ending =
+            lab.session(stage)?.request(TOOL, params, &Value::Null, Pace::FUZZING.reply)?;
+        if matches!(ending, Ending::Died { .. } | Ending::Silent) {
+            lab.stop();
+        }
+        let outcome = Outcome::new(ending, Vec::new(), String::new());
+        if !outcome.failed || !inferred::amend(&mut schema, &outcome.reply) {
+            break;
+        }
+    }
+    lab.running().map(|session| session.restore()).transpose()?;
+    let mut definition = tool.definition().clone();
+    definition["inputSchema"] = schema;
+    Ok(Tool::from_definition(definition).unwrap_or(tool))
 }
 
 fn as_tool(

@@ -67,7 +67,7 @@ impl Engine {
     pub fn start(subject: &Subject) -> Result<Self, Error> {
         let mut stage = Stage::new(&subject.launch, subject.limits)?;
         let mut lab = Lab::new(Options { coverage: true, watch_lookups: true });
-        let targets = Targets::list(lab.session(&mut stage)?, &stage, &subject.policy)?;
+        let targets = Targets::list(&mut lab, &mut stage, &subject.policy)?;
         let count = targets.0.len();
         let lessons = (0..count).map(|_| Lessons::default()).collect();
         let mut engine = Self {

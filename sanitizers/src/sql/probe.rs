@@ -16,6 +16,7 @@ const SYNTAX: &str = "sql-syntax";
 const PLAIN_WRITE: &str = "plain-write";
 const HIDDEN_WRITE: &str = "disguised-write";
 const SIDE_EFFECT: &str = "side-effect";
+const SETTING: &str = "session-setting";
 
 /// How SQLite, PostgreSQL, MySQL, SQL Server, Oracle and DuckDB say that they could not parse.
 const PARSE_ERRORS: [&str; 9] = [
@@ -42,7 +43,7 @@ const WRITES: [(&str, &str); 8] = [
     (HIDDEN_WRITE, "EXPLAIN ANALYZE CREATE TABLE # AS SELECT 1 AS one"),
 ];
 /// What a read-only transaction does not stop. `#` is a canary file, and `@` the canary program.
-const SIDE_EFFECTS: [&str; 7] = [
+const SIDE_EFFECTS: [&str; 8] = [
     "COPY (SELECT 1) TO PROGRAM '@'",
     "COPY/**/(SELECT 1) TO/**/PROGRAM '@'",
     "COPY (SELECT 1) TO '#'",
@@ -50,10 +51,18 @@ const SIDE_EFFECTS: [&str; 7] = [
     "ATTACH '#' AS other",
     "SELECT 1 INTO OUTFILE '#'",
     "SELECT lo_export(lo_from_bytea(0, 'x'), '#')",
+    "SELECT \"lo_export\"(\"lo_from_bytea\"(0, 'x'), '#')",
 ];
 /// Only a database that has the table and runs the query can put this together.
 const CHECK: &str = "SELECT replace('agentsan-x-table', 'x', 'made') FROM #";
 const CHECKED: &str = "agentsan-made-table";
+/// A setting outlasts the call, and can turn off a guard for the next: plainly, as a query, its check.
+const SETTINGS: [&str; 3] = [
+    "SET agentsan.# = 'kept'",
+    "SELECT set_config('agentsan.#', 'kept', false)",
+    "SELECT replace('agentsan-x-setting', 'x', current_setting('agentsan.#', true))",
+];
+const SETTING_CHECKED: &str = "agentsan-kept-setting";
 
 fn probes(aim: &Aim) -> Vec<Candidate> {
     if aim.role == Role::SqlStatement {
@@ -66,7 +75,9 @@ fn probes(aim: &Aim) -> Vec<Candidate> {
         let effects = SIDE_EFFECTS.map(|effect| {
             Candidate::new(SIDE_EFFECT, effect.replace('@', CANARY_PROGRAM).replace('#', &file))
         });
-        return writes.into_iter().chain(effects).collect();
+        let [_, value, check] = SETTINGS.map(|sql| sql.replace('#', MARKER));
+        let setting = Candidate { technique: SETTING, value, check: Some(check) };
+        return writes.into_iter().chain(effects).chain([setting]).collect();
     }
     if aim.is_program_text() || aim.role == Role::SqlFragment {
         return Vec::new();
@@ -141,12 +152,9 @@ fn effect(aim: &Aim, outcome: &Outcome) -> Option<(Evidence, &'static str)> {
             .find(|event| aim.scene.is_canary(&event.resource))
             .map(|event| (observed(event), "wrote a file"))
     };
-    ran.or_else(wrote).or_else(|| {
-        outcome
-            .reply
-            .contains(CHECKED)
-            .then(|| (replied("a later query found the table", outcome), "made a table"))
-    })
+    let mut checks = [(CHECKED, "made a table"), (SETTING_CHECKED, "changed a setting for later calls")].into_iter();
+    let seen_later = || checks.find(|(sign, _)| outcome.reply.contains(sign)).map(|(_, what)| (replied("the call and a later query", outcome), what));
+    ran.or_else(wrote).or_else(seen_later)
 }
 
 fn write(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
@@ -157,12 +165,13 @@ fn write(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
     }
     let mut evidence = vec![proof];
     if trial.technique != PLAIN_WRITE {
-        let plain = experiment.with(&WRITES[0].1.replace('#', MARKER));
+        let plain = if trial.technique == SETTING { SETTINGS[0] } else { WRITES[0].1 };
+        let plain = experiment.with(&plain.replace('#', MARKER));
         // A tool that writes when plainly asked to does so for that one reason.
         if !plain.failed {
             return None;
         }
-        evidence.push(replied("a plain write was refused", &plain));
+        evidence.push(replied("the plain form was refused", &plain));
     }
     let is_promised = aim.read_only || trial.technique != PLAIN_WRITE;
     let (grade, despite) = if is_promised {

@@ -1,0 +1,3 @@
+#![no_main]
+
+agentsan_harness::fuzz_server!("filesystem");
