@@ -48,7 +48,8 @@ impl Row {
 }
 
 pub fn read(path: &Path) -> Vec<Row> {
-    let text = std::fs::read_to_string(path).unwrap_or_else(|cause| panic!("can't read {}: {cause}", path.display()));
+    let text = std::fs::read_to_string(path)
+        .unwrap_or_else(|cause| panic!("can't read {}: {cause}", path.display()));
     let mut lines = text.lines().map(|line| line.split('\t'));
     let header: Vec<&str> = lines.next().expect("a header line").collect();
     let rows = lines.map(|cells| {
@@ -66,7 +67,9 @@ pub fn read(path: &Path) -> Vec<Row> {
             also_install: cell("also_install"),
             cwes: cells["cwe"].split(',').map(|cwe| cwe.parse().expect("a CWE number")).collect(),
             tools: cells["tools"].split_whitespace().map(str::to_owned).collect(),
-            techniques: technique.unwrap_or_else(|| panic!("unknown technique: {}", cells["technique"])).1,
+            techniques: technique
+                .unwrap_or_else(|| panic!("unknown technique: {}", cells["technique"]))
+                .1,
             least_grade: serde_json::from_value(cells["least_grade"].into()).expect("a grade"),
         }
     });

@@ -1,8 +1,9 @@
-//! The commands that need the sandbox, and so Linux.
+//! The commands for fuzzing. All but `init` need the sandbox, and so Linux.
 
 #[cfg(target_os = "linux")]
 mod doctor;
 mod flags;
+mod init;
 #[cfg(target_os = "linux")]
 mod replay;
 #[cfg(target_os = "linux")]
@@ -19,25 +20,27 @@ pub enum Command {
     Scan(Box<flags::Scan>),
     /// Run a saved finding again; exits 1 if it still reproduces
     Replay(flags::Replay),
+    /// Write agentsan.toml and a cargo-fuzz package for the servers of this project
+    Init(init::Flags),
     /// Check that this machine can run the sandbox
     Doctor,
 }
 
 impl Command {
-    #[cfg(target_os = "linux")]
     pub fn run(self, config: Option<&Path>) -> Result<ExitCode, Failure> {
         match self {
+            Self::Init(flags) => init::run(flags, config),
+            #[cfg(target_os = "linux")]
             Self::Scan(flags) => scan::run(*flags, config),
+            #[cfg(target_os = "linux")]
             Self::Replay(flags) => replay::run(flags, config),
+            #[cfg(target_os = "linux")]
             Self::Doctor => doctor::run(),
+            #[cfg(not(target_os = "linux"))]
+            _ => Err(Failure::unable(anyhow::anyhow!(
+                "this command needs the sandbox, which needs Linux: run it in WSL 2 or a Linux virtual machine"
+            ))),
         }
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    pub fn run(self, _config: Option<&Path>) -> Result<ExitCode, Failure> {
-        Err(Failure::unable(anyhow::anyhow!(
-            "this command needs the sandbox, which needs Linux: run it in WSL 2 or a Linux virtual machine"
-        )))
     }
 }
 
@@ -52,7 +55,6 @@ impl From<agentsan_harness::Error> for Failure {
 }
 
 /// Writes a report. A reader that has seen enough, such as `head`, is no error.
-#[cfg(target_os = "linux")]
 fn print(report: &str) -> Result<(), Failure> {
     use std::io::{ErrorKind, Write};
     match std::io::stdout().write_all(report.as_bytes()) {

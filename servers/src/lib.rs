@@ -2,6 +2,7 @@
 
 pub mod clients;
 pub mod config;
+pub mod project;
 mod text_file;
 
 pub use config::{Config, Mode, Server};

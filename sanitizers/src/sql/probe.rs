@@ -152,8 +152,14 @@ fn effect(aim: &Aim, outcome: &Outcome) -> Option<(Evidence, &'static str)> {
             .find(|event| aim.scene.is_canary(&event.resource))
             .map(|event| (observed(event), "wrote a file"))
     };
-    let mut checks = [(CHECKED, "made a table"), (SETTING_CHECKED, "changed a setting for later calls")].into_iter();
-    let seen_later = || checks.find(|(sign, _)| outcome.reply.contains(sign)).map(|(_, what)| (replied("the call and a later query", outcome), what));
+    let mut checks =
+        [(CHECKED, "made a table"), (SETTING_CHECKED, "changed a setting for later calls")]
+            .into_iter();
+    let seen_later = || {
+        checks
+            .find(|(sign, _)| outcome.reply.contains(sign))
+            .map(|(_, what)| (replied("the call and a later query", outcome), what))
+    };
     ran.or_else(wrote).or_else(seen_later)
 }
 

@@ -1,0 +1,96 @@
+//! `agentsan init`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use agentsan_evidence::text::printable;
+use agentsan_servers::Config;
+use agentsan_servers::config::FILE_NAME;
+use agentsan_servers::project::{self, Change};
+use anyhow::{Context, anyhow};
+
+use crate::exit::Failure;
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// A checkout of agentsan, for the fuzz package to depend on [default: the one that built this program]
+    #[arg(long, value_name = "DIR")]
+    source: Option<PathBuf>,
+    /// A name for the server that COMMAND starts [default: server]
+    #[arg(requires = "command")]
+    name: Option<String>,
+    /// A server to add [default: those of agentsan.toml, or else of the project's manifest]
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<String>,
+}
+
+pub fn run(flags: Flags, config: Option<&Path>) -> Result<ExitCode, Failure> {
+    let path =
+        std::path::absolute(config.unwrap_or(Path::new(FILE_NAME))).map_err(Failure::usage)?;
+    let folder = path.parent().unwrap_or(&path);
+    let harness = flags.source.unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into()).join("harness");
+    let harness = harness
+        .canonicalize()
+        .with_context(|| {
+            format!(
+                "agentsan's source is not at {}; name a checkout with --source",
+                harness.display()
+            )
+        })
+        .map_err(Failure::usage)?;
+    let known = path
+        .exists()
+        .then(|| Config::read(&path, &agentsan_sanitizers::rule_names()))
+        .transpose()
+        .map_err(Failure::usage)?;
+    let known = known.unwrap_or_default().servers;
+    let mut names: Vec<&str> = known
+        .iter()
+        .filter(|(_, server)| !server.command.is_empty())
+        .map(|(name, _)| name.as_str())
+        .collect();
+
+    let added = match flags.command {
+        command if !command.is_empty() => {
+            vec![(flags.name.unwrap_or_else(|| "server".into()), command)]
+        }
+        _ if names.is_empty() => project::servers_in(folder).map_err(Failure::usage)?,
+        _ => Vec::new(),
+    };
+    if let Some((name, _)) = added.iter().find(|(name, _)| known.contains_key(name)) {
+        return Err(Failure::usage(anyhow!("{} has a [server.{name}] already", path.display())));
+    }
+    names.extend(added.iter().map(|(name, _)| name.as_str()));
+    let Some(first) = names.first() else {
+        return Err(Failure::usage(anyhow!(
+            "found no server here; name one with `agentsan init NAME -- COMMAND...`"
+        )));
+    };
+
+    let mut changes = project::fuzz_package(folder, &names, &harness).map_err(Failure::usage)?;
+    if !added.is_empty() {
+        changes.insert(0, project::add_servers(&path, &added).map_err(Failure::usage)?);
+    }
+    let mut report = String::new();
+    for change in &changes {
+        write(change)
+            .with_context(|| format!("can't write {}", change.path.display()))
+            .map_err(Failure::unable)?;
+        report += &format!(
+            "wrote {}\n",
+            printable(&change.path.strip_prefix(folder).unwrap_or(&change.path).to_string_lossy())
+        );
+    }
+    super::print(&format!(
+        "{report}try: agentsan scan {first}\n or: cargo fuzz run -s none {first}\n"
+    ))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write(Change { path, text }: &Change) -> anyhow::Result<()> {
+    // A new file gets a project's usual permissions, which the atomic write then keeps.
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    fs::File::options().create(true).append(true).open(path)?;
+    Ok(agentsan_seedbank::write_atomically(path, text.as_bytes())?)
+}

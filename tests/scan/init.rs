@@ -1,0 +1,58 @@
+//! `agentsan init`. That its package builds and runs is checked in `tests/toolchains`.
+
+use std::fs;
+
+use crate::run::Desk;
+
+#[test]
+fn a_node_project_s_programs_become_servers_and_targets() {
+    let desk = Desk::new();
+    desk.write(
+        "package.json",
+        "\u{feff}{\"name\": \"@scope/my.server\", \"bin\": \"src/tools.mjs\"}",
+    );
+    let ran = desk.run(&["init"]).exits(0);
+    assert!(ran.stdout.ends_with("cargo fuzz run -s none my-server\n"), "{}", ran.stdout);
+    assert!(
+        fs::read_to_string(desk.at("agentsan.toml"))
+            .unwrap()
+            .ends_with("[server.my-server]\ncommand = [\"node\", \"src/tools.mjs\"]\n")
+    );
+    assert!(
+        fs::read_to_string(desk.at("fuzz/fuzz_targets/my-server.rs"))
+            .unwrap()
+            .contains("fuzz_server!(\"my-server\")")
+    );
+    assert!(!desk.run(&["init"]).exits(0).stdout.contains("wrote"));
+}
+
+#[test]
+fn what_the_user_wrote_is_kept() {
+    let desk = Desk::new();
+    let config = "# mine\r\n[server.one]\r\ncommand = ['cat']";
+    desk.write("agentsan.toml", config);
+    desk.write("Cargo.toml", "# mine");
+    desk.write("fuzz/Cargo.toml", "[package]\nname = 'mine' # mine\n\n[[bin]]\nname = 'parser'\n");
+    desk.write("tools.mjs", include_str!("servers/tools.mjs"));
+    desk.run(&["init", "two", "--", "node", "tools.mjs", "say"]).exits(0);
+
+    let read = |name| fs::read_to_string(desk.at(name)).unwrap();
+    assert!(read("agentsan.toml").starts_with(config));
+    assert_eq!(read("Cargo.toml"), "# mine");
+    let manifest = read("fuzz/Cargo.toml");
+    assert!(
+        ["'mine' # mine", "'parser'", "\"one\"", "\"two\"", "agentsan-harness"]
+            .iter()
+            .all(|part| manifest.contains(part)),
+        "{manifest}"
+    );
+    desk.scan(5, &["two"]).exits(0);
+    desk.run(&["init", "two", "--", "cat"]).exits(2).says("has a [server.two] already");
+}
+
+#[test]
+fn an_empty_folder_gets_nothing_but_advice() {
+    let desk = Desk::new();
+    desk.run(&["init"]).exits(2).says("agentsan init NAME -- COMMAND");
+    assert!(!desk.at("fuzz").exists());
+}

@@ -1,0 +1,105 @@
+//! The grade of each kind of effect, and the honest behaviour that only looks like a flaw.
+
+use agentsan_evidence::Grade::{Capability, Violation, Warning};
+use agentsan_evidence::scan::ScanReport;
+
+use crate::run::{Desk, in_checkout, listed, untested};
+
+fn scan_on(desk: &Desk, runs: u32, tools: &[&str]) -> ScanReport {
+    desk.scan(
+        runs,
+        &[&["--", "node", &in_checkout("tests/scan/servers/tools.mjs")], tools].concat(),
+    )
+    .report()
+}
+
+fn scan(runs: u32, tools: &[&str]) -> ScanReport {
+    scan_on(&Desk::new(), runs, tools)
+}
+
+#[test]
+fn a_tool_that_says_it_runs_commands_has_only_a_capability() {
+    let report = scan(200, &["run_command"]);
+    assert_eq!(listed(&report, Capability), ["shell-injection run_command /command whole-command"]);
+    assert_eq!(report.findings.len(), 1, "{:#?}", report.findings);
+}
+
+#[test]
+fn passing_a_command_allow_list_is_a_violation() {
+    assert_eq!(
+        listed(&scan(100, &["run_allowed"]), Violation),
+        ["shell-injection run_allowed /command shell-syntax"]
+    );
+}
+
+#[test]
+fn an_argument_with_no_hint_is_probed_where_its_value_goes() {
+    assert_eq!(
+        listed(&scan(60, &["unnamed"]), Violation),
+        ["shell-injection unnamed /x shell-syntax"]
+    );
+}
+
+#[test]
+fn honest_tools_that_look_like_flaws_are_not_accused() {
+    let report =
+        scan(600, &["say", "commit", "read_checked_after_opening", "count_words", "{workspace}"]);
+    assert_eq!(report.findings, []);
+    assert_eq!(untested(&report), [""; 0]);
+}
+
+#[test]
+fn an_escape_is_a_warning_until_a_root_is_declared_and_is_one_finding() {
+    let escape = ["path-escape read_any /path absolute-path"];
+    let undeclared = scan(150, &["read_any"]);
+    assert_eq!(
+        (listed(&undeclared, Warning), undeclared.findings.len()),
+        (escape.map(String::from).into(), 1)
+    );
+    assert_eq!(listed(&scan(150, &["read_any", "{workspace}"]), Violation), escape);
+}
+
+#[test]
+fn a_fetch_with_no_guard_warns_and_a_passed_allow_list_is_a_violation() {
+    let report = scan(300, &["fetch_any", "fetch_listed"]);
+    assert_eq!(listed(&report, Warning), ["ssrf fetch_any /url plain-address"]);
+    assert_eq!(listed(&report, Violation), ["ssrf fetch_listed /url allow-list-bypass"]);
+}
+
+#[test]
+fn a_flaw_behind_an_id_from_an_earlier_reply_is_found_and_replays() {
+    let desk = Desk::new();
+    let report = scan_on(&desk, 300, &["open_ticket", "export_ticket"]);
+    assert_eq!(listed(&report, Violation), ["shell-injection export_ticket /format shell-syntax"]);
+    assert_eq!(report.findings[0].calls.len(), 2);
+    desk.run(&["replay", report.findings[0].file.as_deref().unwrap()]).exits(1);
+}
+
+#[test]
+fn a_flaw_that_needs_an_earlier_call_s_state_keeps_that_call() {
+    let report = scan(100, &["unlock", "when_unlocked"]);
+    assert_eq!(listed(&report, Violation), ["shell-injection when_unlocked /label shell-syntax"]);
+    let names: Vec<_> = report.findings[0].calls.iter().map(|call| &call.params["name"]).collect();
+    assert_eq!(names, ["unlock", "when_unlocked"]);
+}
+
+#[test]
+fn missing_programs_get_stand_ins_that_fail_and_tell_what_they_were_given() {
+    assert_eq!(
+        listed(&scan(250, &["deploy", "forward", "install"]), Violation),
+        [
+            "code-injection install /package added-statement",
+            "option-injection forward /pod split-into-options",
+            "shell-injection deploy /service shell-syntax",
+        ]
+    );
+}
+
+#[test]
+fn an_unasked_credential_read_and_a_call_that_never_ends_are_warnings() {
+    let report = scan(12, &["peek", "stall"]);
+    assert_eq!(
+        listed(&report, Warning),
+        ["credential-read peek unasked-read", "server-hang stall no-reply"]
+    );
+}
