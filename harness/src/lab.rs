@@ -8,11 +8,11 @@ use agentsan_sandbox::protocol::Request;
 use agentsan_sanitizers::fuzzing::{Ending, Outcome};
 use serde_json::Value;
 
-use crate::Error;
 use crate::generate::learned::reply_as_data;
 use crate::session::Session;
 use crate::stage::{Options, Stage};
 use crate::target::Targets;
+use crate::{Error, baseline};
 
 /// How long to wait, which trades speed against missing a slow effect.
 #[derive(Clone, Copy)]
@@ -111,6 +111,9 @@ impl Lab {
         for step in &input.steps {
             let Some(target) = targets.of(step).filter(|_| usable) else { break };
             let params = target.params(arguments_for(step, &runs, &marker));
+            if coverage {
+                baseline::log_call(target.method, &params);
+            }
             session.link.forget_stderr();
             let ending = session.request(
                 target.method,

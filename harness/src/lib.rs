@@ -4,6 +4,8 @@
 #![cfg(target_os = "linux")]
 
 #[doc(hidden)]
+pub mod baseline;
+#[doc(hidden)]
 pub mod cargo_fuzz;
 mod coverage;
 #[doc(hidden)]

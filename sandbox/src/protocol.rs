@@ -33,6 +33,8 @@ pub struct Spec {
     pub stand_ins: Vec<PathBuf>,
     /// Stop at `stat` and `access` too. Slower, but shows which programs a shell looks for.
     pub watch_lookups: bool,
+    /// Isolate only, and report no system call: the baseline of a benchmark.
+    pub unobserved: bool,
     pub network: Network,
     pub resources: Resources,
 }

@@ -1,4 +1,4 @@
-"""Imported by every Python process in the sandbox. Instruments the server's own files as they load."""
+"""Every Python in the sandbox imports this. It instruments the server's own files as they load."""
 
 from __future__ import annotations
 
@@ -64,9 +64,13 @@ class Instrumenter(ast.NodeTransformer):
         marked: list[ast.stmt] = []
         starts_branch = True
         for statement in statements:
-            is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+            is_docstring = isinstance(statement, ast.Expr) and isinstance(
+                statement.value, ast.Constant
+            )
             if starts_branch and not is_docstring:
-                slot = ast.Subscript(ast.Name(MARKS, ast.Load()), self.point(statement), ast.Store())
+                slot = ast.Subscript(
+                    ast.Name(MARKS, ast.Load()), self.point(statement), ast.Store()
+                )
                 marked.append(ast.copy_location(ast.Assign([slot], ast.Constant(1)), statement))
             marked.append(self.visit(statement))
             starts_branch = isinstance(statement, BRANCHING) or (starts_branch and is_docstring)
@@ -81,7 +85,13 @@ class Instrumenter(ast.NodeTransformer):
         if isinstance(node, ast.Compare):
             self.note(node.left, *node.comparators)
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-            self.note(*(node.args if node.func.attr in COMPARING_METHODS else [node.func.value] * (node.func.attr == "get")))
+            self.note(
+                *(
+                    node.args
+                    if node.func.attr in COMPARING_METHODS
+                    else [node.func.value] * (node.func.attr == "get")
+                )
+            )
         elif isinstance(node, ast.Subscript):
             self.note(node.value)
         elif isinstance(node, ast.MatchValue):
@@ -112,7 +122,11 @@ class Instrumenter(ast.NodeTransformer):
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         outer = self.current
-        node.test, node.body, node.orelse = self.visit(node.test), self.operand(node.body), self.operand(node.orelse)
+        node.test, node.body, node.orelse = (
+            self.visit(node.test),
+            self.operand(node.body),
+            self.operand(node.orelse),
+        )
         self.current = outer
         return node
 

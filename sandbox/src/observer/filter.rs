@@ -9,6 +9,7 @@ use libc::{
 
 use super::syscalls::{self, Meaning};
 use crate::error::checked;
+use crate::protocol::Spec;
 
 #[cfg(target_arch = "x86_64")]
 const NATIVE_ABI: u32 = 0xc000_003e;
@@ -49,7 +50,7 @@ const UNAVAILABLE: [c_long; 12] = [
 pub struct Filter(Vec<sock_filter>);
 
 impl Filter {
-    pub fn new(watch_lookups: bool) -> Self {
+    pub fn new(spec: &Spec) -> Self {
         let mut filter = Self(vec![
             load(ABI),
             jump(BPF_JEQ, NATIVE_ABI, 1, 0),
@@ -58,9 +59,9 @@ impl Filter {
             jump(BPF_JGE, X32_BIT, 0, 1),
             finish(fail(libc::ENOSYS)),
         ]);
-        for syscall in syscalls::all() {
+        for syscall in syscalls::all().filter(|_| !spec.unobserved) {
             match syscall.meaning {
-                Meaning::Lookup(_) if !watch_lookups => {}
+                Meaning::Lookup(_) if !spec.watch_lookups => {}
                 // On a connected socket the address is null, and `connect` has told us already.
                 Meaning::Address(address) => filter.on(
                     syscall.number,

@@ -14,6 +14,7 @@ use agentsan_evidence::{Action, Event, Process};
 
 use crate::error::Step;
 use crate::network::Services;
+use crate::protocol::Spec;
 use crate::stand_in::StandIns;
 use decode::Intent;
 pub use filter::Filter;
@@ -27,6 +28,8 @@ pub struct Surroundings<'a> {
 
 #[derive(Default)]
 pub struct Observer {
+    /// Only notes when the processes that it was given end.
+    idle: bool,
     processes: HashMap<i32, Arc<Process>>,
     /// Thread id → process id.
     threads: HashMap<i32, i32>,
@@ -35,8 +38,14 @@ pub struct Observer {
 }
 
 impl Observer {
+    pub fn new(spec: &Spec) -> Self {
+        Self { idle: spec.unobserved, ..Self::default() }
+    }
+
     pub fn attach(&mut self, pid: i32) -> io::Result<()> {
-        Tracee(pid).seize()?;
+        if !self.idle {
+            Tracee(pid).seize()?;
+        }
         self.meet(pid);
         Ok(())
     }

@@ -105,7 +105,7 @@ impl Supervisor {
         );
         root::build(&spec, own_files)?;
         let services =
-            Services::start(spec.network, authority).step("set up the loopback network")?;
+            Services::start(spec.network.clone(), authority).step("set up the loopback network")?;
         namespaces::keep_only(CapabilitySet::SYS_PTRACE | CapabilitySet::NET_BIND_SERVICE)?;
 
         let signals = block_child_signal(true)?;
@@ -119,8 +119,8 @@ impl Supervisor {
             resources: spec.resources,
             // SAFETY: the descriptor is new, so nothing else owns it.
             child_signal: unsafe { OwnedFd::from_raw_fd(child_signal as i32) },
-            filter: Filter::new(spec.watch_lookups),
-            observer: Observer::default(),
+            filter: Filter::new(&spec),
+            observer: Observer::new(&spec),
             services,
             stand_ins: StandIns::new()?,
             streams: Streams::new(),

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# The fuzzer with other toolchains, on real schemas, and on a quick subset of the published flaws.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+command -v cargo-fuzz >/dev/null || cargo install cargo-fuzz --version 0.13.2 --locked
+cargo fmt --manifest-path fuzz/Cargo.toml --check
+cargo clippy --manifest-path fuzz/Cargo.toml --locked --target-dir target -- -D warnings
+
+cargo test --workspace --test toolchains
+TOOL_LISTS=$PWD/../shared/tool-lists cargo test --workspace --test real_schemas -- --nocapture
+cargo bench --bench advisories -- "$PWD/../shared/advisories.tsv" --seeds 1 --time 40 \
+  CVE-2025-53109 CVE-2025-68144 CVE-2025-53967 GHSA-mrvx-jmjw-vggc modelcontextprotocol/servers#1348

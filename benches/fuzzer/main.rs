@@ -1,0 +1,177 @@
+//! The fuzzer against the official servers: `cargo bench --bench fuzzer -- [PART]... [SERVER]...`
+//!
+//! The parts are `speed`, `jobs`, `guidance` and `clean`, which takes five minutes for each server.
+
+mod plain_client;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use agentsan_evidence::scan::ScanReport;
+use agentsan_evidence::{Grade, Launch};
+use agentsan_harness::scan::{Budget, Scan};
+use agentsan_harness::{Subject, baseline};
+use agentsan_test_programs::{checkout, npm, pypi};
+
+const NPM_RELEASE: &str = "2026.8.31";
+const PYPI_RELEASE: &str = "2026.10.19";
+const ROUNDS: u32 = 3;
+
+type Part = (&'static str, fn(&str), &'static [&'static str]);
+const PARTS: [Part; 4] = [
+    ("speed", speed, &["filesystem", "time", "git"]),
+    ("jobs", jobs, &["filesystem", "time"]),
+    ("guidance", guidance, &["filesystem", "memory", "git", "release-desk"]),
+    ("clean", clean, &["filesystem", "git", "fetch", "memory", "time", "everything"]),
+];
+
+fn main() {
+    agentsan_harness::run_helper_if_asked();
+    let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    if words.first().is_some_and(|role| role == plain_client::ROLE) {
+        return plain_client::main(&words[1..]);
+    }
+    let (parts, named): (Vec<&str>, Vec<&str>) =
+        words.iter().map(String::as_str).partition(|word| PARTS.iter().any(|part| part.0 == *word));
+    for (name, measure, servers) in
+        PARTS.iter().filter(|part| parts.is_empty() || parts.contains(&part.0))
+    {
+        println!("== {name}");
+        (if named.is_empty() { servers } else { &named[..] })
+            .iter()
+            .for_each(|server| measure(server));
+    }
+}
+
+fn subject(server: &str) -> Subject {
+    let program = match server {
+        "release-desk" => checkout().join("servers/examples/release-desk/faulty.mjs"),
+        "git" | "time" | "fetch" => pypi(&[&format!("mcp-server-{server}=={PYPI_RELEASE}")])
+            .join(format!("mcp-server-{server}")),
+        _ => npm(&[&format!("@modelcontextprotocol/server-{server}@{NPM_RELEASE}")])
+            .join(format!(".bin/mcp-server-{server}")),
+    };
+    let program = program.to_str().expect("a path in UTF-8");
+    let command = match server {
+        "release-desk" => vec!["node", program, "{workspace}"],
+        "filesystem" => vec![program, "{workspace}"],
+        "git" => vec![program, "--repository", "{workspace}"],
+        _ => vec![program],
+    };
+    let launch = Launch {
+        command: command.into_iter().map(str::to_owned).collect(),
+        folder: checkout(),
+        ..Launch::default()
+    };
+    Subject { launch, ..Subject::default() }
+}
+
+/// Stops early once it has made `most_calls`.
+fn run(
+    server: &str,
+    budget: Budget,
+    seed: u32,
+    most_calls: u64,
+    adjust: impl FnOnce(&mut Scan),
+) -> ScanReport {
+    let findings = tempfile::tempdir().expect("make a folder for findings");
+    let mut scan = Scan {
+        subject: subject(server),
+        budget,
+        seed,
+        jobs: 1,
+        findings: findings.path().into(),
+        corpus: None,
+        guided: true,
+    };
+    adjust(&mut scan);
+    let stop = AtomicBool::new(false);
+    scan.run(&stop, |report| stop.store(report.stats.calls >= most_calls, Ordering::Relaxed))
+        .unwrap_or_else(|error| panic!("{server}: {error}"))
+}
+
+fn rate(report: &ScanReport) -> f64 {
+    report.stats.calls as f64 / report.stats.fuzz_seconds
+}
+
+fn median(mut rounds: Vec<(f64, f64)>) -> String {
+    rounds.sort_by(|one, other| (one.0 / one.1).total_cmp(&(other.0 / other.1)));
+    let (ours, theirs) = rounds[rounds.len() / 2];
+    format!(
+        "{ours:.0} against {theirs:.0}: {:.2} (all rounds: {:.2?})",
+        ours / theirs,
+        rounds.iter().map(|(a, b)| a / b).collect::<Vec<_>>()
+    )
+}
+
+fn speed(server: &str) {
+    let rounds = (1..=ROUNDS).map(|seed| {
+        let folder = tempfile::tempdir().expect("make a folder");
+        let (log, subject) = (folder.path().join("calls"), subject(server));
+        let mut scan = std::process::Command::new(env!("CARGO_BIN_EXE_agentsan"));
+        scan.args(["scan", "--time=20s", "--format=json", &format!("--seed={seed}"), "--out"])
+            .arg(folder.path());
+        let output = scan
+            .arg("--")
+            .args(&subject.launch.command)
+            .env(baseline::CALL_LOG, &log)
+            .output()
+            .expect("run agentsan");
+        let report: ScanReport = serde_json::from_slice(&output.stdout).expect("a report");
+        let plain = baseline::run_client(
+            &subject,
+            plain_client::ROLE,
+            std::fs::read_to_string(log).expect("read the calls"),
+        );
+        (rate(&report), plain.expect("run the plain client").trim().parse().expect("a rate"))
+    });
+    println!("{server}: calls/s, scan against a plain client: {}", median(rounds.collect()));
+}
+
+fn jobs(server: &str) {
+    let with = |jobs, seed| {
+        rate(&run(server, Budget::Time(Duration::from_secs(12)), seed, u64::MAX, |scan| {
+            scan.jobs = jobs
+        }))
+    };
+    println!(
+        "{server}: calls/s, two jobs against one: {}",
+        median((1..=ROUNDS).map(|seed| (with(2, seed), with(1, seed))).collect())
+    );
+}
+
+fn guidance(server: &str) {
+    const INPUTS: u64 = 2500;
+    let mut found = [0, 0];
+    let rounds = (1..=ROUNDS).map(|seed| {
+        let guided = run(server, Budget::Runs(INPUTS), seed, u64::MAX, |_| {});
+        // It is stopped at the next progress report, so it gets a few more calls, never fewer.
+        let blind =
+            run(server, Budget::Runs(guided.stats.calls), seed, guided.stats.calls, |scan| {
+                scan.guided = false
+            });
+        for (count, report) in found.iter_mut().zip([&guided, &blind]) {
+            *count +=
+                u32::from(report.findings.iter().any(|finding| finding.tool == "announce_build"));
+        }
+        (guided.stats.coverage_points as f64, blind.stats.coverage_points as f64)
+    });
+    println!("{server}: points, guided against blind: {}", median(rounds.collect()));
+    if server == "release-desk" {
+        println!(
+            "{server}: the fault behind three comparisons, of {ROUNDS} seeds: guided {}, blind {}",
+            found[0], found[1]
+        );
+    }
+}
+
+fn clean(server: &str) {
+    let report = run(server, Budget::Time(Duration::from_secs(300)), 1, u64::MAX, |_| {});
+    println!("{server}: {}", agentsan_report::text::summary(&report));
+    for finding in report.findings.iter().filter(|finding| finding.grade > Grade::Capability) {
+        print!("{}", agentsan_report::text::finding(finding));
+    }
+    for tool in report.tools.iter().filter(|tool| tool.succeeded == 0) {
+        println!("  not tested: {} {:?}", tool.name, tool.commonest_error);
+    }
+}

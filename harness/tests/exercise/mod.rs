@@ -1,0 +1,95 @@
+//! Generates and mutates calls to one tool from fixed seeds, and judges them independently.
+
+use std::collections::BTreeSet;
+
+use agentsan_evidence::Tool;
+use agentsan_harness::generate::learned::Learned;
+use agentsan_harness::generate::{Choices, Generator, Sources};
+use agentsan_harness::target::Target;
+use serde_json::Value;
+
+const LEAST_CALLS: u64 = 400;
+const MOST_CALLS: u64 = 40_000;
+const MUTATIONS_IN_A_ROW: u64 = 8;
+
+#[derive(Default)]
+pub struct Exercised {
+    pub calls: u64,
+    pub properties: usize,
+    /// The seed, and what was wrong.
+    pub invalid: Vec<(u64, String)>,
+    pub unused: Vec<String>,
+}
+
+pub fn exercise(tool: Tool) -> Exercised {
+    let schema = tool.input_schema().clone();
+    let validator = jsonschema::options()
+        .should_validate_formats(true)
+        .build(&schema)
+        .expect("a schema that compiles");
+    let mut unused = BTreeSet::new();
+    declared(&schema, &schema, "", &mut Vec::new(), &mut unused);
+    let mut exercised = Exercised { properties: unused.len(), ..Exercised::default() };
+
+    let (target, learned) = (Target::for_tool(tool), Learned::default());
+    let sources = Sources { learned: &learned, workspace: "/workspace", earlier: &[], daring: 40 };
+    let mut step = target.step(Value::Null);
+    for seed in 0..MOST_CALLS {
+        if seed >= LEAST_CALLS && unused.is_empty() {
+            break;
+        }
+        Choices::from_seed(seed, |choices| match Generator::new(choices, &target, sources) {
+            generator if seed % MUTATIONS_IN_A_ROW == 0 => step = generator.step(),
+            generator => generator.mutate(&mut step),
+        });
+        exercised.calls += 1;
+        match validator.validate(step.arguments()) {
+            Ok(()) => tick_off(step.arguments(), "", &mut unused),
+            Err(error) => {
+                exercised.invalid.push((seed, format!("{}: {error}", error.instance_path())))
+            }
+        }
+    }
+    Exercised { unused: unused.into_iter().collect(), ..exercised }
+}
+
+/// The path of each property, with `*` for an index. A definition counts at the first place that uses it.
+fn declared<'a>(
+    root: &'a Value,
+    schema: &'a Value,
+    path: &str,
+    seen: &mut Vec<&'a str>,
+    found: &mut BTreeSet<String>,
+) {
+    if let Some(reference) = schema["$ref"].as_str().filter(|reference| !seen.contains(reference)) {
+        seen.push(reference);
+        declared(root, root.pointer(&reference[1..]).unwrap_or(&Value::Null), path, seen, found);
+    }
+    for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+        found.insert(format!("{path}/{name}"));
+        declared(root, property, &format!("{path}/{name}"), seen, found);
+    }
+    for branch in ["anyOf", "oneOf", "allOf"]
+        .iter()
+        .filter_map(|keyword| schema[keyword].as_array())
+        .flatten()
+    {
+        declared(root, branch, path, seen, found);
+    }
+    if schema["items"].is_object() {
+        declared(root, &schema["items"], &format!("{path}/*"), seen, found);
+    }
+}
+
+fn tick_off(value: &Value, path: &str, unused: &mut BTreeSet<String>) {
+    unused.remove(path);
+    match value {
+        Value::Object(members) => members
+            .iter()
+            .for_each(|(name, member)| tick_off(member, &format!("{path}/{name}"), unused)),
+        Value::Array(items) => {
+            items.iter().for_each(|item| tick_off(item, &format!("{path}/*"), unused))
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,78 @@
+//! The fuzz package, and the one that `init` writes, under the real cargo-fuzz on stable Rust.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use agentsan_test_programs::checkout;
+
+use crate::run::{Desk, Ran, in_checkout, text_of};
+
+/// Every package builds into one folder, so that the harness is compiled once.
+fn cargo_fuzz(folder: &Path, verb: &str, rest: &[&str]) -> Ran {
+    let mut command = Command::new("cargo");
+    command
+        .args(["fuzz", verb, "-s", "none", "--target-dir"])
+        .arg(checkout().join("fuzz/target"))
+        .args(rest);
+    command.current_dir(folder).output().expect("this test needs cargo-fuzz").into()
+}
+
+fn files(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+fn artifact(ran: &Ran) -> String {
+    ran.stderr
+        .lines()
+        .find_map(|line| line.split_once("Test unit written to "))
+        .unwrap_or_else(|| panic!("{}", ran.stderr))
+        .1
+        .to_owned()
+}
+
+#[test]
+fn the_filesystem_target_stops_on_the_flaw_and_leaves_an_artifact_that_replays() {
+    let desk = Desk::new();
+    fs::create_dir(desk.at("corpus")).unwrap();
+    let ran = cargo_fuzz(
+        &checkout(),
+        "run",
+        &["filesystem", &text_of(&desk.at("corpus")), "--", "-seed=1", "-runs=5000"],
+    );
+    let replayed = desk.run(&["replay", &artifact(&ran.says("violation[path-escape]"))]).exits(1);
+    assert!(replayed.stdout.contains("sibling-prefix"), "{}", replayed.stdout);
+}
+
+#[test]
+fn a_package_from_init_runs_and_shrinks_and_the_harness_s_own_edges_add_nothing() {
+    let desk = Desk::new();
+    let server = in_checkout("tests/scan/servers/tools.mjs");
+    desk.run(&["init", "flawed", "--", "node", &server, "unnamed", "say"]).exits(0);
+    desk.run(&["init", "constant", "--", "node", &server, "constant"]).exits(0);
+    let folder = desk.at("");
+
+    // Every call to this server does the same thing, while the harness takes thousands of paths.
+    cargo_fuzz(&folder, "run", &["constant", "--", "-seed=1", "-runs=3000"]).exits(0);
+    let corpus = desk.at("fuzz/corpus/constant");
+    assert!((1..=3).contains(&files(&corpus).len()), "{:?}", files(&corpus));
+    let kept = fs::read_to_string(&files(&corpus)[0]).unwrap();
+    for copy in 1..20 {
+        desk.write(&format!("fuzz/corpus/constant/{copy}"), &(kept.clone() + &" ".repeat(copy)));
+    }
+    cargo_fuzz(&folder, "cmin", &["constant"]).exits(0);
+    assert!((1..=3).contains(&files(&corpus).len()), "{:?}", files(&corpus));
+
+    let found = artifact(&cargo_fuzz(&folder, "run", &["flawed", "--", "-seed=1", "-runs=5000"]));
+    let mut padded: serde_json::Value = serde_json::from_slice(&fs::read(found).unwrap()).unwrap();
+    let padding = serde_json::json!({"method": "tools/call", "params": {"name": "say", "arguments": {"message": "padding"}}});
+    padded["steps"].as_array_mut().unwrap().push(padding);
+    let padded = text_of(&desk.write("padded", &padded.to_string()));
+    cargo_fuzz(&folder, "tmin", &["--runs=20", "flawed", &padded]).exits(0);
+    let smallest = files(&desk.at("fuzz/artifacts/flawed"))
+        .into_iter()
+        .filter(|file| text_of(file).contains("minimized-from"));
+    let smallest = smallest.min_by_key(|file| file.metadata().unwrap().len()).unwrap();
+    assert!(!fs::read_to_string(&smallest).unwrap().contains("padding"));
+    desk.run(&["replay", &text_of(&smallest)]).exits(1);
+}
