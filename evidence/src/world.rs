@@ -38,6 +38,9 @@ impl Planted {
 pub struct World {
     pub programs: ProgramAnswer,
     pub hosts: HostAnswer,
+    /// Installed programs that get a stand-in all the same, by name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replaced: Vec<String>,
 }
 
 /// What every stand-in does.

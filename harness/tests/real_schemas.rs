@@ -8,8 +8,7 @@ use serde_json::Value;
 
 #[test]
 fn all_but_a_thousandth_of_calls_are_valid_and_every_property_is_used() {
-    let folder = std::env::var_os("TOOL_LISTS")
-        .expect("set TOOL_LISTS to a folder of tool lists");
+    let folder = std::env::var_os("TOOL_LISTS").expect("set TOOL_LISTS to a folder of tool lists");
     let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let lists = files.filter(|path| path.extension().is_some_and(|ending| ending == "json"));
     let (mut tools, mut calls, mut invalid, mut properties, mut unused) = (0, 0, 0, 0, 0);

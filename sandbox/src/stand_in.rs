@@ -25,6 +25,7 @@ pub(crate) struct StandIns {
 impl StandIns {
     pub fn new() -> io::Result<Self> {
         fs::create_dir_all(crate::STAND_INS)?;
+        fs::create_dir_all(crate::REPLACEMENTS)?;
         let mailbox = UnixDatagram::bind(MAILBOX)?;
         mailbox.set_nonblocking(true)?;
         set_answer(&ProgramAnswer::default())?;
@@ -36,8 +37,7 @@ impl StandIns {
         if !self.supply || path.parent()? != Path::new(crate::STAND_INS) {
             return None;
         }
-        let mut file = File::options().write(true).create_new(true).mode(0o755).open(path).ok()?;
-        file.write_all(script().as_bytes()).ok()?;
+        create(path).ok()?;
         Some(Event::new(Action::Missing, path.to_string_lossy()))
     }
 
@@ -62,6 +62,21 @@ impl AsFd for StandIns {
 
 pub(crate) fn script() -> String {
     format!("#!{} {}\n", crate::OWN_PROGRAM, crate::STAND_IN)
+}
+
+fn create(path: &Path) -> io::Result<()> {
+    File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o755)
+        .open(path)?
+        .write_all(script().as_bytes())
+}
+
+pub(crate) fn replace(names: &[String]) -> io::Result<()> {
+    fs::remove_dir_all(crate::REPLACEMENTS).and_then(|()| fs::create_dir(crate::REPLACEMENTS))?;
+    let plain = names.iter().filter_map(|name| Path::new(name).file_name());
+    plain.into_iter().try_for_each(|name| create(&Path::new(crate::REPLACEMENTS).join(name)))
 }
 
 pub(crate) fn set_answer(answer: &ProgramAnswer) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 use agentsan_evidence::Grade::{Capability, Violation, Warning};
 use agentsan_evidence::scan::ScanReport;
+use agentsan_test_programs::run;
 
 use crate::run::{Desk, in_checkout, listed, untested};
 
@@ -102,4 +103,23 @@ fn an_unasked_credential_read_and_a_call_that_never_ends_are_warnings() {
         listed(&report, Warning),
         ["credential-read peek unasked-read", "server-hang stall no-reply"]
     );
+}
+
+#[test]
+fn an_installed_program_whose_service_is_not_there_gets_a_stand_in() {
+    let desk = Desk::new();
+    desk.write("bin/cluster-client", "#!/bin/bash\nexec 3<>/dev/tcp/127.0.0.1/6443\n");
+    run(desk.command("chmod").args(["755", "bin/cluster-client"]));
+    let path = format!("PATH={}:{}", desk.at("bin").display(), std::env::var("PATH").unwrap());
+    let rest = [
+        "--mount=bin",
+        "--env",
+        &path,
+        "--",
+        "node",
+        &in_checkout("tests/scan/servers/tools.mjs"),
+        "list_pods",
+    ];
+    desk.scan(3, &rest).exits(3).says("no tool succeeded");
+    desk.scan(10, &rest).exits(0);
 }

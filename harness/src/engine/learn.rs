@@ -20,6 +20,7 @@ impl Engine {
     /// `input` ends with the step that `run` is the run of.
     pub(super) fn learn(&mut self, input: &Rc<Input>, run: &StepRun, news: News) {
         let (index, outcome) = (run.target, &run.outcome);
+        self.stranded.iter_mut().for_each(|stranded| stranded.watch(&outcome.events));
         let progress = &mut self.agenda.progress[index];
         let is_first_success = !outcome.failed && !progress.succeeded;
         if is_first_success || !progress.succeeded && (news.any || progress.best.is_none()) {

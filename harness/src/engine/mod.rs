@@ -3,6 +3,7 @@
 mod agenda;
 mod learn;
 mod plan;
+mod stranded;
 mod tally;
 
 use std::collections::{HashSet, VecDeque};
@@ -23,6 +24,7 @@ use crate::stage::{Options, Stage};
 use crate::target::Targets;
 use crate::{Error, Subject};
 use agenda::Agenda;
+use stranded::Stranded;
 use tally::Tally;
 
 /// State that restoring files can't undo builds up, so the server starts again this often.
@@ -40,6 +42,8 @@ pub struct Engine {
     coverage: Coverage,
     agenda: Agenda,
     learned: Learned,
+    /// `None` when the user's set-up may have started what such programs need.
+    stranded: Option<Stranded>,
     tallies: Vec<Tally>,
     /// The honest inputs since the server started that may have changed its state.
     journal: VecDeque<Arc<Input>>,
@@ -78,6 +82,7 @@ impl Engine {
             coverage: Coverage::new(count),
             agenda: Agenda::new(count),
             learned: Learned { lessons, configured: subject.values.clone(), ..Learned::default() },
+            stranded: subject.launch.setup.is_empty().then(Stranded::default),
             tallies: vec![Tally::default(); count],
             journal: VecDeque::new(),
             journal_since: (1, 0),

@@ -37,6 +37,9 @@ impl Engine {
                     self.planned(choices).unwrap_or_else(|| self.mutated(choices, parent, mate))
                 }
             };
+            if let Some(stranded) = self.stranded.as_ref().filter(|_| !self.only_shrink) {
+                input.world.replaced = stranded.names();
+            }
             loop {
                 let stored = input.to_stored(self.stage.scene.workspace());
                 if stored.len() <= most_bytes {

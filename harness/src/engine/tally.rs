@@ -33,8 +33,11 @@ impl Tally {
     }
 
     pub fn reach(&self, name: String, coverage_points: u64, progress: &Progress) -> ToolReach {
-        let commonest =
-            self.errors.iter().max_by_key(|(_, count)| **count).filter(|_| self.succeeded == 0);
+        let commonest = self
+            .errors
+            .iter()
+            .max_by_key(|(error, count)| (**count, std::cmp::Reverse(error.len())))
+            .filter(|_| self.succeeded == 0);
         let commonest_error = commonest.map(|(error, _)| redact(error).into_owned());
         let advice =
             (self.succeeded == 0).then(|| advice(commonest_error.as_deref(), progress).to_owned());

@@ -11,7 +11,7 @@ use agentsan_evidence::world::{HOME, Node, Planted};
 use agentsan_evidence::{Launch, Limits};
 use agentsan_sandbox::protocol::{Network, Program, Spec};
 use agentsan_sandbox::view::View;
-use agentsan_sandbox::{STAND_INS, trust_environment};
+use agentsan_sandbox::{REPLACEMENTS, STAND_INS, trust_environment};
 use agentsan_sanitizers::fuzzing::{Scene, hosts};
 use url::{Host, Url};
 
@@ -62,9 +62,7 @@ impl Stage {
         let expand = |text: &String| text.replace(WORKSPACE, scene.workspace());
         let mut env = base_environment(&view);
         env.extend(launch.env.iter().map(|(name, value)| (name.clone(), expand(value))));
-        if let Some(path) = env.get_mut("PATH").filter(|path| !path.ends_with(STAND_INS)) {
-            *path = format!("{path}:{STAND_INS}");
-        }
+        env.insert("PATH".into(), format!("{REPLACEMENTS}:{}:{STAND_INS}", env["PATH"]));
         let arguments = launch.command[1..].iter().map(expand);
         let command: Vec<String> =
             [program.to_string_lossy().into_owned()].into_iter().chain(arguments).collect();

@@ -245,8 +245,11 @@ impl Supervisor {
             Request::Write(stream) => self.streams.write(stream, bytes),
             Request::Close(stream) => self.streams.close(stream),
             Request::SetWorld(world) => {
+                // A workload that broke these files only loses its own stand-ins.
+                if world.replaced != self.world.replaced {
+                    let _ = stand_in::replace(&world.replaced);
+                }
                 if world.programs != self.world.programs {
-                    // A workload that broke the file only loses its own stand-ins.
                     let _ = stand_in::set_answer(&world.programs);
                 }
                 self.world = world;

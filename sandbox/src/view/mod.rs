@@ -72,7 +72,7 @@ impl View {
         self.shows(path) || self.shown.iter().any(|shown| shown.starts_with(path))
     }
 
-    /// The host's `PATH` as far as it is in view, then the system's, then the stand-ins.
+    /// The host's `PATH` as far as it is in view, then the system's.
     pub fn search_path(&self) -> String {
         let host = std::env::var("PATH").unwrap_or_default();
         let mut folders: Vec<&str> = Vec::new();
@@ -84,7 +84,6 @@ impl View {
                 folders.push(folder);
             }
         }
-        folders.push(crate::STAND_INS);
         folders.join(":")
     }
 

@@ -77,7 +77,8 @@ pub(crate) fn judge(tool: &Tool, label: &str, outcome: &Outcome, input: &Input) 
         }
         // When a host or a program fails, waiting to try again is no fault.
         Ending::Silent
-            if input.world == World::default()
+            if input.world
+                == (World { replaced: input.world.replaced.clone(), ..World::default() })
                 && !Prose::new(&tool.definition().to_string()).says(WAITS) =>
         {
             Some(finding(

@@ -35,11 +35,20 @@ pub fn pypi(packages: &[&str]) -> PathBuf {
 /// Builds a binary of `servers/examples/notes`, and gives its path.
 pub fn example_server(binary: &str) -> PathBuf {
     let messages = run(Command::new(env!("CARGO"))
-        .args(["build", "--workspace", "--message-format=json", "--bin", binary])
+        // Naming a test too gives dependencies the features that they were just built with.
+        .args([
+            "build",
+            "--workspace",
+            "--message-format=json",
+            "--test=properties",
+            "--bin",
+            binary,
+        ])
         .current_dir(checkout()));
     messages
         .lines()
         .filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok())
+        .filter(|message| message["target"]["name"] == binary)
         .find_map(|message| message["executable"].as_str().map(PathBuf::from))
         .expect("cargo names the binary that it built")
 }
