@@ -41,6 +41,7 @@ fn every_call_fits_an_awkward_schema_and_every_property_is_used() {
     for (name, schema) in awkward_schemas().as_object().unwrap() {
         let exercised =
             exercise(Tool::from_definition(json!({"name": name, "inputSchema": schema})).unwrap());
+        assert!(exercised.properties > 0);
         assert_eq!((exercised.invalid, exercised.unused), (vec![], vec![]), "{name}");
     }
 }
