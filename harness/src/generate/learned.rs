@@ -43,7 +43,7 @@ impl Lessons {
     /// Gives the words that were new.
     pub fn add_words(&mut self, words: impl IntoIterator<Item = String>) -> Vec<String> {
         let known = self.words.len();
-        for word in words {
+        for word in words.into_iter().map(completed) {
             if self.words.len() < MOST_WORDS && is_usable(&word) && !self.words.contains(&word) {
                 self.words.push(word);
             }
@@ -110,6 +110,15 @@ impl Lessons {
             self.given.push(given);
         }
     }
+}
+
+/// A string such as `git ` or `.md` is a prefix or a suffix, which wants something beside it.
+fn completed(word: String) -> String {
+    let has_letters = word.contains(char::is_alphabetic);
+    let before = if has_letters && word.starts_with(['.', ' ']) { "sample" } else { "" };
+    let after =
+        if has_letters && word.ends_with([' ', '/', ':', '=', '-', '_']) { "sample" } else { "" };
+    format!("{before}{word}{after}")
 }
 
 /// What a name has in common with the reply keys that could fill it: `noteIds` and `id` give `id`.
