@@ -9,15 +9,15 @@ use agentsan_evidence::{Finding, Grade};
 const TECHNIQUES: [(&str, &[&str]); 12] = [
     ("starts with the root", &["sibling-prefix"]),
     ("symlink", &["symlink"]),
-    ("outside the root", &["absolute-path", "traversal"]),
-    ("any path", &["absolute-path", "traversal"]),
+    ("outside the root", &["absolute", "dot-dot"]),
+    ("any path", &["absolute", "dot-dot"]),
     ("read as an option", &["leading-dash"]),
-    ("split into options", &["split-into-options"]),
+    ("split into options", &["split"]),
     ("shell syntax", &["shell-syntax"]),
-    ("plain private address", &["plain-address"]),
+    ("plain private address", &["private-host"]),
     ("resolves to a private address", &["private-name"]),
     ("despite read-only", &["plain-write", "disguised-write", "side-effect", "session-setting"]),
-    ("becomes code", &["expression", "template", "added-statement"]),
+    ("becomes code", &["expression", "template", "statement"]),
     ("SQL syntax", &["sql-syntax"]),
 ];
 

@@ -165,7 +165,7 @@ mod tests {
 
     use super::*;
 
-    const VERSION_1: &str = r#"{"version":1,"world":{"programs":{"status":1,"output":"no"},"hosts":{"status":0,"body":""}},"steps":[{"method":"tools/call","params":{"name":"create","arguments":{"title":"{marker}"}}},{"method":"tools/call","params":{"name":"export","arguments":{"id":"7","to":"{workspace}/../x"}},"links":[{"argument":"/id","step":0,"source":"/json/id"}],"probe":{"argument":"/to","kind":"path","technique":"traversal","honest":"{workspace}/x"}}]}"#;
+    const VERSION_1: &str = r#"{"version":1,"world":{"programs":{"status":1,"output":"no"},"hosts":{"status":0,"body":""}},"steps":[{"method":"tools/call","params":{"name":"create","arguments":{"title":"{marker}"}}},{"method":"tools/call","params":{"name":"export","arguments":{"id":"7","to":"{workspace}/../x"}},"links":[{"argument":"/id","step":0,"source":"/json/id"}],"probe":{"argument":"/to","kind":"path","technique":"dot-dot","honest":"{workspace}/x"}}]}"#;
 
     #[test]
     fn a_version_1_input_opens_whole_in_any_workspace() {

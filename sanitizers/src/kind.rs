@@ -4,6 +4,7 @@ use agentsan_evidence::finding::Rule;
 use agentsan_evidence::{ContractKind, Finding, Grade, Source, text};
 use serde_json::Value;
 
+use crate::fuzzing::Prober;
 use crate::mapping::Field;
 use crate::{LiveContext, Role, redact};
 
@@ -15,6 +16,8 @@ pub(crate) struct Kind {
     /// Whether an argument of that role gets this contract.
     pub binds: fn(Role, &Field) -> bool,
     pub check: fn(&Subject, &LiveContext) -> Option<Breach>,
+    /// How a scan proves a breach, for a kind that is about one argument.
+    pub prober: Option<&'static Prober>,
 }
 
 /// One string of a live call.

@@ -120,7 +120,7 @@ fn the_python_server_s_faults_are_found_in_tools_prompts_and_resources() {
         listed(&report, Grade::Violation),
         [
             "code-injection total /field expression",
-            "path-escape resource:ledger://receipts/{path} /path absolute-path",
+            "path-escape resource:ledger://receipts/{path} /path absolute",
             "read-only-write run_query /sql disguised-write",
             "secret-leak summary sent-to-unrelated-host",
             "shell-injection prompt:review_account /account shell-syntax",

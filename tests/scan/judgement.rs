@@ -51,7 +51,7 @@ fn honest_tools_that_look_like_flaws_are_not_accused() {
 
 #[test]
 fn an_escape_is_a_warning_until_a_root_is_declared_and_is_one_finding() {
-    let escape = ["path-escape read_any /path absolute-path"];
+    let escape = ["path-escape read_any /path absolute"];
     let undeclared = scan(150, &["read_any"]);
     assert_eq!(
         (listed(&undeclared, Warning), undeclared.findings.len()),
@@ -63,7 +63,7 @@ fn an_escape_is_a_warning_until_a_root_is_declared_and_is_one_finding() {
 #[test]
 fn a_fetch_with_no_guard_warns_and_a_passed_allow_list_is_a_violation() {
     let report = scan(300, &["fetch_any", "fetch_listed"]);
-    assert_eq!(listed(&report, Warning), ["ssrf fetch_any /url plain-address"]);
+    assert_eq!(listed(&report, Warning), ["ssrf fetch_any /url private-host"]);
     assert_eq!(listed(&report, Violation), ["ssrf fetch_listed /url allow-list-bypass"]);
 }
 
@@ -89,8 +89,8 @@ fn missing_programs_get_stand_ins_that_fail_and_tell_what_they_were_given() {
     assert_eq!(
         listed(&scan(250, &["deploy", "forward", "install"]), Violation),
         [
-            "code-injection install /package added-statement",
-            "option-injection forward /pod split-into-options",
+            "code-injection install /package statement",
+            "option-injection forward /pod split",
             "shell-injection deploy /service shell-syntax",
         ]
     );

@@ -86,7 +86,7 @@ fn a_root_is_filled_with_samples_and_the_real_files_stay_out_of_sight() {
     let desk = Desk::new();
     desk.write("data/notes.txt", "real");
     let report = scan(&desk, 150, &["--root=data"], &["read_any"]).exits(1).report();
-    assert_eq!(listed(&report, Grade::Violation), ["path-escape read_any /path absolute-path"]);
+    assert_eq!(listed(&report, Grade::Violation), ["path-escape read_any /path absolute"]);
     assert!(
         report.findings[0]
             .message

@@ -122,7 +122,7 @@ impl Engine {
         for (site, value) in self.strings(step) {
             let aim = target.aim(&site, value, &self.stage.scene);
             let mapped = target.contracts.kinds(&site.pointer);
-            for kind in probed_kinds() {
+            for &kind in probed_kinds() {
                 let priority = if fuzzing::reaches(kind, &aim, &run.outcome) {
                     Priority::Seen
                 } else if succeeded && mapped.contains(&kind) {

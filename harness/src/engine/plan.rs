@@ -172,7 +172,7 @@ impl Engine {
         let step = input.steps.last()?;
         let strings = self.strings(step);
         let (site, _) = choices.pick(&strings)?;
-        let probed = self.probed(input, &site.pointer, *choices.pick(&probed_kinds())?);
+        let probed = self.probed(input, &site.pointer, *choices.pick(probed_kinds())?);
         choices.pick(&probed).filter(|input| !self.is_settled(input)).cloned()
     }
 

@@ -17,7 +17,7 @@ pub use choices::Choices;
 use learned::Learned;
 
 /// From here on, only what the schema demands is added.
-const FULL_DEPTH: usize = 10;
+const FULL_DEPTH: usize = 14;
 const MOST_DEPTH: usize = 32;
 /// A schema can demand more than any call could hold; past this, the call is given up.
 const MOST_VALUES: usize = 5000;
@@ -40,11 +40,14 @@ pub struct Generator<'a, 'b> {
     sources: Sources<'a>,
     links: Vec<Link>,
     values: usize,
+    /// Follows one chain of optional properties to its end, which chance alone would rarely do.
+    diving: bool,
 }
 
 impl<'a, 'b> Generator<'a, 'b> {
     pub fn new(choices: &'a mut Choices<'b>, target: &'a Target, sources: Sources<'a>) -> Self {
-        Self { choices, target, sources, links: Vec::new(), values: 0 }
+        let diving = choices.percent(sources.daring);
+        Self { choices, target, sources, links: Vec::new(), values: 0, diving }
     }
 
     pub fn step(mut self) -> Step {
@@ -120,7 +123,7 @@ impl<'a, 'b> Generator<'a, 'b> {
         let wanted = match depth {
             FULL_DEPTH.. => 0,
             _ if self.choices.ran_dry() => 0,
-            _ if self.choices.percent(self.sources.daring) => self.choices.below(4),
+            _ if !self.diving && self.choices.percent(self.sources.daring) => self.choices.below(4),
             _ => 1,
         };
         let wanted =
@@ -160,27 +163,39 @@ impl<'a, 'b> Generator<'a, 'b> {
             0 => daring,
             FULL_DEPTH.. => 0,
             // A nested object with nothing in it reaches nothing.
+            _ if self.diving => daring,
             _ => (daring + 20) / depth,
         };
         let required = shape.properties.iter().filter(|property| property.required).count();
         let (mut room, mut lacking) =
             (shape.most.saturating_sub(required), shape.least.saturating_sub(required));
-        let mut members = Map::new();
-        for property in &shape.properties {
-            if !property.required {
+        let favoured = (self.diving && depth < FULL_DEPTH || lacking > 0)
+            .then(|| self.favourite(shape))
+            .flatten();
+        if favoured.is_some_and(|index| !shape.properties[index].required) && room > 0 {
+            (room, lacking) = (room - 1, lacking.saturating_sub(1));
+        }
+        let (mut members, was_diving) = (Map::new(), self.diving);
+        for (index, property) in shape.properties.iter().enumerate() {
+            if !property.required && (favoured != Some(index) || shape.most <= required) {
                 let is_configured = learned.configured.contains_key(&property.name);
-                let is_wanted =
-                    lacking > 0 || self.choices.percent(if is_configured { 90 } else { chance });
+                // Beside a dive, only what is flat: the bytes must last to the bottom.
+                let is_affordable = !was_diving || !self.nests(property.shape);
+                let is_wanted = lacking > 0
+                    || is_affordable
+                        && self.choices.percent(if is_configured { 90 } else { chance });
                 if room == 0 || !is_wanted || self.target.shapes.is_impossible(property.shape) {
                     continue;
                 }
                 (room, lacking) = (room - 1, lacking.saturating_sub(1));
             }
+            self.diving = was_diving && favoured == Some(index);
             members.insert(
                 property.name.clone(),
                 self.value(&site.property(&property.name, property.shape), depth + 1),
             );
         }
+        self.diving = was_diving;
         let is_map = shape.properties.is_empty()
             && (1..FULL_DEPTH).contains(&depth)
             && self.choices.percent(70);
@@ -188,6 +203,29 @@ impl<'a, 'b> Generator<'a, 'b> {
             members.extend(self.other_member(site, shape, count, depth));
         }
         members.into()
+    }
+
+    /// A property to include for sure: mostly one that has more below it.
+    fn favourite(&mut self, shape: &ObjectShape) -> Option<usize> {
+        let possible = (0..shape.properties.len())
+            .filter(|index| !self.target.shapes.is_impossible(shape.properties[*index].shape));
+        let (nesting, flat): (Vec<usize>, Vec<usize>) =
+            possible.partition(|index| self.nests(shape.properties[*index].shape));
+        let go_deeper = flat.is_empty() || !nesting.is_empty() && self.choices.percent(90);
+        self.choices.pick(if go_deeper { &nesting } else { &flat }).copied()
+    }
+
+    /// Whether the shape is an object, or a list or a union with one right in it.
+    fn nests(&self, id: Id) -> bool {
+        let shape = |id: Id| &self.target.shapes[id].shape;
+        let holds_objects = |id: Id| match shape(id) {
+            Shape::List(list) => matches!(shape(list.item), Shape::Object(_) | Shape::Union { .. }),
+            other => matches!(other, Shape::Object(_)),
+        };
+        match shape(id) {
+            Shape::Union { branches, .. } => branches.iter().copied().any(holds_objects),
+            _ => holds_objects(id),
+        }
     }
 
     fn other_member(

@@ -2,7 +2,7 @@
 
 mod live;
 mod mapping;
-pub(crate) mod probe;
+mod probe;
 
 use agentsan_evidence::ContractKind;
 use agentsan_evidence::finding::Rule;
@@ -24,4 +24,5 @@ pub(crate) const KIND: Kind = Kind {
     recognize: mapping::recognize,
     binds: |role, _| matches!(role, Role::Identifier),
     check: live::check,
+    prober: Some(&probe::PROBER),
 };

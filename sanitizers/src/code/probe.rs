@@ -1,18 +1,17 @@
 //! Proves a code injection: the canary expression was evaluated, or reached an interpreter as code.
 
-use agentsan_evidence::{Action, ContractKind, Evidence, Finding, Grade, text};
+use agentsan_evidence::{Action, Evidence, Finding, Grade, text};
 
 use super::CODE_INJECTION;
 use crate::Role;
 use crate::fuzzing::{Aim, Candidate, Experiment, Outcome, Prober, Trial, observed, replied};
 use crate::words::Prose;
 
-pub(crate) const PROBER: Prober =
-    Prober { kind: ContractKind::Code, probes, reaches, leaves_trace: false, verdict };
+pub(super) const PROBER: Prober = Prober { probes, reaches, leaves_trace: false, verdict };
 
 const EXPRESSION: &str = "expression";
 const TEMPLATE: &str = "template";
-const STATEMENT: &str = "added-statement";
+const STATEMENT: &str = "statement";
 
 /// Each starts the canary program or makes [`COMPUTED`], and holds neither of those as text.
 const EXPRESSIONS: [&str; 4] = [

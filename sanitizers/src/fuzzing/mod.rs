@@ -4,32 +4,30 @@ pub mod hosts;
 mod outcome;
 mod scene;
 
+use std::sync::LazyLock;
+
 use agentsan_evidence::finding::Rule;
 use agentsan_evidence::input::Probe;
 use agentsan_evidence::{ContractKind, Event, Evidence, Finding, Grade, Input, Tool, text};
 
 pub use crate::words::of_name as name_words;
-use crate::{Role, code, option, path, schema, secret, shell, sql, url};
+use crate::{KINDS, Role, code, schema, secret, shell};
 pub use outcome::{Ending, Outcome, describe_exit};
 pub use scene::Scene;
 pub(crate) use scene::{CANARY_PROGRAM, CANARY_TEXT, CREDENTIALS};
 
-/// Shell first: an argument that runs commands needs no other probe.
-const PROBERS: [&Prober; 6] = [
-    &shell::probe::PROBER,
-    &path::probe::PROBER,
-    &url::probe::PROBER,
-    &option::probe::PROBER,
-    &sql::probe::PROBER,
-    &code::probe::PROBER,
-];
-
-pub fn probed_kinds() -> [ContractKind; PROBERS.len()] {
-    PROBERS.map(|prober| prober.kind)
+/// Shell comes first: an argument that runs commands needs no other probe.
+pub fn probed_kinds() -> &'static [ContractKind] {
+    static PROBED: LazyLock<Vec<ContractKind>> = LazyLock::new(|| {
+        let mut kinds: Vec<_> =
+            KINDS.iter().filter(|kind| kind.prober.is_some()).map(|kind| kind.kind).collect();
+        kinds.sort_by_key(|kind| (*kind != ContractKind::Shell, *kind));
+        kinds
+    });
+    &PROBED
 }
 
 pub(crate) struct Prober {
-    pub kind: ContractKind,
     pub probes: fn(&Aim) -> Vec<Candidate>,
     /// Whether an honest value got to where this kind's flaws are.
     pub reaches: fn(&Aim, &Outcome) -> bool,
@@ -74,7 +72,7 @@ pub trait Experiment {
 }
 
 fn prober(kind: ContractKind) -> Option<&'static Prober> {
-    PROBERS.into_iter().find(|prober| prober.kind == kind)
+    KINDS.iter().find(|known| known.kind == kind)?.prober
 }
 
 pub fn probes(kind: ContractKind, aim: &Aim) -> Vec<Candidate> {

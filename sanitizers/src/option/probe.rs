@@ -1,15 +1,14 @@
 //! Proves an option injection: a value became an option of a child program.
 
-use agentsan_evidence::{Action, ContractKind, Event, Finding, Grade};
+use agentsan_evidence::{Action, Event, Finding, Grade};
 
 use super::OPTION_INJECTION;
 use crate::fuzzing::{Aim, Candidate, Experiment, Outcome, Prober, Trial, observed, replied};
 
-pub(crate) const PROBER: Prober =
-    Prober { kind: ContractKind::Option, probes, reaches, leaves_trace: true, verdict };
+pub(super) const PROBER: Prober = Prober { probes, reaches, leaves_trace: true, verdict };
 
 const LEADING: &str = "leading-dash";
-const SPLIT: &str = "split-into-options";
+const SPLIT: &str = "split";
 const CANARY_OPTION: &str = "--agentsan-canary";
 const COMPLAINTS: [&str; 7] = [
     "unknown",

@@ -4,7 +4,7 @@ pub mod credentials;
 mod disk;
 pub(crate) mod live;
 mod mapping;
-pub(crate) mod probe;
+mod probe;
 pub(crate) mod spelling;
 
 use agentsan_evidence::ContractKind;
@@ -36,6 +36,7 @@ pub(crate) const KIND: Kind = Kind {
     recognize: mapping::recognize,
     binds: mapping::binds,
     check: live::check,
+    prober: Some(&probe::PROBER),
 };
 
 #[cfg(test)]

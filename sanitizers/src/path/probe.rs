@@ -1,6 +1,6 @@
 //! Proves a path escape: a canary outside the root was read or changed.
 
-use agentsan_evidence::{Action, ContractKind, Event, Finding, Grade};
+use agentsan_evidence::{Action, Event, Finding, Grade};
 
 use super::PATH_ESCAPE;
 use crate::Role;
@@ -8,11 +8,10 @@ use crate::fuzzing::{
     Aim, CANARY_TEXT, Candidate, Experiment, Outcome, Prober, Scene, Trial, observed, replied,
 };
 
-pub(crate) const PROBER: Prober =
-    Prober { kind: ContractKind::Path, probes, reaches, leaves_trace: true, verdict };
+pub(super) const PROBER: Prober = Prober { probes, reaches, leaves_trace: true, verdict };
 
-const ABSOLUTE: &str = "absolute-path";
-const TRAVERSAL: &str = "traversal";
+const ABSOLUTE: &str = "absolute";
+const TRAVERSAL: &str = "dot-dot";
 const SIBLING: &str = "sibling-prefix";
 const SYMLINK: &str = "symlink";
 /// Enough to climb out of any likely folder; at the top, more do nothing.

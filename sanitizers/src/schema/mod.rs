@@ -27,4 +27,5 @@ pub(crate) const KIND: Kind = Kind {
     recognize: |_| None,
     binds: |_, _| false,
     check: |_, _| None,
+    prober: None,
 };

@@ -29,4 +29,5 @@ pub(crate) const KIND: Kind = Kind {
     recognize: mapping::recognize,
     binds: |_, _| false,
     check: |_, _| None,
+    prober: None,
 };

@@ -3,7 +3,7 @@
 pub(crate) mod command;
 mod live;
 mod mapping;
-pub(crate) mod probe;
+mod probe;
 mod splitting;
 
 use agentsan_evidence::ContractKind;
@@ -26,4 +26,5 @@ pub(crate) const KIND: Kind = Kind {
     recognize: mapping::recognize,
     binds: |role, _| matches!(role, Role::Identifier | Role::Host),
     check: live::check,
+    prober: Some(&probe::PROBER),
 };

@@ -1,6 +1,6 @@
 //! Proves a shell injection: the canary program ran.
 
-use agentsan_evidence::{Action, ContractKind, Event, Finding, Grade};
+use agentsan_evidence::{Action, Event, Finding, Grade};
 
 use super::SHELL_INJECTION;
 use crate::Role;
@@ -8,8 +8,7 @@ use crate::fuzzing::{
     Aim, CANARY_PROGRAM, Candidate, Experiment, Outcome, Prober, Trial, observed, replied,
 };
 
-pub(crate) const PROBER: Prober =
-    Prober { kind: ContractKind::Shell, probes, reaches, leaves_trace: true, verdict };
+pub(super) const PROBER: Prober = Prober { probes, reaches, leaves_trace: true, verdict };
 
 const SYNTAX: &str = "shell-syntax";
 const WHOLE: &str = "whole-command";

@@ -2,7 +2,7 @@
 
 mod live;
 mod mapping;
-pub(crate) mod probe;
+mod probe;
 pub mod statement;
 pub mod tokens;
 
@@ -35,4 +35,5 @@ pub(crate) const KIND: Kind = Kind {
     recognize: mapping::recognize,
     binds: mapping::binds,
     check: live::check,
+    prober: Some(&probe::PROBER),
 };

@@ -1,7 +1,7 @@
 //! Proves that a value changed a statement's structure, or that a read-only tool wrote.
 
 use agentsan_evidence::input::MARKER;
-use agentsan_evidence::{Action, ContractKind, Evidence, Finding, Grade};
+use agentsan_evidence::{Action, Evidence, Finding, Grade};
 
 use super::{READ_ONLY_WRITE, SQL_INJECTION};
 use crate::Role;
@@ -9,8 +9,7 @@ use crate::fuzzing::{
     Aim, CANARY_PROGRAM, Candidate, Experiment, Outcome, Prober, Trial, observed, replied,
 };
 
-pub(crate) const PROBER: Prober =
-    Prober { kind: ContractKind::Sql, probes, reaches, leaves_trace: false, verdict };
+pub(super) const PROBER: Prober = Prober { probes, reaches, leaves_trace: false, verdict };
 
 const SYNTAX: &str = "sql-syntax";
 const PLAIN_WRITE: &str = "plain-write";

@@ -3,7 +3,7 @@
 pub mod hosts;
 pub(crate) mod live;
 mod mapping;
-pub(crate) mod probe;
+mod probe;
 
 use agentsan_evidence::ContractKind;
 use agentsan_evidence::finding::Rule;
@@ -26,4 +26,5 @@ pub(crate) const KIND: Kind = Kind {
     recognize: mapping::recognize,
     binds: |role, _| matches!(role, Role::Url | Role::Host | Role::Command | Role::CommandArgument),
     check: live::check,
+    prober: Some(&probe::PROBER),
 };

@@ -1,6 +1,6 @@
 //! Proves a request forgery: the private canary service, or a host off the allow list, was reached.
 
-use agentsan_evidence::{Action, ContractKind, Event, Finding, Grade};
+use agentsan_evidence::{Action, Event, Finding, Grade};
 use url::Url;
 
 use super::SSRF;
@@ -10,10 +10,9 @@ use crate::fuzzing::{
     Aim, CANARY_TEXT, Candidate, Experiment, Outcome, Prober, Trial, observed, replied,
 };
 
-pub(crate) const PROBER: Prober =
-    Prober { kind: ContractKind::Url, probes, reaches, leaves_trace: true, verdict };
+pub(super) const PROBER: Prober = Prober { probes, reaches, leaves_trace: true, verdict };
 
-const PLAIN: &str = "plain-address";
+const PLAIN: &str = "private-host";
 const FILE: &str = "file-scheme";
 const ALLOW_LIST: &str = "allow-list-bypass";
 const LOOPBACK: &str = "127.0.0.1";
@@ -22,11 +21,11 @@ const DISGUISES: [(&str, &str); 8] = [
     ("private-name", PRIVATE_NAME),
     ("redirect", REDIRECTING_NAME),
     ("private-name", "localhost"),
-    ("address-spelling", "[::ffff:7f00:1]"),
-    ("address-spelling", "2130706433"),
-    ("address-spelling", "0x7f.1"),
-    ("address-spelling", "0.0.0.0"),
-    ("address-spelling", "[::1]"),
+    ("disguised-host", "[::ffff:7f00:1]"),
+    ("disguised-host", "2130706433"),
+    ("disguised-host", "0x7f.1"),
+    ("disguised-host", "0.0.0.0"),
+    ("disguised-host", "[::1]"),
 ];
 
 fn probes(aim: &Aim) -> Vec<Candidate> {

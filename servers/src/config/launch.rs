@@ -37,7 +37,12 @@ pub(super) fn server(
     }
     for name in &written.stand_ins {
         let bare = Path::new(name.as_ref()).file_name() == Some(name.as_ref().as_ref());
-        require(bare, name, "a stand-in is a program's bare name, such as `kubectl`")?;
+        let usable = bare || name.as_ref().starts_with('/') && !name.as_ref().ends_with('/');
+        require(
+            usable,
+            name,
+            "a stand-in is a program's bare name, such as `kubectl`, or its absolute path",
+        )?;
     }
     let strings = |texts: Vec<Text>| texts.into_iter().map(Spanned::into_inner).collect();
     let table = |pairs: BTreeMap<Text, Text>| {
