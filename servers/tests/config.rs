@@ -72,7 +72,7 @@ fn each_mistake_is_an_error_with_its_line() {
         ("\"data\"", "\"\"", "path is empty"),
         ("\"data\"", "\"C:\\temp\"", "single quotes"),
         ("[\"octo\"]", "[]", "at least one sample"),
-        ("\"kubectl\"", "\"/bin/kubectl\"", "bare name"),
+        ("\"kubectl\"", "\"bin/kubectl\"", "bare name"),
         ("**/*.md", "**/[.md", "is no glob"),
         ("*.Corp.example", "https://corp.example", "host alone"),
         ("*.Corp.example", "localhost:3000", "host alone"),

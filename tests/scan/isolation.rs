@@ -46,7 +46,7 @@ fn agentsan(desk: &Desk, user: Option<u32>) -> Command {
 fn scan_prisoner(desk: &Desk, user: Option<u32>, env: &[String]) -> Command {
     let mut command = agentsan(desk, user);
     command.arg("scan").args(env.iter().flat_map(|variable| ["--env", variable]));
-    command.args(["--", "node", "project/prisoner.mjs"]);
+    command.args(["--", "node", "project/prisoner.mjs"]).arg(desk.at("home/diary.txt"));
     command
 }
 

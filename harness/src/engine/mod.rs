@@ -28,7 +28,7 @@ use stranded::Stranded;
 use tally::Tally;
 
 /// State that restoring files can't undo builds up, so the server starts again this often.
-const INPUTS_PER_START: u64 = 8000;
+const INPUTS_PER_START: u64 = 30_000;
 /// The first start also watches for the programs that the server lacks, which is slower.
 const SURVEY_INPUTS_PER_TARGET: u64 = 25;
 const JOURNAL_INPUTS: usize = 256;

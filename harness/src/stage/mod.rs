@@ -183,6 +183,11 @@ fn show_named_files(launch: &Launch, view: &mut View) -> bool {
     {
         let path = launch.folder.join(word);
         if path.is_file() {
+            // A data file is the user's own, and is shown only with the project or a mount.
+            if !View::is_code(&path) {
+                names_relative |= Path::new(word).is_relative();
+                continue;
+            }
             view.add_program(&path);
         } else if View::is_project(&path)
             || path.is_dir() && code_folders.iter().any(|folder| folder == word)

@@ -96,8 +96,10 @@ impl View {
 
         let mut masks: BTreeSet<PathBuf> = BTreeSet::new();
         for path in &self.shown {
-            masks
-                .extend(secrets::find(path, SYSTEM.iter().any(|system| path == Path::new(system))));
+            masks.extend(secrets::find(
+                path,
+                SYSTEM.iter().chain(&["/usr/local"]).any(|system| path == Path::new(system)),
+            ));
         }
         // A home inside a shown folder is still not the command's business.
         if let Some(home) =

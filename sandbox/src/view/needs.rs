@@ -12,6 +12,9 @@ const PROJECT: [&str; 7] =
 /// A folder with one of these holds packages for the projects below it.
 const WORKSPACE: [&str; 3] = ["pnpm-workspace.yaml", "uv.lock", "lerna.json"];
 
+const SCRIPT_ENDINGS: [&str; 14] =
+    ["js", "mjs", "cjs", "ts", "mts", "cts", "py", "pyz", "sh", "rb", "pl", "php", "jar", "dll"];
+
 impl View {
     /// Shows a program, or a file that a command names, with all that it needs to run.
     pub fn add_program(&mut self, path: &Path) {
@@ -62,6 +65,15 @@ impl View {
             self.add_project(&folder.join("node_modules"));
         }
         self.opened.extend(folder.canonicalize());
+    }
+
+    pub fn is_code(file: &Path) -> bool {
+        let head = first_bytes(file);
+        head.starts_with(b"#!")
+            || head.starts_with(b"\x7fELF")
+            || file
+                .extension()
+                .is_some_and(|ending| SCRIPT_ENDINGS.iter().any(|known| ending == *known))
     }
 
     pub fn is_project(folder: &Path) -> bool {
