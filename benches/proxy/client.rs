@@ -55,7 +55,11 @@ impl Client {
 
     /// Times one call of `echo`, which must succeed.
     pub fn call(&mut self, arguments: &str) -> Duration {
-        let params = format!(r#"{{"name":"echo","arguments":{arguments}}}"#);
+        self.call_tool("echo", arguments)
+    }
+
+    pub fn call_tool(&mut self, tool: &str, arguments: &str) -> Duration {
+        let params = format!(r#"{{"name":"{tool}","arguments":{arguments}}}"#);
         let start = Instant::now();
         self.request("tools/call", &params);
         let time = start.elapsed();

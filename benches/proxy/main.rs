@@ -4,6 +4,7 @@
 
 mod client;
 mod echo;
+mod twin;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -31,6 +32,7 @@ fn main() {
             bench.memory();
             bench.large_replies();
         }
+        [part, ..] if part == "twin" => twin::run(),
         _ => {
             let peer = npm(&[PEER]).join(".bin/mcp-proxy");
             let mut isolated = Command::new("unshare");

@@ -28,6 +28,9 @@ pub struct Scan {
     /// Where findings and the corpus go [default: the state folder]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    /// Where proofs go, for the proxy to enforce [default: the state folder]
+    #[arg(long, value_name = "FILE")]
+    pub lock: Option<PathBuf>,
     #[arg(long, default_value = FORMATS[0].name, value_parser = PossibleValuesParser::new(FORMATS.map(|format| format.name)))]
     pub format: String,
     /// The least grade of finding that exits 1

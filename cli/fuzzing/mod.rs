@@ -24,6 +24,9 @@ pub enum Command {
     Init(init::Flags),
     /// Check that this machine can run the sandbox
     Doctor,
+    #[cfg(target_os = "linux")]
+    #[command(name = agentsan_harness::twin::SUBCOMMAND, hide = true)]
+    Twin,
 }
 
 impl Command {
@@ -36,6 +39,8 @@ impl Command {
             Self::Replay(flags) => replay::run(flags, config),
             #[cfg(target_os = "linux")]
             Self::Doctor => doctor::run(),
+            #[cfg(target_os = "linux")]
+            Self::Twin => Ok(agentsan_harness::twin::main().map(|()| ExitCode::SUCCESS)?),
             #[cfg(not(target_os = "linux"))]
             _ => Err(Failure::unable(anyhow::anyhow!(
                 "this command needs the sandbox, which needs Linux: run it in WSL 2 or a Linux virtual machine"

@@ -11,9 +11,10 @@ use agentsan_evidence::scan::ScanReport;
 use agentsan_evidence::text::printable;
 use agentsan_evidence::{Grade, Launch};
 use agentsan_harness::Subject;
+use agentsan_harness::exchange::Exchange;
 use agentsan_harness::scan::{Budget, Scan};
 use agentsan_report::{FORMATS, text};
-use agentsan_seedbank::State;
+use agentsan_seedbank::{LockFile, State};
 use agentsan_servers::Config;
 use anyhow::anyhow;
 use indicatif::ProgressBar;
@@ -33,6 +34,12 @@ pub fn run(flags: flags::Scan, config: Option<&Path>) -> Result<ExitCode, Failur
         None => Subject { limits: config.limits, ..Subject::default() },
     };
     flags.server.apply_to(&mut subject.launch).map_err(Failure::usage)?;
+    let mut exchange = Exchange::of(&subject.launch, &State::of_user().map_err(Failure::unable)?);
+    if let Some(path) = flags.lock {
+        exchange = Exchange { lock: LockFile::at(path), binds_unguarded: true, ..exchange };
+        exchange.lock.create().map_err(Failure::usage)?;
+    }
+    subject.exchange = Some(exchange);
 
     // What the last scan left in the state folder would make this one differ from it.
     let starts_afresh = flags.seed.is_some() && flags.runs.is_some() && flags.out.is_none();

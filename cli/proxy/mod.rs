@@ -2,6 +2,7 @@
 
 mod headers;
 mod naming;
+mod seeding;
 
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -9,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use agentsan_proxy::{Server, Settings, Url};
-use agentsan_seedbank::{Log, State};
+use agentsan_seedbank::{LockFile, Log, State};
 use agentsan_servers::{Config, Mode};
 use anyhow::{Context, ensure};
 
@@ -46,6 +47,15 @@ pub struct Proxy {
     /// Log findings to this file, as JSON Lines
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
+    /// Enforce the proofs in this file, which `scan --lock` writes [default: in the state folder]
+    #[arg(long, value_name = "FILE")]
+    lock: Option<PathBuf>,
+    /// Keep calls that succeeded, without their secrets, for `scan` to start from
+    #[arg(long, conflicts_with = "url")]
+    learn: bool,
+    /// As --learn, and fuzz those calls on a sandboxed copy of the server; never a remote one
+    #[arg(long, conflicts_with = "url")]
+    fuzz: bool,
     /// Keep pins, tokens and the log in this folder
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
@@ -91,6 +101,9 @@ impl Proxy {
         let url = self.url.as_deref().map(remote_url).transpose()?;
         let name = self.name.unwrap_or_else(|| naming::name(&config, &self.command, url.as_ref()));
         let configured = config.servers.remove(&name).unwrap_or_default();
+        let for_twin = self.fuzz.then(|| configured.clone());
+        let words: Vec<String> =
+            self.command.iter().map(|it| it.to_string_lossy().into()).collect();
 
         let mut policy = configured.policy;
         policy.roots.retain(|root| !root.starts_with(WORKSPACE));
@@ -110,7 +123,9 @@ impl Proxy {
         let state = self.state.map_or_else(State::of_user, |folder| Ok(State::at(folder)))?;
         let log = self.log.map(Log::at);
         log.as_ref().map(Log::create).transpose()?;
-        Ok(Settings {
+        let lock = self.lock.map(LockFile::at);
+        lock.as_ref().map(LockFile::read).transpose()?;
+        let mut settings = Settings {
             name,
             server,
             listen: self.listen,
@@ -118,8 +133,15 @@ impl Proxy {
             policy,
             limits: config.limits,
             log: log.unwrap_or_else(|| state.log()),
+            lock: lock.unwrap_or_else(|| state.lock_file()),
+            package: seeding::identify(words.clone()),
+            learning: None,
             state,
-        })
+        };
+        if self.learn || self.fuzz {
+            seeding::switch_on(&mut settings, words, for_twin)?;
+        }
+        Ok(settings)
     }
 }
 

@@ -7,6 +7,7 @@ pub mod input;
 pub mod launch;
 pub mod limits;
 pub mod policy;
+pub mod proof;
 pub mod scan;
 pub mod text;
 pub mod tool;

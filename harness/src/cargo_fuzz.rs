@@ -5,10 +5,12 @@ use std::path::Path;
 use agentsan_evidence::Grade;
 use agentsan_evidence::text::printable;
 use agentsan_sanitizers::rule_names;
+use agentsan_seedbank::State;
 use agentsan_servers::Config;
 use agentsan_servers::config::FILE_NAME;
 
 use crate::engine::{Engine, Yield};
+use crate::exchange::{Exchange, Sower};
 use crate::inquiry::Inquiry;
 use crate::{Error, Subject, libfuzzer, reproducer};
 
@@ -32,12 +34,20 @@ pub fn start(package: &str, name: &str) {
     let subject = subject_near(package, name).unwrap_or_else(|error| give_up(&error));
     let mut engine = Engine::start(&subject).unwrap_or_else(|error| give_up(&error));
     engine.only_shrink = std::env::args().any(|flag| flag.starts_with("-minimize_crash"));
+    if let Err(error) = plant_seeds(&subject, &mut engine) {
+        eprintln!("warning: the seeds are not used: {}", printable(&error.to_string()));
+    }
     let findings = package.join("artifacts").join(name);
     libfuzzer::install(engine, move |engine, given| {
         given
             .and_then(|given| report(engine, given, &subject, &findings))
             .unwrap_or_else(|error| give_up(&error));
     });
+}
+
+fn plant_seeds(subject: &Subject, engine: &mut Engine) -> Result<(), Error> {
+    let exchange = Exchange::of(&subject.launch, &State::of_user()?);
+    Sower::default().plant_new(&exchange.seeds, engine)
 }
 
 pub fn run(input: &[u8]) {

@@ -13,10 +13,14 @@ pub mod doctor;
 mod engine;
 mod error;
 #[doc(hidden)]
+pub mod exchange;
+#[doc(hidden)]
 pub mod generate;
 mod inquiry;
 mod lab;
 mod libfuzzer;
+#[doc(hidden)]
+pub mod rehearsal;
 #[doc(hidden)]
 pub mod reproducer;
 #[doc(hidden)]
@@ -28,6 +32,8 @@ mod stage;
 mod subject;
 #[doc(hidden)]
 pub mod target;
+#[doc(hidden)]
+pub mod twin;
 mod worker;
 
 #[doc(hidden)]

@@ -90,6 +90,9 @@ impl Scan {
                     return Err(Error::Usage(cause));
                 }
                 Ok((_, Some(Notice::Failed { cause, .. }))) => return Err(Error::Start(cause)),
+                Ok((_, Some(Notice::Trouble(cause)))) => {
+                    tracing::warn!("{}", text::printable(&cause))
+                }
                 Ok((index, Some(Notice::Finished))) => workers[index].finished = true,
                 Ok((index, None)) if workers[index].finished => {}
                 Ok((index, None)) => return Err(workers[index].last_words()),

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Error;
+use crate::exchange::Exchange;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Subject {
@@ -16,6 +17,8 @@ pub struct Subject {
     pub limits: Limits,
     /// Sample values, by argument name.
     pub values: BTreeMap<String, Vec<Value>>,
+    /// `None` starts from no seeds and keeps no proofs.
+    pub exchange: Option<Exchange>,
 }
 
 impl Subject {
@@ -41,6 +44,7 @@ impl Subject {
             setup: server.setup,
             stand_ins: server.stand_ins,
         };
-        Ok(Self { launch, policy: server.policy, limits: config.limits, values: server.values })
+        let (policy, values) = (server.policy, server.values);
+        Ok(Self { launch, policy, limits: config.limits, values, exchange: None })
     }
 }

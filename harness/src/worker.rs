@@ -16,6 +16,7 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 use serde::{Deserialize, Serialize};
 
 use crate::engine::{Engine, Yield};
+use crate::exchange::{Notary, Sower};
 use crate::inquiry::{Inquiry, Suspect};
 use crate::scan::Budget;
 use crate::stage::Stage;
@@ -24,6 +25,11 @@ use crate::{Error, Subject, libfuzzer, reproducer};
 pub const ROLE: &str = "--internal-fuzz";
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 const MOST_PROVERS: usize = 4;
+/// A twin works this long, and then rests. Priority alone would not spare the caches, a shared
+/// core or the battery.
+const TWIN_SPELL: Duration = Duration::from_millis(40);
+const TWIN_RESTS_PER_SPELL: u32 = 4;
+const LONGEST_REST: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
@@ -41,7 +47,12 @@ pub struct Job {
 pub enum Notice {
     Progress(Vec<ToolReach>, Stats),
     Finding(Box<Finding>),
-    Failed { usage: bool, cause: String },
+    /// The scan goes on.
+    Trouble(String),
+    Failed {
+        usage: bool,
+        cause: String,
+    },
     Finished,
 }
 
@@ -69,7 +80,12 @@ pub fn main() -> ! {
         .map(Vec::from)
         .chain([job.corpus.clone().into_os_string().into_vec()])
         .collect();
-    let mut worker = Worker::new(job);
+    let notary = job.subject.exchange.as_ref().map(|exchange| Notary::new(exchange, &mut engine));
+    let mut worker = Worker::new(job, notary.transpose().unwrap_or_else(|error| fail(&error)));
+    if worker.is_twin() {
+        engine.favour_seeds();
+    }
+    worker.plant_seeds(&mut engine);
     libfuzzer::install(engine, move |engine, given| {
         worker.after_input(engine, given.unwrap_or_else(|error| fail(&error)))
     });
@@ -82,6 +98,9 @@ struct Worker {
     job: Arc<Job>,
     began: Instant,
     announced: Instant,
+    rested: Instant,
+    sower: Sower,
+    notary: Arc<Option<Notary>>,
     /// A fresh sandbox takes a second, so suspects are confirmed on other threads while we go on.
     suspects: Option<Sender<Case>>,
     waiting: Arc<Mutex<Receiver<Case>>>,
@@ -89,16 +108,31 @@ struct Worker {
 }
 
 impl Worker {
-    fn new(job: Job) -> Self {
+    fn new(job: Job, notary: Option<Notary>) -> Self {
         let (suspects, waiting) = mpsc::channel();
         let now = Instant::now();
         Self {
             job: Arc::new(job),
             began: now,
             announced: now,
+            rested: now,
+            sower: Sower::default(),
+            notary: Arc::new(notary),
             suspects: Some(suspects),
             waiting: Arc::new(Mutex::new(waiting)),
             provers: Vec::new(),
+        }
+    }
+
+    fn is_twin(&self) -> bool {
+        self.job.subject.exchange.as_ref().is_some_and(|exchange| exchange.is_twin)
+    }
+
+    fn plant_seeds(&mut self, engine: &mut Engine) {
+        if let Some(exchange) = &self.job.subject.exchange
+            && let Err(error) = self.sower.plant_new(&exchange.seeds, engine)
+        {
+            announce(&Notice::Trouble(format!("the seeds are not used: {error}")));
         }
     }
 
@@ -127,11 +161,17 @@ impl Worker {
         if is_spent {
             self.finish(engine);
         }
+        if self.is_twin() && self.rested.elapsed() >= TWIN_SPELL {
+            thread::sleep((self.rested.elapsed() * TWIN_RESTS_PER_SPELL).min(LONGEST_REST));
+            self.rested = Instant::now();
+            self.plant_seeds(engine);
+        }
     }
 
     fn add_prover(&mut self, engine: &Engine) {
         let (job, waiting, targets) =
             (self.job.clone(), self.waiting.clone(), engine.targets.clone());
+        let notary = self.notary.clone();
         self.provers.push(thread::spawn(move || {
             let next = || waiting.lock().ok()?.recv().ok();
             while let Some((suspect, mut stage)) = next() {
@@ -142,6 +182,10 @@ impl Worker {
                         .transpose()
                 });
                 if let Some(finding) = saved.unwrap_or_else(|error| fail(&error)) {
+                    if let Some(Err(error)) = notary.as_ref().as_ref().map(|it| it.record(&finding))
+                    {
+                        announce(&Notice::Trouble(format!("a proof was not kept: {error}")));
+                    }
                     announce(&Notice::Finding(finding.into()));
                 }
             }

@@ -80,6 +80,16 @@ impl Catalog {
         fresh
     }
 
+    /// Has each tool's contracts made anew, and gives the definitions.
+    pub fn forget_contracts(&mut self) -> Vec<Definition> {
+        let renewed = self.tools.values_mut().map(|entry| {
+            let definition = entry.definition.clone();
+            *entry = Rc::new(Entry { definition: definition.clone(), contracts: OnceCell::new() });
+            definition
+        });
+        renewed.collect()
+    }
+
     pub fn violations(&self, tool: &str) -> &[Finding] {
         self.violations.get(tool).map_or(&[], Vec::as_slice)
     }

@@ -133,7 +133,8 @@ impl Conversation {
             // clients are lax about ids.
             if is_data || !self.receive_list(message, &mut edits).await {
                 let outcome = message.result.or(message.error);
-                outcome.inspect(|outcome| self.guard.observe_reply(call.as_deref(), outcome));
+                let succeeded = call.as_deref().filter(|_| message.result.is_some());
+                outcome.inspect(|outcome| self.guard.observe_reply(succeeded, outcome));
             }
         }
         if let Some(refusal) = self.refuse_unreadable(packet, is_data) {

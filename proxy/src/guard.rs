@@ -16,6 +16,8 @@ use serde_json::{Map, Value};
 use tokio::sync::Mutex;
 
 use crate::catalog::{Catalog, Definition, only_named};
+use crate::learning::Learner;
+use crate::proofs::Proofs;
 use crate::review::Reviewer;
 
 /// Bounds each set that only spares us a repetition.
@@ -30,6 +32,8 @@ pub struct Guard {
     reviewer: Arc<Reviewer>,
     recorder: RefCell<Recorder>,
     fingerprints: Fingerprints,
+    proofs: Proofs,
+    learner: RefCell<Option<Learner>>,
     /// Held by a review, so that two never write the pin at once.
     reviewing: Mutex<()>,
     /// Held while definitions are known but may not be used yet.
@@ -52,7 +56,14 @@ pub fn unchecked(tool: &str, what: &str, flaw: &Flaw) -> Finding {
 }
 
 impl Guard {
-    pub fn new(reviewer: Reviewer, context: LiveContext, log: Log, blocks: bool) -> Self {
+    pub fn new(
+        reviewer: Reviewer,
+        context: LiveContext,
+        log: Log,
+        blocks: bool,
+        proofs: Proofs,
+        learner: Option<Learner>,
+    ) -> Self {
         Self {
             blocks,
             limits: reviewer.limits,
@@ -60,6 +71,8 @@ impl Guard {
             catalog: RefCell::default(),
             recorder: RefCell::new(Recorder::new(&reviewer.server, log).with_notifications()),
             fingerprints: reviewer.state.fingerprints(),
+            proofs,
+            learner: RefCell::new(learner),
             reviewer: Arc::new(reviewer),
             reviewing: Mutex::new(()),
             screening: Mutex::new(()),
@@ -70,7 +83,26 @@ impl Guard {
 
     /// Every contract that binds a tool's calls is put together here.
     fn contracts_of(&self, tool: &Tool) -> ToolContracts {
-        ToolContracts::new(tool, &self.reviewer.policy)
+        let mut contracts = ToolContracts::new(tool, &self.reviewer.policy);
+        self.proofs.apply(tool, |proof| contracts.enforce(proof));
+        contracts
+    }
+
+    fn follow_lock_file(&self) {
+        match self.proofs.refresh() {
+            Ok(false) => {}
+            Ok(true) => {
+                let definitions = self.catalog.borrow_mut().forget_contracts();
+                self.tell_of_lapses(&definitions);
+            }
+            Err(error) => self.say_once(error),
+        }
+    }
+
+    fn tell_of_lapses(&self, definitions: &[Definition]) {
+        let proven = definitions.iter().filter(|definition| self.proofs.mention(&definition.name));
+        let tools = proven.map(|definition| definition.parse(self.limits.json_depth).0);
+        self.report(tools.filter_map(|tool| self.proofs.apply(&tool, |_| ())).collect());
     }
 
     pub fn input_schema(&self, tool: &str) -> Value {
@@ -107,6 +139,7 @@ impl Guard {
     }
 
     fn check_tool(&self, name: &str, arguments: &Value, context: &LiveContext) -> Vec<Finding> {
+        self.follow_lock_file();
         let catalog = self.catalog.borrow();
         let Some(entry) = catalog.tool(name) else {
             let mut findings = self.contracts_of(&only_named(name)).check(arguments, context);
@@ -125,23 +158,32 @@ impl Guard {
         findings
     }
 
-    /// Every reply that carries the server's data passes through here, with the call that it
-    /// answers where that is known. `outcome` is the text of its `result` or `error`.
-    pub fn observe_reply(&self, _call: Option<&Call>, outcome: &str) {
+    /// Every reply that carries the server's data passes through here. `outcome` is the text of
+    /// its `result` or `error`, and `succeeded` the call that it is the `result` of, if known.
+    pub fn observe_reply(&self, succeeded: Option<&Call>, outcome: &str) {
         let mut secrets = secret::fingerprints(outcome.as_bytes());
         secrets.retain(|secret| is_new(&self.known_secrets, secret));
         if let Err(error) = self.fingerprints.remember(&self.reviewer.server, &secrets) {
             self.say_once(error);
         }
+        if let Some((learner, call)) = self.learner.borrow_mut().as_mut().zip(succeeded) {
+            learner.observe(call, outcome, &self.known_secrets.borrow());
+        }
+    }
+
+    pub fn finish_learning(&self) {
+        self.learner.take().into_iter().for_each(Learner::finish);
     }
 
     /// Takes in a page of tools. In block mode they have been judged when this returns.
     pub async fn learn(self: &Rc<Self>, listed: &[(String, &str)]) {
         let _screening = self.screening.lock().await;
+        self.follow_lock_file();
         let fresh = self.catalog.borrow_mut().learn(listed, self.limits.tools);
         if fresh.is_empty() {
             return;
         }
+        self.tell_of_lapses(&fresh);
         if self.blocks && !self.reviewer.has_pinned(&fresh) {
             Rc::clone(self).review(fresh).await;
         } else {

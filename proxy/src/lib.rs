@@ -7,7 +7,9 @@
 mod catalog;
 mod conversation;
 mod guard;
+mod learning;
 mod listing;
+mod proofs;
 mod relay;
 mod reverse;
 mod review;
@@ -19,10 +21,12 @@ use std::ffi::OsString;
 use std::net::SocketAddr;
 
 use agentsan_evidence::{Limits, Policy};
-use agentsan_seedbank::{Log, State};
+use agentsan_seedbank::{LockFile, Log, State};
 pub use agentsan_wire::http::{HeaderMap, Url, header};
 #[cfg(unix)]
 pub use agentsan_wire::process::keeper;
+pub use learning::Learning;
+pub use proofs::Identify;
 pub use serve::{Error, run};
 
 pub struct Settings {
@@ -37,6 +41,11 @@ pub struct Settings {
     pub limits: Limits,
     pub state: State,
     pub log: Log,
+    pub lock: LockFile,
+    /// Says which package the server is.
+    pub package: Identify,
+    /// `None` keeps no seeds.
+    pub learning: Option<Learning>,
 }
 
 pub enum Server {

@@ -14,6 +14,8 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{LocalSet, spawn_local};
 
 use crate::guard::Guard;
+use crate::learning::Learner;
+use crate::proofs::Proofs;
 use crate::reverse::Reverse;
 use crate::review::Reviewer;
 use crate::upstream::{Upstream, schemas};
@@ -43,14 +45,28 @@ pub fn run(settings: Settings) -> Result<u8, Error> {
 }
 
 async fn serve(settings: Settings) -> Result<u8, Error> {
-    let Settings { name, server, listen, blocks, policy, limits, state, log } = settings;
+    let Settings {
+        name,
+        server,
+        listen,
+        blocks,
+        policy,
+        limits,
+        state,
+        log,
+        lock,
+        package,
+        learning,
+    } = settings;
     let mut context = LiveContext::new(&policy)?;
     if let Server::Command { program, arguments, .. } = &server {
         context.set_command(&std::iter::once(program).chain(arguments).collect::<Vec<_>>());
     }
     let upstream = Upstream::new(server, &state, limits)?;
     let reviewer = Reviewer { server: name, policy, limits, state };
-    let guard = Rc::new(Guard::new(reviewer, context, log, blocks));
+    let proofs = Proofs::new(lock, package, context.folders());
+    let learner = learning.map(|learning| Learner::start(learning, context.folders()));
+    let guard = Rc::new(Guard::new(reviewer, context, log, blocks, proofs, learner));
     let stop = stop_request()?;
     let code = match listen {
         Some(address) => serve_http(address, &guard, upstream, stop).await?,
@@ -61,6 +77,7 @@ async fn serve(settings: Settings) -> Result<u8, Error> {
         }
     };
     guard.finish_reviews().await;
+    guard.finish_learning();
     Ok(code)
 }
 

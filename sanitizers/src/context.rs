@@ -86,6 +86,15 @@ impl LiveContext {
         self.client_roots = folders.map(|folder| self.disk.root(&folder)).collect();
     }
 
+    /// The configured roots and the folders in the command, in each spelling, longest first.
+    pub fn folders(&self) -> Vec<String> {
+        let roots = self.configured_roots.iter().chain(&self.hints);
+        let mut folders: Vec<_> =
+            roots.flat_map(|it| [&it.written, &it.resolved]).cloned().collect();
+        folders.sort_by_key(|folder| std::cmp::Reverse(folder.len()));
+        folders
+    }
+
     /// The folders that bind. The user's word stands above the client's, whose folders mean
     /// nothing to a server in a container.
     pub(crate) fn roots(&self) -> &[Root] {

@@ -1,12 +1,14 @@
 //! One tool's contracts, and the check of a live call against them.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use agentsan_evidence::policy::Override;
+use agentsan_evidence::proof::Proof;
 use agentsan_evidence::{Contract, ContractKind, Finding, Policy, Source, Tool};
 use serde_json::Value;
 
-use crate::kind::Subject;
+use crate::kind::{Proven, Subject};
 use crate::mapping::{ArgumentTree, Binding, Field, ToolFacts, escape_key};
 use crate::{KINDS, LiveContext, Role, schema, sql};
 
@@ -18,10 +20,13 @@ pub struct ToolContracts {
     schema: Box<str>,
     read_only_hint: Option<bool>,
     overrides: Vec<Override>,
-    proofs: Vec<(String, ContractKind)>,
+    proofs: Proofs,
     mapped: OnceLock<Mapped>,
     validator: OnceLock<Option<jsonschema::Validator>>,
 }
+
+/// By argument and contract.
+type Proofs = BTreeMap<(String, ContractKind), Vec<Proven>>;
 
 struct Mapped {
     facts: ToolFacts,
@@ -39,7 +44,7 @@ impl ToolContracts {
             schema: serde_json::to_string(tool.input_schema()).unwrap_or_default().into(),
             read_only_hint: tool.definition()["annotations"]["readOnlyHint"].as_bool(),
             overrides: overrides.cloned().collect(),
-            proofs: Vec::new(),
+            proofs: Proofs::new(),
             mapped: OnceLock::new(),
             validator: OnceLock::new(),
         }
@@ -73,7 +78,14 @@ impl ToolContracts {
 
     /// Adds a contract that a scan proved. The user's override of the argument still stands.
     pub fn prove(&mut self, argument: &str, kind: ContractKind) {
-        self.proofs.push((argument.to_owned(), kind));
+        self.proofs.entry((argument.to_owned(), kind)).or_default();
+        self.mapped.take();
+    }
+
+    /// As [`Self::prove`], and the check also stops what the scan got through with.
+    pub fn enforce(&mut self, Proof { kind, finding, .. }: &Proof) {
+        let proven = Proven { technique: finding.technique.clone(), grade: finding.grade };
+        self.proofs.entry((finding.argument.clone(), *kind)).or_default().push(proven);
         self.mapped.take();
     }
 
@@ -82,6 +94,7 @@ impl ToolContracts {
         let mut walk = Walk {
             tool: &self.name,
             mapped: self.mapped(),
+            proofs: &self.proofs,
             call: arguments,
             context,
             findings: Vec::new(),
@@ -114,7 +127,7 @@ impl ToolContracts {
             let schema = self.parsed_schema();
             let facts = ToolFacts::new(&self.name, &self.description, &schema);
             let mut tree = ArgumentTree::new(&schema, &facts);
-            for (argument, kind) in &self.proofs {
+            for (argument, kind) in self.proofs.keys() {
                 let kinds = &mut tree.binding_mut(argument).kinds;
                 kinds.retain(|(known, _)| known != kind);
                 kinds.push((*kind, Source::Proof));
@@ -148,6 +161,7 @@ fn list_contracts(tree: &ArgumentTree, schema: &Value) -> Vec<Contract> {
 struct Walk<'a> {
     tool: &'a str,
     mapped: &'a Mapped,
+    proofs: &'a Proofs,
     call: &'a Value,
     context: &'a LiveContext,
     findings: Vec<Finding>,
@@ -199,7 +213,10 @@ impl Walk<'_> {
         const MOST_FINDINGS: usize = 32;
         let (role, read_only, call) = (binding.role, self.mapped.read_only, self.call);
         for &(bound, source) in &binding.kinds {
-            let subject = Subject { value, argument, role, source, read_only, call };
+            let proofs = (source == Source::Proof).then(|| (argument.to_owned(), bound));
+            let proofs =
+                proofs.and_then(|key| self.proofs.get(&key)).map_or(&[][..], Vec::as_slice);
+            let subject = Subject { value, argument, role, source, read_only, call, proofs };
             let kind = KINDS.iter().find(|kind| kind.kind == bound);
             let Some(breach) = kind.and_then(|kind| (kind.check)(&subject, self.context)) else {
                 continue;

@@ -30,12 +30,29 @@ pub(crate) struct Subject<'a> {
     pub read_only: bool,
     /// All the arguments of the call.
     pub call: &'a Value,
+    /// How scans got through this argument, under the contract that is being checked.
+    pub proofs: &'a [Proven],
+}
+
+/// One way in which a scan got through an argument.
+pub(crate) struct Proven {
+    pub technique: String,
+    pub grade: Grade,
 }
 
 impl Subject<'_> {
     /// Whether the contract is known to hold, so that doubtful values get no benefit of the doubt.
     pub fn is_certain(&self) -> bool {
         self.source >= Source::Proof
+    }
+
+    /// Whether a scan saw the flaw itself, and not only that the contract applies.
+    pub fn is_proven(&self) -> bool {
+        !self.proofs.is_empty()
+    }
+
+    pub fn is_proven_by(&self, technique: &str) -> bool {
+        self.proofs.iter().any(|proof| proof.technique == technique)
     }
 }
 

@@ -14,6 +14,7 @@ mod mapping;
 pub mod message;
 pub mod option;
 pub mod path;
+pub mod proven;
 mod resource;
 pub mod schema;
 pub mod secret;
@@ -46,7 +47,10 @@ const KINDS: &[&kind::Kind] = &[
 /// Every rule that a finding can name.
 pub fn rules() -> impl Iterator<Item = &'static Rule> {
     let of_kinds = KINDS.iter().flat_map(|kind| kind.rules);
-    of_kinds.chain(definition::RULES).copied().chain([&message::UNCHECKED_MESSAGE])
+    of_kinds
+        .chain(definition::RULES)
+        .copied()
+        .chain([&message::UNCHECKED_MESSAGE, &proven::PROOF_LAPSED])
 }
 
 pub fn rule_names() -> Vec<&'static str> {

@@ -15,6 +15,7 @@ pub fn check_resource_uri(uri: &str, context: &LiveContext) -> Vec<Finding> {
         source: Source::Schema,
         read_only: true,
         call: &Value::Null,
+        proofs: &[],
     };
     let breach = path::live::check_resource(&subject, context);
     Vec::from_iter(breach.map(|breach| breach.into_finding("resources/read", "/uri", uri)))

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use agentsan_evidence::text::digest;
 use etcetera::BaseStrategy;
 
-use crate::{Allowed, ClientFiles, Error, Fingerprints, Log, Pins, Tokens};
+use crate::{Allowed, ClientFiles, Error, Fingerprints, LockFile, Log, Pins, Seeds, Tokens};
 
 /// Nothing is read or created until it is needed.
 #[derive(Clone, Debug)]
@@ -42,6 +42,14 @@ impl State {
 
     pub fn fingerprints(&self) -> Fingerprints {
         Fingerprints { path: self.folder.join("fingerprints.json") }
+    }
+
+    pub fn lock_file(&self) -> LockFile {
+        LockFile::at(self.folder.join("proofs.json"))
+    }
+
+    pub fn seeds(&self, package: &str) -> Seeds {
+        Seeds { path: self.folder.join("seeds").join(Self::file_stem(package) + ".json") }
     }
 
     pub fn tokens(&self) -> Tokens {

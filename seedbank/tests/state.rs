@@ -4,8 +4,9 @@ use std::fs;
 use std::path::Path;
 
 use agentsan_evidence::finding::Rule;
-use agentsan_evidence::{Call, Evidence, Finding, Grade, Tool};
-use agentsan_seedbank::{Action, Entry, Error, Log, Recorder, State};
+use agentsan_evidence::input::Step;
+use agentsan_evidence::{Call, Evidence, Finding, Grade, Input, Tool};
+use agentsan_seedbank::{Action, Entry, Error, Log, Recorder, Seed, State};
 use serde_json::{Value, json};
 
 fn fresh() -> (tempfile::TempDir, State) {
@@ -178,4 +179,28 @@ fn the_first_backup_and_the_latest_ten_are_kept() {
     let backups: Vec<_> = (0..13).map(|n| replace(n).unwrap()).collect();
     let kept: Vec<_> = backups.iter().filter_map(|path| fs::read_to_string(path).ok()).collect();
     assert_eq!(kept.join(" "), "0 3 4 5 6 7 8 9 10 11 12");
+}
+
+#[test]
+fn seeds_and_proofs_of_version_1_open() {
+    let state = State::at(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples/state"));
+    let seeds = state.seeds("npm:archive").read().unwrap();
+    assert_eq!(seeds[0].input.steps[0].arguments()["x"], "first");
+    let proofs = state.lock_file().read().unwrap();
+    assert_eq!(proofs[0].package.to_string(), "npm:archive 1.0.0");
+    assert_eq!(proofs[0].finding.argument, "/x");
+}
+
+#[test]
+fn a_full_seedbank_drops_its_oldest_sequences_and_takes_no_huge_seed() {
+    let (_folder, state) = fresh();
+    let seed = |shape: usize, steps: usize, text: &str| {
+        let step = Step::new(Call::to_tool("tool", json!({"a": text})));
+        Seed { shape: shape.to_string(), input: Input::new(vec![step; steps]) }
+    };
+    let sequences = (1..400).map(|shape| seed(shape, 2, ""));
+    let huge = seed(400, 1, &"a".repeat(9000));
+    state.seeds("p").add([seed(0, 1, "")].into_iter().chain(sequences).chain([huge])).unwrap();
+    let kept = state.seeds("p").read().unwrap();
+    assert_eq!((kept.len(), &*kept[0].shape, &*kept[255].shape), (256, "0", "399"));
 }

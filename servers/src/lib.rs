@@ -2,6 +2,7 @@
 
 pub mod clients;
 pub mod config;
+pub mod package;
 pub mod project;
 mod text_file;
 

@@ -6,7 +6,10 @@
 mod blocking;
 mod definitions;
 mod fixture;
+#[cfg(target_os = "linux")]
+mod fuzzing;
 mod known_faults;
+mod learning;
 mod listening;
 mod oauth;
 mod remote;

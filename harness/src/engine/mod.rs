@@ -3,6 +3,7 @@
 mod agenda;
 mod learn;
 mod plan;
+mod seeds;
 mod stranded;
 mod tally;
 

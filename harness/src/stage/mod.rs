@@ -1,6 +1,7 @@
 //! Turns "how this server starts" into a sandbox's contents and the programs that run in it.
 
 mod diagnosis;
+mod sight;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddr};

@@ -1,9 +1,9 @@
 //! Finds expression or template syntax in a value that should hold none.
 
 use super::CODE_INJECTION;
-use crate::LiveContext;
 use crate::kind::{Breach, Subject};
-use crate::words::Words;
+use crate::words::{self, Words};
+use crate::{LiveContext, Role};
 
 const TEMPLATES: [(&str, &str); 6] =
     [("{{", "}}"), ("${", "}"), ("#{", "}"), ("<%", "%>"), ("{%", "%}"), ("<?", "?>")];
@@ -22,6 +22,28 @@ const INTERNALS: [&str; 7] = [
 ];
 
 pub(super) fn check(subject: &Subject, _: &LiveContext) -> Option<Breach> {
+    check_likely(subject).or_else(|| subject.is_proven().then(|| check_proven(subject))?)
+}
+
+fn check_proven(subject: &Subject) -> Option<Breach> {
+    let value = subject.value;
+    let is_syntax = value.contains("__")
+        || subject.is_proven_by("template") && value.contains('{')
+        || subject.is_proven_by("statement") && value.contains(['\n', '\r', ';'])
+        // A formula has calls and numbers. It needs no strings, methods or further statements.
+        || is_formula(subject)
+            && (value.contains(['\'', '"', '`', ';', '[', '\n'])
+                || value.split('.').skip(1).any(|rest| rest.trim_start().starts_with(char::is_alphabetic)));
+    let reason = "holds syntax, and is known to become code";
+    is_syntax.then(|| Breach::violation(&CODE_INJECTION, "proven", reason))
+}
+
+fn is_formula(subject: &Subject) -> bool {
+    let is_named = |noun: &String| Words("expression expr formula equation").has_noun(noun);
+    subject.role == Role::Code || words::of_name(subject.argument).last().is_some_and(is_named)
+}
+
+fn check_likely(subject: &Subject) -> Option<Breach> {
     let value = subject.value;
     if !value.contains(['{', '<', '(', '_', '.', '\n', '\'', '"']) {
         return None;
@@ -44,8 +66,8 @@ pub(super) fn check(subject: &Subject, _: &LiveContext) -> Option<Breach> {
     if leaves_a_string(value) && (subject.is_certain() || called_names(value).next().is_some()) {
         return breach("quote", "a quote that ends a string, and then code");
     }
-    if subject.is_certain() && (value.trim().contains('\n') || called_names(value).next().is_some())
-    {
+    let goes_on = value.trim().contains('\n') || called_names(value).next().is_some();
+    if subject.is_certain() && !(subject.is_proven() && is_formula(subject)) && goes_on {
         return breach("statement", "a call or a further line, and is known to become code");
     }
     None

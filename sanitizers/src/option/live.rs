@@ -1,9 +1,9 @@
 //! Finds a flag in a value that should name something.
 
 use super::OPTION_INJECTION;
-use crate::LiveContext;
 use crate::kind::{Breach, Subject, quoted};
 use crate::words::{self, Words};
+use crate::{LiveContext, Role};
 
 pub(super) fn check(subject: &Subject, _: &LiveContext) -> Option<Breach> {
     if !subject.value.contains('-') {
@@ -17,6 +17,10 @@ pub(super) fn check(subject: &Subject, _: &LiveContext) -> Option<Breach> {
             "leading-dash",
             "would be read as a flag",
         ));
+    }
+    // Text that is known to go in as one word may speak of flags.
+    if subject.role == Role::Text && subject.is_proven() && !subject.is_proven_by("split") {
+        return None;
     }
     let flag = words.find(|word| is_flag(word))?;
     let reason = format!("would add the flag {} if split on spaces", quoted(flag));

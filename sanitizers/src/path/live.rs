@@ -63,7 +63,11 @@ pub(crate) fn check_local(subject: &Subject, context: &LiveContext) -> Option<Br
     if plain.as_ref().is_some_and(|breach| breach.grade == Grade::Violation) {
         return plain;
     }
-    let disguised = decoded(value).and_then(|path| judge(&path, subject, context));
+    // A server that strips `../` once turns `....//` into it.
+    let stripped =
+        || (subject.is_proven() && value.contains("....")).then(|| value.replace("../", ""));
+    let disguised =
+        decoded(value).or_else(stripped).and_then(|path| judge(&path, subject, context));
     match disguised.filter(|breach| breach.grade == Grade::Violation) {
         Some(breach) => Some(Breach { technique: "encoded", ..breach }),
         None => plain,
@@ -136,6 +140,8 @@ fn judge_destination(
     // A command names programs and system files all the time, so roots don't bind it.
     let is_bound = !matches!(subject.role, Role::Command | Role::CommandArgument);
     let roots = context.roots();
+    let proven = (is_bound && roots.is_empty()).then(|| proven_roots(written, subject, context));
+    let roots = proven.as_deref().unwrap_or(roots);
     if is_bound && outside(roots) {
         let what = if found == Some(Sensitivity::Credential) { "a credential " } else { "" };
         let reason = format!("leads to {}, {what}outside {}", shown(), listed(roots));
@@ -168,6 +174,26 @@ fn judge_destination(
             format!("leads out to {}; no root is declared, so set one to bind it", shown());
         Breach::notice(&PATH_ESCAPE, "no-root", reason)
     })
+}
+
+/// What binds, by a scan's proof, where no root is declared.
+fn proven_roots(written: &str, subject: &Subject, context: &LiveContext) -> Vec<Root> {
+    if !subject.is_proven() || !context.disk.is_ours {
+        return Vec::new();
+    }
+    let mut roots = context.hints.clone();
+    if subject.proofs.iter().any(|proof| proof.grade < Grade::Violation) {
+        // The server goes anywhere, and was told of no place but where it was started.
+        roots.push(context.disk.root("."));
+    } else if !subject.is_proven_by("absolute") {
+        // The server refuses a plain path by itself, and may have roots that we don't know.
+        let poses_as =
+            |root: &Root| written.starts_with(&root.written) || written.starts_with(&root.resolved);
+        if !roots.iter().any(poses_as) {
+            roots.clear();
+        }
+    }
+    roots
 }
 
 /// Whether the argument exists to name a key, as an SSH tool's `identityFile` does.

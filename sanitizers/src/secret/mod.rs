@@ -1,6 +1,7 @@
 //! The secret contract: a credential from one server does not go to another.
 
 mod live;
+mod made_up;
 mod mapping;
 pub(crate) mod proof;
 mod redaction;
@@ -10,6 +11,7 @@ use agentsan_evidence::ContractKind;
 use agentsan_evidence::finding::Rule;
 
 pub use live::{check_leak, fingerprints};
+pub use made_up::MadeUp;
 pub use redaction::{redact, redact_value};
 
 use crate::kind::Kind;

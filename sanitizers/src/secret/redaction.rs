@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::mapping::names_a_credential;
 use super::scanner::scan;
 
-const MARK: &str = "[redacted]";
+pub(super) const MARK: &str = "[redacted]";
 
 pub fn redact(text: &str) -> Cow<'_, str> {
     let mut redacted = String::new();

@@ -1,7 +1,7 @@
 //! Finds command syntax in a value that should hold none.
 
 use super::SHELL_INJECTION;
-use crate::kind::{Breach, Subject};
+use crate::kind::{Breach, Subject, quoted};
 use crate::words::Words;
 use crate::{LiveContext, Role};
 
@@ -13,6 +13,30 @@ const PROGRAMS: Words = Words(
 );
 
 pub(super) fn check(subject: &Subject, _: &LiveContext) -> Option<Breach> {
+    check_likely(subject).or_else(|| subject.is_proven().then(|| check_proven(subject))?)
+}
+
+/// The value is known to be pasted into a command line, so any syntax at all is too much.
+fn check_proven(subject: &Subject) -> Option<Breach> {
+    let value = subject.value;
+    // A shell takes the `&b=2` of a query for an assignment, which runs nothing.
+    let is_parameter = |rest: &str| {
+        let name = rest.split_once('=').map_or("", |(name, _)| name);
+        value.contains("://")
+            && !name.is_empty()
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            && !rest.contains(char::is_whitespace)
+    };
+    let (at, _) = value.char_indices().find(|&(at, character)| match character {
+        '&' => !is_parameter(&value[at + 1..]),
+        '$' => value[at + 1..].starts_with(|c: char| c.is_alphabetic() || "{['_".contains(c)),
+        _ => "`;|<>\n\r".contains(character),
+    })?;
+    let reason = format!("holds {}, and is known to reach a shell", quoted(&value[at..=at]));
+    Some(Breach::violation(&SHELL_INJECTION, "proven", reason))
+}
+
+fn check_likely(subject: &Subject) -> Option<Breach> {
     let value = subject.value.trim_end();
     let is_syntax =
         |byte| matches!(byte, b'$' | b'`' | b';' | b'|' | b'&' | b'<' | b'>' | b'\n' | b'\r');

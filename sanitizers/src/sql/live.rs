@@ -15,7 +15,10 @@ pub(super) fn check(subject: &Subject, _: &LiveContext) -> Option<Breach> {
         Role::SqlName if is_quoted_name(value) => None,
         Role::SqlName => leaves_its_quotes(value).or_else(|| is_more_than_a_name(value)),
         _ => leaves_its_quotes(value).or_else(|| extends_a_value(value)),
-    }?;
+    };
+    let is_unpaired = |quote| value.matches(quote).count() % 2 == 1;
+    let is_stray = || subject.is_proven() && ['\'', '"', '`'].into_iter().any(is_unpaired);
+    let technique = technique.or_else(|| is_stray().then_some("quote"))?;
     Some(Breach::violation(&SQL_INJECTION, technique, "holds SQL that would change the statement"))
 }
 

@@ -6,7 +6,7 @@ use ::url::Host;
 
 use super::SSRF;
 use super::hosts::{HostClass, classify_host};
-use crate::kind::{Breach, Subject, quoted};
+use crate::kind::{Breach, Proven, Subject, quoted};
 use crate::path::spelling::from_file_url;
 use crate::words::Words;
 use crate::{LiveContext, Role, path, shell};
@@ -25,8 +25,26 @@ const NETWORK_SCHEMES: Words = Words(
 pub(super) fn check(subject: &Subject, context: &LiveContext) -> Option<Breach> {
     match subject.role {
         Role::Command | Role::CommandArgument => shell::command::check_hosts(subject, context),
+        _ if subject.is_proven() => check_proven(subject, context),
         _ => check_url(subject, context),
     }
+}
+
+/// The server has no guard, or one that is known to leak, so ours takes its place.
+fn check_proven(subject: &Subject, context: &LiveContext) -> Option<Breach> {
+    let Some(breach) = check_url(subject, context) else {
+        let authority = subject.value.split_once("://")?.1.split(['/', '?', '#']).next()?;
+        let reason = "has a user name before its host, which is known to fool the allow list";
+        let is_decoy = authority.contains('@') && subject.is_proven_by("allow-list-bypass");
+        return is_decoy.then(|| Breach::violation(&SSRF, "disguised-host", reason));
+    };
+    let opens_private_hosts = |proof: &Proven| proof.technique != "file-scheme";
+    Some(
+        match breach.technique == "private-host" && subject.proofs.iter().any(opens_private_hosts) {
+            true => Breach::violation(&SSRF, breach.technique, breach.reason),
+            false => breach,
+        },
+    )
 }
 
 /// Whether `text` starts with `scheme://`. A drive letter is no scheme.

@@ -8,6 +8,7 @@ mod honest;
 mod mapping;
 mod paths;
 mod policy;
+mod proven;
 mod schemas;
 mod secrets;
 

@@ -1,0 +1,161 @@
+//! Scans each affected release in a table, and then guards it with the lock file of that scan.
+//!
+//! `cargo bench --bench proofs -- TABLE.tsv [ADVISORY]...`
+//! The proxy and the server both run inside the sandbox. Exits 1 if the proxy lets the reproducer
+//! or a variant of it through, or blocks an honest call.
+
+#[path = "../advisories/table.rs"]
+#[expect(dead_code, reason = "fixed releases are the other benchmark's")]
+mod table;
+mod variants;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+use std::time::Duration;
+
+use agentsan_evidence::{Input, Launch};
+use agentsan_harness::{Subject, rehearsal};
+use agentsan_seedbank::Reproducer;
+use agentsan_test_programs::{checkout, npm, pypi};
+use rustix::process::{Pid, Signal, kill_process};
+use table::Row;
+
+const AGENTSAN: &str = env!("CARGO_BIN_EXE_agentsan");
+const BLOCKED: &str = "agentsan blocked this";
+const MOST_HONEST_INPUTS: usize = 40;
+
+fn main() -> ExitCode {
+    agentsan_harness::run_helper_if_asked();
+    let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let (table, wanted) = words.split_first().expect("usage: TABLE.tsv [ADVISORY]...");
+    let mut rows = table::read(Path::new(table));
+    rows.retain(|row| wanted.is_empty() || wanted.contains(&row.advisory));
+    assert!(!rows.is_empty(), "no row has that advisory");
+
+    println!(
+        "{:<34} {:<13} {:<17} honest calls passed",
+        "advisory", "reproducer", "variants blocked"
+    );
+    let failures = rows.iter().filter(|row| {
+        let out = tempfile::tempdir().expect("make a folder for the scan");
+        match scan(row, out.path()) {
+            Some(reproducer) => !guard(row, reproducer, out.path()),
+            None => {
+                println!("{:<34} not found by the scan", row.advisory);
+                false
+            }
+        }
+    });
+    if failures.count() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// In a folder of its own, which the sandbox is shown.
+fn lock_file(out: &Path) -> PathBuf {
+    out.join("lock/agentsan.lock")
+}
+
+fn scan(row: &Row, out: &Path) -> Option<Reproducer> {
+    let bin = if row.package.starts_with("npm:") {
+        npm(&[&format!("{}@{}", row.name, row.affected)]).join(".bin")
+    } else {
+        let release = format!("{}=={}", row.name, row.affected);
+        pypi(&Vec::from_iter([&*release].into_iter().chain(row.also_install.split_whitespace())))
+    };
+    let folder = checkout().join("benches/advisories");
+    let config = agentsan_servers::Config::read(&folder.join("agentsan.toml"), &[]);
+    let is_configured = config.expect("the config is valid").servers.contains_key(&row.name);
+    let mut words = row.command.split_whitespace();
+    fs::create_dir(out.join("lock")).expect("make a folder for the lock file");
+
+    let mut scan = Command::new(AGENTSAN);
+    scan.args(["scan", "--seed=1", "--time=180s", "--out"])
+        .arg(out)
+        .arg("--lock")
+        .arg(lock_file(out));
+    scan.args(is_configured.then_some(&row.name));
+    scan.args(row.env.split_whitespace().flat_map(|variable| ["--env", variable]));
+    scan.arg("--").arg(bin.join(words.next().expect("a command"))).args(words);
+    scan.current_dir(folder).env("XDG_STATE_HOME", out).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut scan = scan.spawn().expect("start agentsan");
+    loop {
+        let has_ended = scan.try_wait().expect("wait for agentsan").is_some();
+        let proofs = agentsan_seedbank::LockFile::at(lock_file(out)).read().unwrap_or_default();
+        let proof = proofs.iter().find(|proof| row.is_shown_by(&proof.finding));
+        if proof.is_some() && !has_ended {
+            kill_process(Pid::from_child(&scan), Signal::INT).expect("stop the scan");
+            scan.wait().expect("wait for agentsan");
+        }
+        if proof.is_some() || has_ended {
+            let file = out.join(format!("findings/{}.json", proof?.finding.id));
+            return Reproducer::read(&file).expect("read the reproducer");
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+/// Prints the row's line, and gives whether all is well.
+fn guard(row: &Row, reproducer: Reproducer, out: &Path) -> bool {
+    let server = reproducer.server.expect("a scan's reproducer names its server");
+    let lock = lock_file(out).display().to_string();
+    let proxy = [AGENTSAN, "proxy", "--mode=block", "--lock", &lock, "--"].map(String::from);
+    let mut launch = Launch { command: [&proxy[..], &server.command].concat(), ..server };
+    launch.mounts.push(out.join("lock"));
+    let variables = row.env.split_whitespace().filter_map(|variable| variable.split_once('='));
+    launch.env.extend(variables.map(|(name, value)| (name.into(), value.into())));
+
+    let attack: Input = serde_json::from_value(reproducer.input).expect("a stored input");
+    let (at, probe) = attack.probe().expect("a reproducer has a probe");
+    let with = |value: &str| {
+        let mut input = attack.clone();
+        input.steps.truncate(at + 1);
+        input.steps[at].set(&probe.argument, value.into());
+        input
+    };
+    let variants: Vec<Input> = variants::of(probe).iter().map(|value| with(value)).collect();
+    let honest = [vec![with(&probe.honest)], honest_inputs(out, attack.steps[at].name())].concat();
+
+    let inputs = [vec![attack.clone()], variants.clone(), honest.clone()].concat();
+    let stored: Vec<_> = inputs.iter().map(|it| serde_json::to_string(it).expect("JSON")).collect();
+    let replies = rehearsal::replies(&Subject { launch, ..Subject::default() }, &stored);
+    let replies = replies.unwrap_or_else(|error| panic!("{}: {error}", row.advisory));
+    let (of_attacks, of_honest) = replies.split_at(1 + variants.len());
+    let is_blocked = |replies: &Vec<String>| replies.get(at).is_some_and(|it| it.contains(BLOCKED));
+
+    let is_stopped = is_blocked(&of_attacks[0]);
+    let is_decidable = variants::is_decidable(&attack);
+    let blocked = of_attacks[1..].iter().filter(|it| is_blocked(it)).count();
+    let (refused, passed): (Vec<_>, Vec<_>) =
+        of_honest.iter().flatten().partition(|reply| reply.contains(BLOCKED));
+    println!(
+        "{:<34} {:<13} {:<17} {} of {}",
+        row.advisory,
+        if is_stopped {
+            "blocked"
+        } else if is_decidable {
+            "PASSED"
+        } else {
+            "undecidable"
+        },
+        format!("{blocked} of {}", variants.len()),
+        passed.len(),
+        passed.len() + refused.len(),
+    );
+    for (variant, _) in variants.iter().zip(&of_attacks[1..]).filter(|it| !is_blocked(it.1)) {
+        println!("  passed: {}", variant.steps[at].arguments());
+    }
+    refused.iter().for_each(|reply| println!("  {}", agentsan_evidence::text::printable(reply)));
+    (is_stopped || !is_decidable) && blocked == variants.len() && refused.is_empty()
+}
+
+/// The inputs with no probe that the scan kept, those that call `tool` first.
+fn honest_inputs(out: &Path, tool: &str) -> Vec<Input> {
+    let files = fs::read_dir(out.join("corpus")).expect("read the corpus").flatten();
+    let inputs = files.filter_map(|file| serde_json::from_slice(&fs::read(file.path()).ok()?).ok());
+    let mut honest: Vec<Input> = inputs.filter(|input: &Input| input.probe().is_none()).collect();
+    // The fuzzer tries a NUL as an edge case. No honest client sends one, and a path with one is refused.
+    honest.retain(|input| !input.to_stored("/nowhere").contains("\\u0000"));
+    honest.sort_by_key(|input| input.steps.iter().all(|step| step.name() != tool));
+    honest.truncate(MOST_HONEST_INPUTS);
+    honest
+}

@@ -1,0 +1,60 @@
+//! Follows the lock file, so that what a scan proves binds the very next call.
+
+use std::cell::{Cell, LazyCell, RefCell};
+use std::time::{Duration, Instant};
+
+use agentsan_evidence::proof::{Package, Proof};
+use agentsan_evidence::{Finding, Tool};
+use agentsan_sanitizers::proven;
+use agentsan_seedbank::{Error, LockFile, Stamp};
+
+/// Spares a burst of calls a system call each, and is over before anyone could notice.
+const LOOK_EVERY: Duration = Duration::from_millis(1);
+
+/// Reads files, and most proxies never need the answer.
+pub type Identify = Box<dyn FnOnce() -> Option<Package>>;
+
+pub struct Proofs {
+    lock: LockFile,
+    package: LazyCell<Option<Package>, Identify>,
+    /// Where the live server has its files, which its definitions may mention.
+    folders: Vec<String>,
+    looked: Cell<Option<Instant>>,
+    stamp: RefCell<Stamp>,
+    all: RefCell<Vec<Proof>>,
+}
+
+impl Proofs {
+    pub fn new(lock: LockFile, identify: Identify, folders: Vec<String>) -> Self {
+        let (looked, stamp, all) = Default::default();
+        Self { lock, package: LazyCell::new(identify), folders, looked, stamp, all }
+    }
+
+    /// Gives whether the proofs changed. When the file can't be read, the last ones stay.
+    pub fn refresh(&self) -> Result<bool, Error> {
+        if self.looked.get().is_some_and(|then| then.elapsed() < LOOK_EVERY) {
+            return Ok(false);
+        }
+        self.looked.set(Some(Instant::now()));
+        if !self.stamp.borrow_mut().has_changed(self.lock.path()) {
+            return Ok(false);
+        }
+        self.all.replace(self.lock.read()?);
+        Ok(true)
+    }
+
+    pub fn mention(&self, tool: &str) -> bool {
+        self.all.borrow().iter().any(|proof| proof.finding.tool == tool)
+    }
+
+    /// Gives `enforce` each proof that holds, and returns a notice of those that lapsed.
+    pub fn apply(&self, tool: &Tool, enforce: impl FnMut(&Proof)) -> Option<Finding> {
+        let all = self.all.borrow();
+        let about: Vec<&Proof> = all.iter().filter(|it| it.finding.tool == tool.name()).collect();
+        about.first()?;
+        let definition = proven::definition_digest(tool, &self.folders);
+        let (holding, notice) = proven::sort_out(&about, &definition, self.package.as_ref());
+        holding.into_iter().for_each(enforce);
+        notice
+    }
+}
