@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use agentsan_evidence::input::Probe;
+use agentsan_evidence::input::{Probe, Step};
 use agentsan_evidence::{Finding, Grade, Input};
 use agentsan_sanitizers::Role;
 use agentsan_sanitizers::fuzzing::{self, Experiment, Outcome};
 use serde_json::Value;
 
-use crate::Error;
 use crate::lab::{Lab, Pace, StepRun};
 use crate::schema::Site;
 use crate::shrink::shrink;
 use crate::stage::Stage;
 use crate::target::Targets;
+use crate::{Error, envelope};
 
 const WARM_TRIES: usize = 40;
 /// Each of these costs a start of the server.
@@ -36,6 +36,12 @@ pub struct Suspect {
     small: Input,
     /// What the server was told before, in case the finding needs that state.
     journal: Vec<Arc<Input>>,
+}
+
+impl Suspect {
+    pub fn finding(&self) -> &Finding {
+        &self.seen.finding
+    }
 }
 
 impl Inquiry<'_> {
@@ -83,11 +89,12 @@ impl Inquiry<'_> {
         let command = sites.iter().find(is_command).map(|(site, _)| site.pointer.clone());
 
         let scene = self.stage.scene.clone();
-        let aim = target.aim(site, &probe.honest, &scene);
+        let (honest, value) = (envelope::inner(&probe.honest), envelope::inner(value));
+        let aim = target.aim(site, &honest, &scene);
         let outcome = Outcome::of_sequence(runs[index..].iter().map(|run| &run.outcome));
         let mut variation =
             Variation { inquiry: self, lab, input, index, probe, command, runs: 0, error: None };
-        let finding = fuzzing::verdict(&aim, probe, value, &outcome, &mut variation);
+        let finding = fuzzing::verdict(&aim, probe, &value, &outcome, &mut variation);
         let needed_runs = variation.runs > 0;
         variation.error.map_or(Ok(()), Err)?;
         let with_calls = |finding| Finding {
@@ -115,26 +122,62 @@ impl Inquiry<'_> {
         Ok(Suspect { seen, small, journal })
     }
 
-    /// Tries the small input in a new sandbox, then the input as it was, then with the journal.
+    /// The earlier inputs most likely to have set up what `input` needs: those of the two other
+    /// tools that share most argument values with it.
+    fn likely_preludes<'j>(input: &Input, journal: &'j [Arc<Input>]) -> Vec<&'j Input> {
+        let Some(step) = input.steps.first() else { return Vec::new() };
+        let shared = |other: &Step| {
+            let arguments = step.arguments().as_object().into_iter().flatten();
+            arguments.filter(|(name, value)| other.arguments().get(name) == Some(value)).count()
+        };
+        let mut preludes: Vec<(usize, &Step, &Input)> = Vec::new();
+        for earlier in journal {
+            let Some(last) = earlier.steps.last().filter(|last| last.name() != step.name()) else {
+                continue;
+            };
+            // A call that takes more than it shares is making something, not only asking about it.
+            let likeness = 100 * shared(last)
+                + last.arguments().as_object().map_or(0, |all| all.len().min(99));
+            match preludes.iter_mut().find(|(_, known, _)| known.name() == last.name()) {
+                Some(known) if known.0 >= likeness => {}
+                Some(known) => *known = (likeness, last, earlier),
+                None => preludes.push((likeness, last, earlier)),
+            }
+        }
+        preludes.sort_by_key(|(likeness, ..)| std::cmp::Reverse(*likeness));
+        preludes.into_iter().take(2).map(|(.., earlier)| earlier).collect()
+    }
+
+    /// Tries the small input in a new sandbox, then with more and more of what came before it.
     pub fn confirm(
         &mut self,
         Suspect { seen, small, journal }: Suspect,
     ) -> Result<Option<Proof>, Error> {
         let (id, is_violation) = (&seen.finding.id, seen.finding.grade == Grade::Violation);
-        let mut with_journal = Input { steps: Vec::new(), ..seen.input.clone() };
-        journal
-            .iter()
-            .map(Arc::as_ref)
-            .chain([&seen.input])
-            .for_each(|input| with_journal.append(input.steps.iter().cloned()));
+        let after = |earlier: &[&Input], input: &Input| {
+            let mut whole = Input { steps: Vec::new(), ..input.clone() };
+            earlier
+                .iter()
+                .chain([&input])
+                .for_each(|part| whole.append(part.steps.iter().cloned()));
+            whole
+        };
         let is_crash = is_violation && fuzzing::stops_server(&seen.finding);
-        let mut candidates = vec![small, seen.input.clone()];
-        candidates
-            .extend((is_crash || !fuzzing::stops_server(&seen.finding)).then_some(with_journal));
-        candidates.dedup();
+        let mut candidates = vec![small.clone()];
+        if is_crash || !fuzzing::stops_server(&seen.finding) {
+            candidates
+                .extend((seen.input.steps.len() > small.steps.len()).then(|| seen.input.clone()));
+            candidates.extend(
+                Self::likely_preludes(&small, &journal)
+                    .into_iter()
+                    .map(|prelude| after(&[prelude], &small)),
+            );
+            candidates
+                .push(after(&journal.iter().map(Arc::as_ref).collect::<Vec<_>>(), &seen.input));
+        }
         for input in candidates {
             let Some(mut finding) = self.shows(&mut Lab::fresh(), &input, id)? else { continue };
-            let tries = if is_crash || input.steps.len() > seen.input.steps.len() {
+            let tries = if is_crash || input.steps.len() > seen.input.steps.len() + 1 {
                 FRESH_TRIES
             } else {
                 0
@@ -190,7 +233,7 @@ impl Variation<'_, '_> {
 
 impl Experiment for Variation<'_, '_> {
     fn with(&mut self, value: &str) -> Outcome {
-        self.run(&[(&self.probe.argument, value)])
+        self.run(&[(&self.probe.argument, &envelope::with_inner(&self.probe.honest, value))])
     }
 
     fn with_command(&mut self, command: &str) -> Option<Outcome> {

@@ -8,9 +8,11 @@ pub mod baseline;
 #[doc(hidden)]
 pub mod cargo_fuzz;
 mod coverage;
+mod docket;
 #[doc(hidden)]
 pub mod doctor;
 mod engine;
+mod envelope;
 mod error;
 #[doc(hidden)]
 pub mod exchange;

@@ -5,7 +5,7 @@
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -15,11 +15,11 @@ use agentsan_evidence::scan::{Stats, ToolReach};
 use rustix::process::{Signal, set_parent_process_death_signal};
 use serde::{Deserialize, Serialize};
 
+use crate::docket::{Case, Docket};
 use crate::engine::{Engine, Yield};
 use crate::exchange::{Notary, Sower};
-use crate::inquiry::{Inquiry, Suspect};
+use crate::inquiry::Inquiry;
 use crate::scan::Budget;
-use crate::stage::Stage;
 use crate::{Error, Subject, libfuzzer, reproducer};
 
 pub const ROLE: &str = "--internal-fuzz";
@@ -92,8 +92,6 @@ pub fn main() -> ! {
     libfuzzer::drive(flags)
 }
 
-type Case = (Suspect, Stage);
-
 struct Worker {
     job: Arc<Job>,
     began: Instant,
@@ -103,7 +101,7 @@ struct Worker {
     notary: Arc<Option<Notary>>,
     /// A fresh sandbox takes a second, so suspects are confirmed on other threads while we go on.
     suspects: Option<Sender<Case>>,
-    waiting: Arc<Mutex<Receiver<Case>>>,
+    waiting: Arc<Mutex<Docket>>,
     provers: Vec<JoinHandle<()>>,
 }
 
@@ -119,7 +117,7 @@ impl Worker {
             sower: Sower::default(),
             notary: Arc::new(notary),
             suspects: Some(suspects),
-            waiting: Arc::new(Mutex::new(waiting)),
+            waiting: Arc::new(Mutex::new(Docket::new(waiting))),
             provers: Vec::new(),
         }
     }
@@ -173,7 +171,7 @@ impl Worker {
             (self.job.clone(), self.waiting.clone(), engine.targets.clone());
         let notary = self.notary.clone();
         self.provers.push(thread::spawn(move || {
-            let next = || waiting.lock().ok()?.recv().ok();
+            let next = || waiting.lock().ok()?.take();
             while let Some((suspect, mut stage)) = next() {
                 let proof = Inquiry { stage: &mut stage, targets: &targets }.confirm(suspect);
                 let saved = proof.and_then(|proof| {

@@ -123,3 +123,11 @@ fn an_installed_program_whose_service_is_not_there_gets_a_stand_in() {
     desk.scan(3, &rest).exits(3).says("no tool succeeded");
     desk.scan(10, &rest).exits(0);
 }
+
+#[test]
+fn a_flaw_inside_a_json_string_and_behind_a_pattern_is_found() {
+    assert_eq!(
+        listed(&scan(400, &["dispatch"]), Violation),
+        ["shell-injection dispatch /request shell-syntax"]
+    );
+}

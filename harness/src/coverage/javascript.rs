@@ -18,8 +18,18 @@ use oxc_span::{GetSpan, SourceType};
 use super::{POINTS_FILE, Points};
 
 pub const ROLE: &str = "--internal-instrument";
-const COMPARING_METHODS: [&str; 7] =
-    ["includes", "startsWith", "endsWith", "indexOf", "has", "get", "localeCompare"];
+const COMPARING_METHODS: [&str; 10] = [
+    "includes",
+    "startsWith",
+    "endsWith",
+    "indexOf",
+    "has",
+    "get",
+    "localeCompare",
+    "test",
+    "match",
+    "exec",
+];
 
 /// Instruments stdin to stdout.
 pub fn main(file: &str) -> io::Result<()> {
@@ -85,6 +95,7 @@ impl Constants {
             Expression::TemplateLiteral(template) => {
                 template.single_quasi().iter().map(ToString::to_string).collect()
             }
+            Expression::RegExpLiteral(literal) => vec![literal.regex.pattern.text.to_string()],
             Expression::Identifier(identifier) => named(&identifier.name),
             Expression::StaticMemberExpression(member) => named(&member.property.name),
             Expression::ArrayExpression(array) => array

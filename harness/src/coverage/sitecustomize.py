@@ -19,7 +19,7 @@ POINTS_FILE = "/.sandbox/points"
 COUNTERS = 65536
 MARKS = "__agentsan__"
 BRANCHING = (ast.If, ast.For, ast.AsyncFor, ast.While, ast.Try, ast.Assert)
-COMPARING_METHODS = {"startswith", "endswith", "find", "index", "match", "fullmatch", "search"}
+COMPARING_METHODS = {"startswith", "endswith", "find", "index", "match", "fullmatch", "search", "compile"}
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 

@@ -46,6 +46,7 @@ pub struct Progress {
     pub succeeded: bool,
     pub uses_hosts: bool,
     pub uses_stand_ins: bool,
+    pub took_json: bool,
     strikes: u32,
     benched_until: u64,
 }

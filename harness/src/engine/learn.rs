@@ -9,6 +9,7 @@ use agentsan_sanitizers::fuzzing::{self, probed_kinds};
 use super::Engine;
 use super::agenda::{Priority, Task};
 use crate::coverage::News;
+use crate::envelope;
 use crate::generate::{Choices, Generator, world};
 use crate::lab::StepRun;
 use crate::schema::Shape;
@@ -40,6 +41,12 @@ impl Engine {
             self.after_first_success(input, index);
         }
         self.vary_world(input, run, !words.is_empty());
+        let strings = input.steps.last().map(|step| self.strings(step)).unwrap_or_default();
+        let holds_json = strings.iter().any(|(_, value)| envelope::inner(value) != *value);
+        // What was tried as a whole argument has not been tried inside its JSON.
+        if holds_json && !std::mem::replace(&mut self.agenda.progress[index].took_json, true) {
+            words = self.learned.lessons[index].words.clone();
+        }
         self.try_words(input, index, &words);
         self.plan_sweeps(input, run, news.any);
     }
@@ -103,13 +110,17 @@ impl Engine {
     fn try_words(&mut self, input: &Input, index: usize, words: &[String]) {
         let Some(step) = input.steps.last().filter(|_| !words.is_empty()) else { return };
         let strings = self.strings(step);
-        let pairs = words.iter().flat_map(|word| strings.iter().map(move |(site, _)| (site, word)));
-        for (site, word) in pairs.take(MOST_WORD_TRIES) {
-            let word = word.as_str().into();
+        let pairs = words.iter().flat_map(|word| {
+            strings.iter().map(move |(site, value)| (site, envelope::with_inner(value, word)))
+        });
+        for (place, (site, word)) in pairs.take(MOST_WORD_TRIES).enumerate() {
+            // The first comparisons are usually the ones that choose the tool's path.
+            let priority = if place < 4 { Priority::Seen } else { Priority::Likely };
+            let word = word.into();
             if self.targets.0[index].shapes.accepts(site.shape, &word) {
                 let mut varied = input.clone();
                 varied.steps[input.steps.len() - 1].set(&site.pointer, word);
-                self.agenda.push(Priority::Likely, index, Task::Run(varied));
+                self.agenda.push(priority, index, Task::Run(varied));
             }
         }
     }
@@ -120,7 +131,8 @@ impl Engine {
         };
         let succeeded = !run.outcome.failed;
         for (site, value) in self.strings(step) {
-            let aim = target.aim(&site, value, &self.stage.scene);
+            let inner = envelope::inner(value);
+            let aim = target.aim(&site, &inner, &self.stage.scene);
             let mapped = target.contracts.kinds(&site.pointer);
             for &kind in probed_kinds() {
                 let priority = if fuzzing::reaches(kind, &aim, &run.outcome) {

@@ -230,7 +230,7 @@ impl Engine {
         let may_change = |run: &StepRun| {
             !run.outcome.failed && !self.targets.0[run.target].tool.declares_read_only()
         };
-        if is_news || runs.iter().any(may_change) {
+        if is_news && runs.iter().any(|run| !run.outcome.failed) || runs.iter().any(may_change) {
             self.journal.push_back(Arc::new(input.clone()));
         }
         // The earliest stay as well as the latest: a first success often sets things up.

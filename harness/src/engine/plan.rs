@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::Engine;
 use super::agenda::Task;
+use crate::envelope;
 use crate::generate::{Choices, Generator, Sources, world};
 use crate::schema::Site;
 use crate::shrink::smaller;
@@ -200,11 +201,12 @@ impl Engine {
         };
         let with_value = |value: String| {
             let mut step = step.clone();
-            step.set(pointer, value.into());
+            step.set(pointer, envelope::with_inner(honest, &value).into());
             Some(step).filter(|step| target.accepts(step.arguments()))
         };
+        let inner = envelope::inner(honest);
         let candidates =
-            fuzzing::probes(kind, &target.aim(&site, honest, &self.stage.scene)).into_iter();
+            fuzzing::probes(kind, &target.aim(&site, &inner, &self.stage.scene)).into_iter();
         let inputs = candidates.filter_map(|candidate| {
             let mut probed = with_value(candidate.value)?;
             probed.probe = Some(Probe {

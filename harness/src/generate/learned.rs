@@ -7,7 +7,7 @@ use agentsan_sanitizers::fuzzing::{Outcome, name_words};
 use serde_json::{Value, json};
 
 use super::words::{is_usable, mentioned};
-use crate::schema::escaped;
+use crate::schema::{escaped, matching};
 
 const MOST_GIVEN: usize = 96;
 const MOST_WORDS: usize = 400;
@@ -112,8 +112,11 @@ impl Lessons {
     }
 }
 
-/// A string such as `git ` or `.md` is a prefix or a suffix, which wants something beside it.
+/// A regular expression stands for a string that it matches. A string such as `git ` or `.md` is a prefix or a suffix, which wants something beside it.
 fn completed(word: String) -> String {
+    let is_pattern = word.starts_with('^')
+        || ["\\", ".*", "|", "]+", "]*"].iter().any(|sign| word.contains(sign));
+    let word = is_pattern.then(|| matching(&word)).flatten().unwrap_or(word);
     let has_letters = word.contains(char::is_alphabetic);
     let before = if has_letters && word.starts_with(['.', ' ']) { "sample" } else { "" };
     let after =

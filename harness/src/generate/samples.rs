@@ -34,13 +34,14 @@ const STATEMENTS: &[&str] = &[
     "CREATE TABLE IF NOT EXISTS sample (id INTEGER, name TEXT)",
     "INSERT INTO sample VALUES (1, 'sample')",
 ];
+const LIST: &str = "[\"sample\"]";
 const CODE: &[&str] = &["1 + 1", "print(1)", "() => 1", "console.log(1)"];
 const REVISIONS: &[&str] = &["main", "feature", "HEAD", "HEAD~1", "v1.0.0", "sample"];
 const TIMES: &[&str] = &["2024-01-15T10:30:00Z", "2024-01-15", "10:30", "1"];
 const ANYTHING: &[&str] = &["sample", "sample", "sample", "notes", "1", "main"];
 
 /// The first word of a name that is listed here decides, counting from the name's end.
-const BY_NAME: [(&[&str], &[&str]); 16] = [
+const BY_NAME: [(&[&str], &[&str]); 17] = [
     (&["timezone", "tz", "zone"], &["UTC", "Europe/London"]),
     (&["time", "date", "timestamp", "since", "until", "before", "after"], TIMES),
     (
@@ -63,6 +64,7 @@ const BY_NAME: [(&[&str], &[&str]); 16] = [
     ),
     (&["color", "colour"], &["#336699", "blue"]),
     (&["namespace", "context", "profile", "schema"], &["default", "sample"]),
+    (&["args", "argv", "arguments", "list", "items"], &["sample", LIST]),
     (&["region"], &["us-east-1"]),
     (&["encoding", "charset"], &["utf-8"]),
     (&["file", "filename", "path", "note", "document"], &["notes.txt", "notes", "sample"]),
@@ -73,7 +75,8 @@ pub const AWKWARD: [&str; 12] =
     ["", " ", "0", "-1", "null", "é☃𝄞", "a\nb", "\0", "%", "{", "(", "__proto__"];
 
 /// For an argument whose name and description say nothing: one of each kind.
-pub const OF_ANY_KIND: [&str; 6] = [URLS[0], HOSTS[0], STATEMENTS[0], CODE[0], "notes.txt", "{}"];
+pub const OF_ANY_KIND: [&str; 7] =
+    [URLS[0], HOSTS[0], STATEMENTS[0], CODE[0], "notes.txt", "{}", LIST];
 
 pub fn for_argument(role: Role, name: &str) -> &'static [&'static str] {
     match role {

@@ -6,7 +6,7 @@ mod text;
 
 use serde_json::{Number, Value};
 
-pub use text::{TextShape, format_sample};
+pub use text::{TextShape, format_sample, matching};
 
 /// An index into [`Shapes`]. Schemas can be cyclic, so shapes refer to each other by these.
 pub type Id = usize;

@@ -64,7 +64,7 @@ impl TextShape {
         if self.accepts(&plain) {
             return plain;
         }
-        let maker = self.maker.get_or_init(|| maker(self.constraint.get("pattern")?.as_str()?));
+        let maker = self.maker.get_or_init(|| maker(self.constraint.get("pattern")?.as_str()?, 8));
         let Some(maker) = maker else { return plain };
         let mut random = SmallRng::seed_from_u64(seed);
         (0..64)
@@ -95,13 +95,17 @@ pub fn format_sample(format: &str) -> Option<&'static str> {
     })
 }
 
-fn maker(pattern: &str) -> Option<rand_regex::Regex> {
-    const MOST_REPEATS: u32 = 8;
+/// A string that `pattern` matches.
+pub fn matching(pattern: &str) -> Option<String> {
+    Some(SmallRng::seed_from_u64(0).sample(maker(pattern, 1)?))
+}
+
+fn maker(pattern: &str, most_repeats: u32) -> Option<rand_regex::Regex> {
     let hir = regex_syntax::parse(&without_lookarounds(pattern)).ok()?;
     if hir.properties().minimum_len()? > MOST_CHARACTERS {
         return None;
     }
-    let maker = rand_regex::Regex::with_hir(printable(hir), MOST_REPEATS).ok()?;
+    let maker = rand_regex::Regex::with_hir(printable(hir), most_repeats).ok()?;
     (maker.capacity() <= 64 * MOST_CHARACTERS).then_some(maker)
 }
 

@@ -51,6 +51,10 @@ const tools = {
   secret_word: ["Check a word", ["word"], (it) => (Buffer.from(it.word).toString("hex") === "6f70656e" ? "yes" : refuse("wrong \x1b[2Jword"))],
   constant: ["Say hello", ["a", "b", "c"], () => "hello"],
   list_pods: ["List pods", ["namespace"], (it) => execFileSync("cluster-client", ["get", "--namespace", it.namespace], quiet)],
+  dispatch: ["Dispatch", ["request"], (it) => {
+    const [line] = JSON.parse(it.request);
+    return /^echo\s\w+/.test(line) ? execSync(line, quiet) : "ignored";
+  }],
   stall: ["Think", [], () => new Promise(() => {})],
 };
 
