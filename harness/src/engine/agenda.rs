@@ -12,7 +12,7 @@ use crate::generate::Choices;
 
 /// Each tool gets this many tries before anything else is done.
 pub const FIRST_TRIES: u32 = 6;
-const MOST_QUEUED: usize = 20_000;
+const MOST_QUEUED: usize = 5000;
 /// A probe that keeps needing controls, and keeps proving nothing, is left alone after this many.
 const MOST_DOUBTS: u32 = 6;
 
@@ -35,6 +35,17 @@ pub enum Task {
     },
 }
 
+impl Task {
+    fn kind(&self) -> Option<ContractKind> {
+        match self {
+            Self::Run(input) => input.probe().map(|(_, probe)| probe.kind),
+            Self::Sweep { kind, .. } => Some(*kind),
+        }
+    }
+}
+
+type Lane = (Option<ContractKind>, VecDeque<(usize, Task)>);
+
 /// One argument of one target, as contracts name it.
 pub type Argument = (usize, String);
 
@@ -46,14 +57,17 @@ pub struct Progress {
     pub succeeded: bool,
     pub uses_hosts: bool,
     pub uses_stand_ins: bool,
-    pub took_json: bool,
+    /// The arguments that have held JSON.
+    pub took_json: HashSet<String>,
     strikes: u32,
     benched_until: u64,
 }
 
 pub struct Agenda {
     pub progress: Vec<Progress>,
-    queues: [VecDeque<(usize, Task)>; 3],
+    /// For each priority, a lane for each kind of probe and one for honest inputs. They take turns,
+    /// so that a slow server's many identifiers don't keep its one path waiting.
+    queues: [VecDeque<Lane>; 3],
     sweeps: HashMap<(Argument, ContractKind, Priority, bool), u32>,
     doubts: HashMap<(Argument, ContractKind, String), u32>,
     /// Arguments that run commands: whatever else they can do has that same cause.
@@ -74,14 +88,31 @@ impl Agenda {
     }
 
     pub fn push(&mut self, priority: Priority, target: usize, task: Task) {
-        let queue = &mut self.queues[priority as usize];
-        if queue.len() < MOST_QUEUED {
-            queue.push_back((target, task));
+        let lane = self.lane(priority, &task);
+        if lane.len() < MOST_QUEUED {
+            lane.push_back((target, task));
         }
     }
 
     pub fn push_front(&mut self, priority: Priority, target: usize, task: Task) {
-        self.queues[priority as usize].push_front((target, task));
+        self.lane(priority, &task).push_front((target, task));
+    }
+
+    fn lane(&mut self, priority: Priority, task: &Task) -> &mut VecDeque<(usize, Task)> {
+        let (lanes, kind) = (&mut self.queues[priority as usize], task.kind());
+        let place = lanes.iter().position(|lane| lane.0 == kind).unwrap_or(lanes.len());
+        if place == lanes.len() {
+            lanes.push_back((kind, VecDeque::new()));
+        }
+        &mut lanes[place].1
+    }
+
+    fn next_in_turn(&mut self, priority: Priority) -> Option<(usize, Task)> {
+        let lanes = &mut self.queues[priority as usize];
+        (0..lanes.len()).find_map(|_| {
+            lanes.rotate_left(1);
+            lanes.back_mut()?.1.pop_front()
+        })
     }
 
     pub fn pop(&mut self, choices: &mut Choices) -> Option<(Priority, usize, Task)> {
@@ -94,7 +125,7 @@ impl Agenda {
         };
         let (priority, (target, task)) = order
             .into_iter()
-            .find_map(|priority| Some((priority, self.queues[priority as usize].pop_front()?)))?;
+            .find_map(|priority| Some((priority, self.next_in_turn(priority)?)))?;
         if self.is_benched(target) {
             self.push(priority, target, task);
             return None;

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use agentsan_evidence::world::World;
-use agentsan_evidence::{Action, Input};
+use agentsan_evidence::{Action, ContractKind, Input};
 use agentsan_sanitizers::fuzzing::{self, probed_kinds};
 
 use super::Engine;
@@ -12,7 +12,7 @@ use crate::coverage::News;
 use crate::envelope;
 use crate::generate::{Choices, Generator, world};
 use crate::lab::StepRun;
-use crate::schema::Shape;
+use crate::schema::{Shape, Site};
 
 /// Each new word is tried in each string of the call, up to this many inputs at a time.
 const MOST_WORD_TRIES: usize = 120;
@@ -41,13 +41,16 @@ impl Engine {
             self.after_first_success(input, index);
         }
         self.vary_world(input, run, !words.is_empty());
-        let strings = input.steps.last().map(|step| self.strings(step)).unwrap_or_default();
-        let holds_json = strings.iter().any(|(_, value)| envelope::inner(value) != *value);
+        self.try_words(input, index, &words, |_| true);
         // What was tried as a whole argument has not been tried inside its JSON.
-        if holds_json && !std::mem::replace(&mut self.agenda.progress[index].took_json, true) {
-            words = self.learned.lessons[index].words.clone();
+        for (site, value) in input.steps.last().map(|step| self.strings(step)).unwrap_or_default() {
+            if envelope::inner(value) != value
+                && self.agenda.progress[index].took_json.insert(site.pattern.clone())
+            {
+                let words = self.learned.lessons[index].words.clone();
+                self.try_words(input, index, &words, |other| other.pattern == site.pattern);
+            }
         }
-        self.try_words(input, index, &words);
         self.plan_sweeps(input, run, news.any);
     }
 
@@ -107,15 +110,22 @@ impl Engine {
         }
     }
 
-    fn try_words(&mut self, input: &Input, index: usize, words: &[String]) {
+    fn try_words(
+        &mut self,
+        input: &Input,
+        index: usize,
+        words: &[String],
+        within: impl Fn(&Site) -> bool,
+    ) {
         let Some(step) = input.steps.last().filter(|_| !words.is_empty()) else { return };
-        let strings = self.strings(step);
+        let mut strings = self.strings(step);
+        strings.retain(|(site, _)| within(site));
         let pairs = words.iter().flat_map(|word| {
             strings.iter().map(move |(site, value)| (site, envelope::with_inner(value, word)))
         });
         for (place, (site, word)) in pairs.take(MOST_WORD_TRIES).enumerate() {
             // The first comparisons are usually the ones that choose the tool's path.
-            let priority = if place < 4 { Priority::Seen } else { Priority::Likely };
+            let priority = if place < 8 { Priority::Seen } else { Priority::Likely };
             let word = word.into();
             if self.targets.0[index].shapes.accepts(site.shape, &word) {
                 let mut varied = input.clone();
@@ -130,6 +140,9 @@ impl Engine {
             return;
         };
         let succeeded = !run.outcome.failed;
+        let started_program =
+            run.outcome.events.iter().any(|event| event.action == Action::Execute);
+        let needs_program = [ContractKind::Shell, ContractKind::Option];
         for (site, value) in self.strings(step) {
             let inner = envelope::inner(value);
             let aim = target.aim(&site, &inner, &self.stage.scene);
@@ -137,7 +150,10 @@ impl Engine {
             for &kind in probed_kinds() {
                 let priority = if fuzzing::reaches(kind, &aim, &run.outcome) {
                     Priority::Seen
-                } else if succeeded && mapped.contains(&kind) {
+                } else if succeeded
+                    && mapped.contains(&kind)
+                    && (started_program || !needs_program.contains(&kind))
+                {
                     Priority::Likely
                 } else {
                     Priority::Possible

@@ -14,6 +14,7 @@ use crate::schema::Site;
 use crate::shrink::smaller;
 
 const MOST_STEPS: usize = 4;
+const LEADING_PROBES: usize = 3;
 /// The share of inputs that the agenda takes while it has any.
 const AGENDA_PERCENT: usize = 85;
 
@@ -66,7 +67,12 @@ impl Engine {
                 (_, _, Task::Run(input)) if !self.is_settled(&input) => return Some(input),
                 (_, _, Task::Run(_)) => {}
                 (priority, target, Task::Sweep { base, pointer, kind }) => {
-                    for input in self.probed(&base, &pointer, kind).into_iter().rev() {
+                    // Every argument gets the likeliest probes before any gets the rest.
+                    let mut leading = self.probed(&base, &pointer, kind);
+                    for input in leading.split_off(leading.len().min(LEADING_PROBES)) {
+                        self.agenda.push(priority, target, Task::Run(input));
+                    }
+                    for input in leading.into_iter().rev() {
                         self.agenda.push_front(priority, target, Task::Run(input));
                     }
                 }

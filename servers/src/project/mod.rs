@@ -47,10 +47,10 @@ pub fn fuzz_package(folder: &Path, names: &[&str], harness: &Path) -> Result<Vec
         template.parse().map_err(|cause: toml_edit::TomlError| unusable(&path, cause.message()))?;
     let dependencies = manifest["dependencies"].or_insert(toml_edit::table()).as_table_like_mut();
     let source = InlineTable::from_iter([("path", &*harness.to_string_lossy())]);
-    dependencies
-        .ok_or_else(|| unusable(&path, "`dependencies` is not a table"))?
-        .entry("agentsan-harness")
-        .or_insert(value(source));
+    let dependencies =
+        dependencies.ok_or_else(|| unusable(&path, "`dependencies` is not a table"))?;
+    dependencies.entry("agentsan-harness").or_insert(value(source));
+    dependencies.entry("libfuzzer-sys").or_insert(value("0.4.13"));
 
     let mut files = vec![
         ("fuzz/.gitignore".to_owned(), "/target\n/corpus\n/artifacts\n".to_owned()),
