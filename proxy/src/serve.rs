@@ -67,7 +67,9 @@ async fn serve(settings: Settings) -> Result<u8, Error> {
     let proofs = Proofs::new(lock, package, context.folders());
     let learner = learning.map(|learning| Learner::start(learning, context.folders()));
     let guard = Rc::new(Guard::new(reviewer, context, log, blocks, proofs, learner));
-    let stop = stop_request()?;
+    // In a task of its own, or every message would poll each signal again.
+    let stop = spawn_local(stop_request()?);
+    let stop = async { drop(stop.await) };
     let code = match listen {
         Some(address) => serve_http(address, &guard, upstream, stop).await?,
         None => {
