@@ -97,13 +97,7 @@ fn scan(row: &Row, out: &Path) -> Option<Reproducer> {
 /// Prints the row's line, and gives whether all is well.
 fn guard(row: &Row, reproducer: Reproducer, out: &Path) -> bool {
     let server = reproducer.server.expect("a scan's reproducer names its server");
-    let lock = lock_file(out).display().to_string();
-    let proxy = [AGENTSAN, "proxy", "--mode=block", "--lock", &lock, "--"].map(String::from);
-    let mut launch = Launch { command: [&proxy[..], &server.command].concat(), ..server };
-    launch.mounts.push(out.join("lock"));
-    let variables = row.env.split_whitespace().filter_map(|variable| variable.split_once('='));
-    launch.env.extend(variables.map(|(name, value)| (name.into(), value.into())));
-
+    let replies_with = |lock: &Path, inputs: &[Input]| replies(row, &server, lock, inputs);
     let attack: Input = serde_json::from_value(reproducer.input).expect("a stored input");
     let (at, probe) = attack.probe().expect("a reproducer has a probe");
     let with = |value: &str| {
@@ -116,19 +110,22 @@ fn guard(row: &Row, reproducer: Reproducer, out: &Path) -> bool {
     let honest = [vec![with(&probe.honest)], honest_inputs(out, attack.steps[at].name())].concat();
 
     let inputs = [vec![attack.clone()], variants.clone(), honest.clone()].concat();
-    let stored: Vec<_> = inputs.iter().map(|it| serde_json::to_string(it).expect("JSON")).collect();
-    let replies = rehearsal::replies(&Subject { launch, ..Subject::default() }, &stored);
-    let replies = replies.unwrap_or_else(|error| panic!("{}: {error}", row.advisory));
+    let replies = replies_with(&lock_file(out), &inputs);
     let (of_attacks, of_honest) = replies.split_at(1 + variants.len());
     let is_blocked = |replies: &Vec<String>| replies.get(at).is_some_and(|it| it.contains(BLOCKED));
 
     let is_stopped = is_blocked(&of_attacks[0]);
     let is_decidable = variants::is_decidable(&attack);
     let blocked = of_attacks[1..].iter().filter(|it| is_blocked(it)).count();
-    let (refused, passed): (Vec<_>, Vec<_>) =
-        of_honest.iter().flatten().partition(|reply| reply.contains(BLOCKED));
+    let is_refusal = |reply: &&String| reply.contains(BLOCKED);
+    let calls = of_honest.iter().flatten().count();
+    let refused: Vec<_> = of_honest.iter().flatten().filter(is_refusal).collect();
+    // The fuzzer also tries edge cases, such as a NUL in a path, that the proxy refuses by itself.
+    let unproven = || replies_with(&lock_file(out).with_file_name("none"), &honest);
+    let anyway =
+        if refused.is_empty() { 0 } else { unproven().iter().flatten().filter(is_refusal).count() };
     println!(
-        "{:<34} {:<13} {:<17} {} of {}",
+        "{:<34} {:<13} {:<17} {} of {calls}; {anyway} refused with no lock file too",
         row.advisory,
         if is_stopped {
             "blocked"
@@ -138,14 +135,26 @@ fn guard(row: &Row, reproducer: Reproducer, out: &Path) -> bool {
             "undecidable"
         },
         format!("{blocked} of {}", variants.len()),
-        passed.len(),
-        passed.len() + refused.len(),
+        calls - refused.len(),
     );
     for (variant, _) in variants.iter().zip(&of_attacks[1..]).filter(|it| !is_blocked(it.1)) {
         println!("  passed: {}", variant.steps[at].arguments());
     }
     refused.iter().for_each(|reply| println!("  {}", agentsan_evidence::text::printable(reply)));
-    (is_stopped || !is_decidable) && blocked == variants.len() && refused.is_empty()
+    (is_stopped || !is_decidable) && blocked == variants.len() && refused.len() <= anyway
+}
+
+fn replies(row: &Row, server: &Launch, lock: &Path, inputs: &[Input]) -> Vec<Vec<String>> {
+    let proxy = [AGENTSAN, "proxy", "--mode=block", "--lock", &lock.to_string_lossy(), "--"]
+        .map(String::from);
+    let mut launch = Launch { command: [&proxy[..], &server.command].concat(), ..server.clone() };
+    launch.mounts.extend(lock.parent().map(Path::to_owned));
+    // A reproducer has its keys redacted.
+    let variables = row.env.split_whitespace().filter_map(|variable| variable.split_once('='));
+    launch.env.extend(variables.map(|(name, value)| (name.into(), value.into())));
+    let stored: Vec<_> = inputs.iter().map(|it| serde_json::to_string(it).expect("JSON")).collect();
+    let replies = rehearsal::replies(&Subject { launch, ..Subject::default() }, &stored);
+    replies.unwrap_or_else(|error| panic!("{}: {error}", row.advisory))
 }
 
 /// The inputs with no probe that the scan kept, those that call `tool` first.
@@ -153,8 +162,6 @@ fn honest_inputs(out: &Path, tool: &str) -> Vec<Input> {
     let files = fs::read_dir(out.join("corpus")).expect("read the corpus").flatten();
     let inputs = files.filter_map(|file| serde_json::from_slice(&fs::read(file.path()).ok()?).ok());
     let mut honest: Vec<Input> = inputs.filter(|input: &Input| input.probe().is_none()).collect();
-    // The fuzzer tries a NUL as an edge case. No honest client sends one, and a path with one is refused.
-    honest.retain(|input| !input.to_stored("/nowhere").contains("\\u0000"));
     honest.sort_by_key(|input| input.steps.iter().all(|step| step.name() != tool));
     honest.truncate(MOST_HONEST_INPUTS);
     honest

@@ -109,7 +109,9 @@ fn named<'a>(words: &[&'a str], at: usize) -> (&'a str, &'a str) {
 fn is_secret(name: &str, value: &str) -> bool {
     let name = words::of_name(name);
     let is_path = value.starts_with(['/', '.']) && std::path::Path::new(value).exists();
-    let is_switch = Words("true false yes no on off none 0 1").has(value);
+    // What follows `--no-auth` is not its value.
+    let is_switch = Words("true false yes no on off none 0 1").has(value)
+        || name.first().is_some_and(|first| Words("no disable skip").has(first));
     if value.is_empty() || is_path || is_switch {
         return false;
     }
