@@ -1,6 +1,6 @@
 //! Scans each affected release in a table, and then guards it with the lock file of that scan.
 //!
-//! `cargo bench --bench proofs -- TABLE.tsv [ADVISORY]...`
+//! `cargo bench --bench proofs -- TABLE.tsv [--seed N] [ADVISORY]...`
 //! The proxy and the server both run inside the sandbox. Exits 1 if the proxy lets the reproducer
 //! or a variant of it through, or blocks an honest call.
 
@@ -18,6 +18,7 @@ use agentsan_evidence::{Input, Launch};
 use agentsan_harness::{Subject, rehearsal};
 use agentsan_seedbank::Reproducer;
 use agentsan_test_programs::{checkout, npm, pypi};
+use clap::Parser;
 use rustix::process::{Pid, Signal, kill_process};
 use table::Row;
 
@@ -25,11 +26,22 @@ const AGENTSAN: &str = env!("CARGO_BIN_EXE_agentsan");
 const BLOCKED: &str = "agentsan blocked this";
 const MOST_HONEST_INPUTS: usize = 40;
 
+#[derive(Parser)]
+struct Flags {
+    table: PathBuf,
+    /// Only these rows
+    advisories: Vec<String>,
+    #[arg(long, default_value_t = 1)]
+    seed: u32,
+    /// Cargo passes this to every benchmark
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
 fn main() -> ExitCode {
     agentsan_harness::run_helper_if_asked();
-    let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
-    let (table, wanted) = words.split_first().expect("usage: TABLE.tsv [ADVISORY]...");
-    let mut rows = table::read(Path::new(table));
+    let Flags { table, advisories: wanted, seed, .. } = Flags::parse();
+    let mut rows = table::read(&table);
     rows.retain(|row| wanted.is_empty() || wanted.contains(&row.advisory));
     assert!(!rows.is_empty(), "no row has that advisory");
 
@@ -39,7 +51,7 @@ fn main() -> ExitCode {
     );
     let failures = rows.iter().filter(|row| {
         let out = tempfile::tempdir().expect("make a folder for the scan");
-        match scan(row, out.path()) {
+        match scan(row, seed, out.path()) {
             Some(reproducer) => !guard(row, reproducer, out.path()),
             None => {
                 println!("{:<34} not found by the scan", row.advisory);
@@ -55,7 +67,7 @@ fn lock_file(out: &Path) -> PathBuf {
     out.join("lock/agentsan.lock")
 }
 
-fn scan(row: &Row, out: &Path) -> Option<Reproducer> {
+fn scan(row: &Row, seed: u32, out: &Path) -> Option<Reproducer> {
     let bin = if row.package.starts_with("npm:") {
         npm(&[&format!("{}@{}", row.name, row.affected)]).join(".bin")
     } else {
@@ -69,7 +81,7 @@ fn scan(row: &Row, out: &Path) -> Option<Reproducer> {
     fs::create_dir(out.join("lock")).expect("make a folder for the lock file");
 
     let mut scan = Command::new(AGENTSAN);
-    scan.args(["scan", "--seed=1", "--time=180s", "--out"])
+    scan.args(["scan", &format!("--seed={seed}"), "--time=180s", "--out"])
         .arg(out)
         .arg("--lock")
         .arg(lock_file(out));
@@ -85,6 +97,11 @@ fn scan(row: &Row, out: &Path) -> Option<Reproducer> {
         if proof.is_some() && !has_ended {
             kill_process(Pid::from_child(&scan), Signal::INT).expect("stop the scan");
             scan.wait().expect("wait for agentsan");
+        }
+        if proof.is_none() && has_ended {
+            let files = fs::read_dir(out.join("findings")).expect("the scan ran").flatten();
+            let mut found = files.filter_map(|file| Reproducer::read(&file.path()).ok()??.finding);
+            assert!(!found.any(|it| row.is_shown_by(&it)), "{}: found, but no proof", row.advisory);
         }
         if proof.is_some() || has_ended {
             let file = out.join(format!("findings/{}.json", proof?.finding.id));
