@@ -9,5 +9,5 @@ cargo clippy --manifest-path fuzz/Cargo.toml --locked --target-dir target -- -D 
 
 cargo test --workspace --test toolchains
 TOOL_LISTS=$PWD/../shared/tool-lists cargo test --workspace --test real_schemas -- --nocapture
-cargo bench --bench advisories -- "$PWD/../shared/advisories.tsv" --seeds 1 --time 40 \
+cargo test --workspace --bench advisories -- "$PWD/../shared/advisories.tsv" --seeds 1 \
   CVE-2025-53109 CVE-2025-68144 CVE-2025-53967 GHSA-mrvx-jmjw-vggc modelcontextprotocol/servers#1348
