@@ -134,7 +134,7 @@ fn scan(row: &Row, version: &str, seed: u32, seconds: u64, stop_early: bool) -> 
     command.arg("--config").arg(config()).args(is_configured(row).then_some(&row.name));
     command.args(row.env.split_whitespace().flat_map(|variable| ["--env", variable]));
     command.arg("--").arg(bin.join(words.next().expect("a command"))).args(words);
-    command.current_dir(config().parent().expect("a folder"));
+    command.env("XDG_STATE_HOME", out.path()).current_dir(config().parent().expect("a folder"));
 
     let began = Instant::now();
     let mut child = command

@@ -115,6 +115,7 @@ fn speed(server: &str) {
             .arg("--")
             .args(&subject.launch.command)
             .env(baseline::CALL_LOG, &log)
+            .env("XDG_STATE_HOME", folder.path())
             .output()
             .expect("run agentsan");
         let report: ScanReport = serde_json::from_slice(&output.stdout).expect("a report");

@@ -19,7 +19,16 @@ POINTS_FILE = "/.sandbox/points"
 COUNTERS = 65536
 MARKS = "__agentsan__"
 BRANCHING = (ast.If, ast.For, ast.AsyncFor, ast.While, ast.Try, ast.Assert)
-COMPARING_METHODS = {"startswith", "endswith", "find", "index", "match", "fullmatch", "search", "compile"}
+COMPARING_METHODS = {
+    "startswith",
+    "endswith",
+    "find",
+    "index",
+    "match",
+    "fullmatch",
+    "search",
+    "compile",
+}
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 
@@ -170,7 +179,11 @@ def install() -> None:
         is_installed = "-packages/" in self.path or self.path.startswith(STANDARD_LIBRARY)
         if is_installed and name.split(".")[0] != own_package:
             return plain_code(self, name)
-        return instrumented(self.path, self.get_data(self.path))
+        try:
+            return instrumented(self.path, self.get_data(self.path))
+        except RecursionError:
+            # Too deeply nested for us, so it runs as it is.
+            return plain_code(self, name)
 
     setattr(loader, "get_code", get_code)  # noqa: B010
     if sys.argv[0].endswith(".py") and os.path.isfile(sys.argv[0]):

@@ -93,3 +93,9 @@ pub fn for_argument(role: Role, name: &str) -> &'static [&'static str] {
         }
     }
 }
+
+pub fn names_a_folder(name: &str) -> bool {
+    const FOLDERS: [&str; 8] =
+        ["dir", "directory", "folder", "repo", "repository", "root", "cwd", "project"];
+    name_words(name).iter().any(|word| FOLDERS.contains(&word.as_str()))
+}

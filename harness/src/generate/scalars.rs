@@ -15,7 +15,8 @@ impl Generator<'_, '_> {
         let node = &shapes[site.shape];
         let pools = [
             (learned.configured.get(&site.name), 90),
-            (learned.accepted.get(&site.name), 20),
+            // With no daring, the aim is a first success.
+            (learned.accepted.get(&site.name), if self.sources.daring == 0 { 60 } else { 15 }),
             (Some(&node.examples), 40),
         ];
         for (values, chance) in pools {
@@ -88,6 +89,9 @@ impl Generator<'_, '_> {
             return self.unusual_text();
         }
         match self.target.role(site) {
+            Role::LocalPath if samples::names_a_folder(&site.name) && self.choices.percent(70) => {
+                self.sources.workspace.to_owned()
+            }
             Role::LocalPath => self.path(),
             role => self
                 .choices
