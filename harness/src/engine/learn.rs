@@ -57,7 +57,9 @@ impl Engine {
     fn after_first_success(&mut self, input: &Input, index: usize) {
         let (target, Some(step)) = (&self.targets.0[index], input.steps.last()) else { return };
         for (site, value) in self.strings(step) {
-            self.learned.accepted.entry(site.name).or_default().push(value.into());
+            if step.links.iter().all(|link| link.argument != site.pointer) {
+                self.learned.accepted.entry(site.name).or_default().push(value.into());
+            }
         }
         let Shape::Object(shape) =
             &target.shapes[target.shapes.branch_of(target.shapes.root, step.arguments())].shape

@@ -128,7 +128,13 @@ impl Engine {
                 self.add_step(choices, &mut input, any_target, 30);
             }
             10..20 if length < MOST_STEPS => self.add_step(choices, &mut input, any_target, 10),
-            20..32 if length > 1 => input.remove_step(choices.below(length)),
+            20..32 if length > 1 => {
+                let index = choices.below(length);
+                // Without its source, a linked value would work only for as long as this server lives.
+                let is_source =
+                    input.steps.iter().flat_map(|step| &step.links).any(|link| link.step == index);
+                input.remove_step(if is_source { length - 1 } else { index });
+            }
             32..52 => return self.random_probe(choices, &input).unwrap_or(input),
             52..62 if self.mutate_world(choices, &mut input).is_some() => {}
             _ => {

@@ -74,12 +74,10 @@ impl Lessons {
                 Value::Array(words) if source == "/words" => {
                     queue.extend(words.iter().enumerate().map(|(index, word)| {
                         let before = index.checked_sub(1).and_then(|before| words[before].as_str());
-                        let looks_like_id = word
-                            .as_str()
-                            .is_some_and(|word| word.len() >= 6 && word.contains(char::is_numeric));
+                        let is_id = word.as_str().is_some_and(looks_like_id);
                         (
                             format!("/words/{index}"),
-                            if looks_like_id { "id" } else { before.unwrap_or_default() },
+                            if is_id { "id" } else { before.unwrap_or_default() },
                             word,
                         )
                     }))
@@ -122,6 +120,10 @@ fn completed(word: String) -> String {
     let after =
         if has_letters && word.ends_with([' ', '/', ':', '=', '-', '_']) { "sample" } else { "" };
     format!("{before}{word}{after}")
+}
+
+pub fn looks_like_id(word: &str) -> bool {
+    word.len() >= 6 && word.contains(char::is_numeric)
 }
 
 /// What a name has in common with the reply keys that could fill it: `noteIds` and `id` give `id`.

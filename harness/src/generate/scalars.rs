@@ -4,7 +4,7 @@ use agentsan_evidence::input::{Link, MARKER};
 use agentsan_sanitizers::Role;
 use serde_json::Value;
 
-use super::learned::{Given, key_of};
+use super::learned::{Given, key_of, looks_like_id};
 use super::{Generator, Sources, TRIES, samples};
 use crate::schema::{NumberShape, Shape, Site, TextShape, format_sample};
 
@@ -57,7 +57,9 @@ impl Generator<'_, '_> {
             } else {
                 return None;
             };
-        if !self.target.shapes.accepts(site.shape, &given.value) {
+        // A made-up id is gone in a fresh sandbox, so it must come with the call that makes it.
+        let needs_link = given.value.as_str().is_some_and(looks_like_id);
+        if needs_link && step.is_none() || !self.target.shapes.accepts(site.shape, &given.value) {
             return None;
         }
         self.links.extend(step.map(|step| Link {
