@@ -2,15 +2,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use agentsan_test_programs::checkout;
+use agentsan_test_programs::{cargo, checkout};
 
 use crate::run::{Desk, Ran, in_checkout, text_of};
 
 /// Every package builds into one folder, so that the harness is compiled once.
 fn cargo_fuzz(folder: &Path, verb: &str, rest: &[&str]) -> Ran {
-    let mut command = Command::new("cargo");
+    let mut command = cargo();
     command
         .args(["fuzz", verb, "-s", "none", "--target-dir"])
         .arg(checkout().join("fuzz/target"))

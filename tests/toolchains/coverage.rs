@@ -1,10 +1,8 @@
 //! Coverage of servers as their authors lay them out.
 
-use std::process::Command;
-
 use agentsan_evidence::Grade;
 use agentsan_evidence::scan::Feedback;
-use agentsan_test_programs::{checkout, npm, pypi, run};
+use agentsan_test_programs::{cargo, checkout, npm, pypi, run};
 
 use crate::run::{Desk, listed, text_of};
 
@@ -113,7 +111,7 @@ fn a_rust_server_built_with_sanitizer_coverage_is_covered() {
                  -Cllvm-args=-sanitizer-coverage-inline-8bit-counters \
                  -Clink-arg=-Wl,--defsym=__sanitizer_cov_8bit_counters_init=getpid";
     let target = checkout().join("target/sanitizer-coverage");
-    let mut build = Command::new(env!("CARGO"));
+    let mut build = cargo();
     build
         .args(["rustc", "--package=agentsan-example-notes", "--bin=notes-faulty", "--target-dir"])
         .arg(&target);

@@ -32,9 +32,21 @@ pub fn pypi(packages: &[&str]) -> PathBuf {
     folder.join("bin")
 }
 
+/// Cargo, without the variables that it gave this test: build scripts watch them, and would rerun.
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env!("CARGO"));
+    for (name, _) in std::env::vars_os() {
+        let is_given = |prefix| name.to_string_lossy().starts_with(prefix);
+        if ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].into_iter().any(is_given) {
+            cargo.env_remove(name);
+        }
+    }
+    cargo
+}
+
 /// Builds a binary of `servers/examples/notes`, and gives its path.
 pub fn example_server(binary: &str) -> PathBuf {
-    let messages = run(Command::new(env!("CARGO"))
+    let messages = run(cargo()
         // Naming a test too gives dependencies the features that they were just built with.
         .args([
             "build",
