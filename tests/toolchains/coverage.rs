@@ -109,7 +109,7 @@ fn a_rust_server_built_with_sanitizer_coverage_is_covered() {
     // The command in docs/scan.md.
     let flags = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=3 \
                  -Cllvm-args=-sanitizer-coverage-inline-8bit-counters \
-                 -Clink-arg=-Wl,--defsym=__sanitizer_cov_8bit_counters_init=getpid";
+                 -Clink-arg=-Wl,--defsym=__sanitizer_cov_8bit_counters_init=_fini";
     let target = checkout().join("target/sanitizer-coverage");
     let mut build = cargo();
     build
