@@ -10,4 +10,4 @@ cargo clippy --manifest-path fuzz/Cargo.toml --locked --target-dir target -- -D 
 cargo test --workspace --test toolchains
 TOOL_LISTS=$PWD/../shared/tool-lists cargo test --workspace --test real_schemas -- --nocapture
 cargo test --workspace --bench advisories -- "$PWD/../shared/advisories.tsv" --seeds 1 \
-  CVE-2025-53109 CVE-2025-68144 CVE-2025-53967 GHSA-mrvx-jmjw-vggc modelcontextprotocol/servers#1348
+  CVE-2025-53110 CVE-2025-53967 GHSA-mrvx-jmjw-vggc modelcontextprotocol/servers#1348

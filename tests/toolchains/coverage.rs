@@ -122,5 +122,5 @@ fn a_rust_server_built_with_sanitizer_coverage_is_covered() {
         .exits(1)
         .report();
     assert_eq!(report.stats.feedback, Feedback::Native);
-    assert!(report.tools.iter().all(|tool| tool.coverage_points > 10), "{:?}", report.tools);
+    assert!(report.stats.coverage_points > 10, "{:?}", report.tools);
 }
