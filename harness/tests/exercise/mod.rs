@@ -1,6 +1,6 @@
 //! Generates and mutates calls to one tool from fixed seeds, and judges them independently.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use agentsan_evidence::Tool;
 use agentsan_harness::generate::learned::Learned;
@@ -27,8 +27,7 @@ pub fn exercise(tool: Tool) -> Exercised {
         .should_validate_formats(true)
         .build(&schema)
         .expect("a schema that compiles");
-    let mut unused = BTreeSet::new();
-    declared(&schema, &schema, "", &mut Vec::new(), &mut unused);
+    let mut unused = declared(&schema);
     let mut exercised = Exercised { properties: unused.len(), ..Exercised::default() };
 
     let (target, learned) = (Target::for_tool(tool), Learned::default());
@@ -53,32 +52,31 @@ pub fn exercise(tool: Tool) -> Exercised {
     Exercised { unused: unused.into_iter().collect(), ..exercised }
 }
 
-/// The path of each property, with `*` for an index. A definition counts at the first place that uses it.
-fn declared<'a>(
-    root: &'a Value,
-    schema: &'a Value,
-    path: &str,
-    seen: &mut Vec<&'a str>,
-    found: &mut BTreeSet<String>,
-) {
-    if let Some(reference) = schema["$ref"].as_str().filter(|reference| !seen.contains(reference)) {
-        seen.push(reference);
-        declared(root, root.pointer(&reference[1..]).unwrap_or(&Value::Null), path, seen, found);
+/// The path of each property, with `*` for an index. A shared definition's properties count once,
+/// at the shallowest place that uses it.
+fn declared(root: &Value) -> BTreeSet<String> {
+    let (mut found, mut seen) = (BTreeSet::new(), BTreeSet::new());
+    let mut waiting = VecDeque::from([(root, String::new())]);
+    while let Some((schema, path)) = waiting.pop_front() {
+        let reference = schema["$ref"].as_str().filter(|reference| seen.insert(*reference));
+        let branches = ["anyOf", "oneOf", "allOf"]
+            .iter()
+            .filter_map(|keyword| schema[keyword].as_array())
+            .flatten();
+        for same_place in
+            branches.chain(reference.and_then(|reference| root.pointer(&reference[1..])))
+        {
+            waiting.push_front((same_place, path.clone()));
+        }
+        for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+            found.insert(format!("{path}/{name}"));
+            waiting.push_back((property, format!("{path}/{name}")));
+        }
+        if schema["items"].is_object() {
+            waiting.push_back((&schema["items"], format!("{path}/*")));
+        }
     }
-    for (name, property) in schema["properties"].as_object().into_iter().flatten() {
-        found.insert(format!("{path}/{name}"));
-        declared(root, property, &format!("{path}/{name}"), seen, found);
-    }
-    for branch in ["anyOf", "oneOf", "allOf"]
-        .iter()
-        .filter_map(|keyword| schema[keyword].as_array())
-        .flatten()
-    {
-        declared(root, branch, path, seen, found);
-    }
-    if schema["items"].is_object() {
-        declared(root, &schema["items"], &format!("{path}/*"), seen, found);
-    }
+    found
 }
 
 fn tick_off(value: &Value, path: &str, unused: &mut BTreeSet<String>) {
