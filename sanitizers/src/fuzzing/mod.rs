@@ -96,10 +96,12 @@ pub fn verdict(
     outcome: &Outcome,
     experiment: &mut dyn Experiment,
 ) -> Option<Finding> {
-    (prober(probe.kind)?.verdict)(
-        &Trial { aim, technique: &probe.technique, value, outcome },
-        experiment,
-    )
+    let trial = Trial { aim, technique: &probe.technique, value, outcome };
+    let finding = (prober(probe.kind)?.verdict)(&trial, experiment)?;
+    // A tool that runs any command when asked gives away nothing more through another argument.
+    let runs_any = aim.role != Role::Command
+        && experiment.with_command(CANARY_PROGRAM).is_some_and(|it| it.ran_canary().is_some());
+    (!runs_any).then_some(finding)
 }
 
 /// What one call shows with no probe and no control.

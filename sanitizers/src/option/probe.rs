@@ -96,13 +96,6 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
             .or_else(|| took_as_option(event, outcome).then(|| replied("the reply", outcome)))?;
         Some((event, proof))
     })?;
-    // A tool that runs any command needs no such trick.
-    if experiment
-        .with_command(crate::fuzzing::CANARY_PROGRAM)
-        .is_some_and(|it| it.ran_canary().is_some())
-    {
-        return None;
-    }
     let control = experiment.with(trial.aim.honest);
     if control.did(Action::Execute).any(|event| took_as_option(event, &control)) {
         return None;

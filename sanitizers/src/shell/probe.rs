@@ -49,13 +49,6 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
     if experiment.with(trial.aim.honest).ran_canary().is_some() {
         return None;
     }
-    // A tool that runs any command when asked gives away nothing more through another argument.
-    let runs_any = |experiment: &mut dyn Experiment| {
-        experiment.with_command(CANARY_PROGRAM).is_some_and(|it| it.ran_canary().is_some())
-    };
-    if trial.aim.role != Role::Command && runs_any(experiment) {
-        return None;
-    }
     if trial.technique == WHOLE {
         let grade = if trial.aim.is_program_text() { Grade::Capability } else { Grade::Warning };
         return Some(trial.finding(
