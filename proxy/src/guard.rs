@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use agentsan_evidence::text::{clipped, printable};
 use agentsan_evidence::{Call, Finding, Grade, Limits, Tool};
@@ -23,9 +22,6 @@ use crate::review::Reviewer;
 
 /// Bounds each set that only spares us a repetition.
 const MOST_REMEMBERED: usize = 4096;
-
-/// A review that nothing waits for lets the client and the server finish starting first.
-const REVIEW_DELAY: Duration = Duration::from_millis(25);
 
 pub struct Guard {
     pub blocks: bool,
@@ -189,15 +185,14 @@ impl Guard {
         }
         self.tell_of_lapses(&fresh);
         if self.blocks && !self.reviewer.has_pinned(&fresh) {
-            Rc::clone(self).review(fresh, Duration::ZERO).await;
+            Rc::clone(self).review(fresh).await;
         } else {
-            tokio::task::spawn_local(Rc::clone(self).review(fresh, REVIEW_DELAY));
+            tokio::task::spawn_local(Rc::clone(self).review(fresh));
         }
     }
 
-    async fn review(self: Rc<Self>, definitions: Vec<Definition>, delay: Duration) {
+    async fn review(self: Rc<Self>, definitions: Vec<Definition>) {
         let _reviewing = self.reviewing.lock().await;
-        tokio::time::sleep(delay).await;
         let (reviewer, reviewed) = (Arc::clone(&self.reviewer), definitions.clone());
         let review = tokio::task::spawn_blocking(move || reviewer.review(&definitions));
         let Ok((findings, trouble)) = review.await else { return };
