@@ -24,7 +24,7 @@ class Model(BaseHTTPRequestHandler):
             {"type": "response.output_item.done", "item": item},
             {"type": "response.completed", "response": {"id": "r"}},
         ]:
-            self.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
+            self.wfile.write(f"data: {json.dumps(event)}\n\n".encode())
 
     def log_message(self, format: str, *args: object) -> None:
         pass
