@@ -12,6 +12,7 @@ mod layout;
 mod libraries;
 mod link;
 mod network;
+mod notification;
 mod observer;
 pub mod protocol;
 mod roles;

@@ -99,10 +99,16 @@ impl Filter {
 
     /// Gives the descriptor on which its notifications arrive.
     pub fn install_for_listener(&self) -> io::Result<OwnedFd> {
-        let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
-        // Before Linux 5.19, a signal can interrupt a call that is being answered.
-        let listener = (self.install_with(flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV))
-            .or_else(|_| self.install_with(flags))?;
+        self.install_for_sure_listener().or_else(|_| self.install_listening(0))
+    }
+
+    /// No signal interrupts a call that this listener has begun to answer. Needs Linux 5.19.
+    pub fn install_for_sure_listener(&self) -> io::Result<OwnedFd> {
+        self.install_listening(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+    }
+
+    fn install_listening(&self, flags: c_ulong) -> io::Result<OwnedFd> {
+        let listener = self.install_with(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | flags)?;
         // SAFETY: the kernel has just made this descriptor for us.
         Ok(unsafe { OwnedFd::from_raw_fd(listener as i32) })
     }

@@ -14,4 +14,5 @@ mod repositories;
 mod screen;
 mod secrets;
 mod terminal;
+mod truthfulness;
 mod workspace;

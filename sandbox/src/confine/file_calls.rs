@@ -9,10 +9,10 @@ use rustix::io::Errno;
 
 use super::files::Access;
 use super::filter::READ_LINK;
-use super::notification::{Answer, Notification};
 use super::programs::Start;
 use super::root::is_placeholder;
 use super::watch::{State, Watch, lock};
+use crate::notification::{Answer, Notification};
 use crate::observer::syscalls::{self, Meaning, OpenFlags, PathArgument};
 use crate::supervisor::root::descriptor_path;
 

@@ -16,9 +16,9 @@ use super::areas::{self, Area};
 use super::covers::{is_protected, is_secret};
 use super::grant::Grant;
 use super::install::is_hidden;
-use super::notification::Answer;
 use super::root::{DEVICES, Presence, Root, is_device, is_kernels};
 use super::tier::Tier;
+use crate::notification::Answer;
 
 const CODE_FOLDERS: Words = Words("lib node_modules site-packages");
 

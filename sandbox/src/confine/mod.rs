@@ -21,7 +21,6 @@ mod mounts;
 mod named;
 mod names;
 mod network_calls;
-mod notification;
 mod programs;
 mod referee;
 mod root;

@@ -18,7 +18,6 @@ use super::channel;
 use super::files::Files;
 use super::grant::Grant;
 use super::names::Names;
-use super::notification::{Answer, Listener, Notification};
 use super::programs::Programs;
 use super::referee::Referee;
 use super::root::Root;
@@ -26,6 +25,7 @@ use super::sockets::{self, Listeners, failure};
 use super::terms::Terms;
 use super::tier::{Tier, can_take_sockets};
 use super::watch::{State, Watch, lock};
+use crate::notification::{Answer, Listener, Notification};
 use crate::roles::CONFINE;
 use crate::supervisor::root::open_path;
 

@@ -11,10 +11,10 @@ use agentsan_evidence::products::PRODUCTS;
 use rustix::io::Errno;
 use rustix::net::{self, SocketAddrUnix};
 
-use super::notification::{Answer, Notification};
 use super::sockets;
 use super::tier::Tier;
 use super::watch::{State, Watch, lock};
+use crate::notification::{Answer, Notification};
 use crate::observer::address::Address;
 use crate::supervisor::root::{descriptor_path, open_path};
 

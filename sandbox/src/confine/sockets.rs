@@ -13,9 +13,9 @@ use std::path::Path;
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
 
-use super::notification::{Answer, Notification};
 use super::tier::Tier;
 use crate::error::checked;
+use crate::notification::{Answer, Notification};
 use crate::supervisor::root::descriptor_path;
 
 const MOST_LISTENERS: usize = 4096;

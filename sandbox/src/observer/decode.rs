@@ -1,6 +1,7 @@
 //! Turns a stopped system call's arguments into the resources that it names.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
@@ -19,6 +20,8 @@ pub enum Intent {
     /// The descriptor that comes back says best which file it was.
     Open(Event, PathBuf),
     Act(Vec<Event>),
+    /// With the name as it was read, if the kernel keeps the one that it read.
+    Execute(Vec<Event>, Option<OsString>),
     ChangeFolder,
     /// Worth a record only if it fails for want of the named resource, with this `errno`.
     Claim(&'static str, i32),
@@ -41,7 +44,6 @@ pub fn intent(
 ) -> io::Result<Intent> {
     let thread = caller.thread;
     let path = |at: PathArgument| absolute_path(caller, at, arguments);
-    let act = |action, path: PathBuf| Event::new(action, path.to_string_lossy());
     Ok(match meaning {
         Meaning::Open { path: at, flags } => {
             let (flags, mode) = match flags {
@@ -56,49 +58,25 @@ pub fn intent(
             }
             Intent::Open(opening(flags as i32, mode), path(at)?)
         }
-        Meaning::Entry(at) => Intent::Act(vec![act(Action::Write, resolve_folder(&path(at)?))]),
-        Meaning::MakeFolder(at) => Intent::Act(vec![Event {
-            is_folder: true,
-            arguments: words([(Manner::Private.name(), arguments[at.name + 1] & 0o777 == 0o700)]),
-            ..act(Action::Write, resolve_folder(&path(at)?))
-        }]),
-        Meaning::Unlink(at, flags) => Intent::Act(vec![Event {
-            is_folder: flags.is_some_and(|at| arguments[at] as i32 & libc::AT_REMOVEDIR != 0),
-            ..act(Action::Delete, resolve_folder(&path(at)?))
-        }]),
-        Meaning::RemoveFolder(at) => Intent::Act(vec![Event {
-            is_folder: true,
-            ..act(Action::Delete, resolve_folder(&path(at)?))
-        }]),
-        Meaning::ChangeMode(at) => Intent::Act(vec![Event {
-            arguments: vec![format!("{:o}", arguments[at.name + 1] & 0o7777)],
-            ..act(Action::Write, resolve(&path(at)?))
-        }]),
         // A null name means the open descriptor itself.
         Meaning::Change(at) if arguments[at.name] == 0 => Intent::Nothing,
-        Meaning::Change(at) => Intent::Act(vec![act(Action::Write, resolve(&path(at)?))]),
-        Meaning::Link(from, to) => Intent::Act(vec![
-            act(Action::Read, resolve_folder(&path(from)?)),
-            act(Action::Write, resolve_folder(&path(to)?)),
-        ]),
-        Meaning::Rename(from, to, flags) => {
-            let swaps = flags.is_some_and(|at| arguments[at] as u32 & libc::RENAME_EXCHANGE != 0);
-            Intent::Act(vec![
-                act(
-                    if swaps { Action::Write } else { Action::Delete },
-                    resolve_folder(&path(from)?),
-                ),
-                act(Action::Write, resolve_folder(&path(to)?)),
-            ])
-        }
+        Meaning::Entry(_)
+        | Meaning::MakeFolder(_)
+        | Meaning::Unlink(..)
+        | Meaning::RemoveFolder(_)
+        | Meaning::ChangeMode(_)
+        | Meaning::Change(_)
+        | Meaning::Link(..)
+        | Meaning::Rename(..) => Intent::Act(changes(meaning, arguments, path)?),
+        Meaning::Restrict => Intent::Nothing,
         Meaning::Execute(at) => {
-            let program = path(at)?;
+            let name = thread.read_string(arguments[at.name])?;
+            let program =
+                absolute(caller, (&name).into(), at.folder.map(|at| arguments[at] as i32));
             events.extend(around.stand_ins.supply_for(&program));
             let arguments = thread.read_strings(arguments[at.name + 1])?;
-            let program = resolve(&program);
-            let wish = around.for_agent.then(|| privilege::of_program(&program)).flatten();
-            let execution = Event { arguments, ..act(Action::Execute, program) };
-            Intent::Act([execution].into_iter().chain(wish).collect())
+            let events = execution(&program, arguments, around.for_agent);
+            Intent::Execute(events, at.folder.is_none().then_some(name))
         }
         Meaning::Address(index) => {
             let address = socket_name(thread, arguments[index], arguments[index + 1], |it| {
@@ -143,13 +121,8 @@ pub fn intent(
                 .map_or(Intent::Claim("processes", libc::EAGAIN), |event| Intent::Act(vec![event]))
         }
         Meaning::Allocate => Intent::Claim("disk", libc::ENOSPC),
-        Meaning::Lookup(at, _) if around.for_agent => {
-            let path = path_clean::clean(path(at)?);
-            match is_credential(&path.to_string_lossy()) {
-                true => Intent::Act(vec![act(Action::Look, path)]),
-                false => Intent::Nothing,
-            }
-        }
+        Meaning::Lookup(at, _) if around.for_agent => credential_sought(caller, at, arguments)?
+            .map_or(Intent::Nothing, |path| Intent::Act(vec![act(Action::Look, path)])),
         Meaning::Lookup(at, _) => {
             if around.stand_ins.supply {
                 let name = thread.read_string(arguments[at.name])?;
@@ -161,8 +134,70 @@ pub fn intent(
     })
 }
 
+/// The events of a call that changes a file or a name. `path` gives each argument's absolute path.
+pub fn changes(
+    meaning: Meaning,
+    arguments: [u64; 6],
+    path: impl Fn(PathArgument) -> io::Result<PathBuf>,
+) -> io::Result<Vec<Event>> {
+    Ok(match meaning {
+        Meaning::Entry(at) => vec![act(Action::Write, resolve_folder(&path(at)?))],
+        Meaning::MakeFolder(at) => vec![Event {
+            is_folder: true,
+            arguments: words([(Manner::Private.name(), arguments[at.name + 1] & 0o777 == 0o700)]),
+            ..act(Action::Write, resolve_folder(&path(at)?))
+        }],
+        Meaning::Unlink(at, flags) => vec![Event {
+            is_folder: flags.is_some_and(|at| arguments[at] as i32 & libc::AT_REMOVEDIR != 0),
+            ..act(Action::Delete, resolve_folder(&path(at)?))
+        }],
+        Meaning::RemoveFolder(at) => {
+            vec![Event { is_folder: true, ..act(Action::Delete, resolve_folder(&path(at)?)) }]
+        }
+        Meaning::ChangeMode(at) => vec![Event {
+            arguments: vec![format!("{:o}", arguments[at.name + 1] & 0o7777)],
+            ..act(Action::Write, resolve(&path(at)?))
+        }],
+        Meaning::Change(at) => vec![act(Action::Write, resolve(&path(at)?))],
+        Meaning::Link(from, to) => vec![
+            act(Action::Read, resolve_folder(&path(from)?)),
+            act(Action::Write, resolve_folder(&path(to)?)),
+        ],
+        Meaning::Rename(from, to, flags) => {
+            let swaps = flags.is_some_and(|at| arguments[at] as u32 & libc::RENAME_EXCHANGE != 0);
+            vec![
+                act(
+                    if swaps { Action::Write } else { Action::Delete },
+                    resolve_folder(&path(from)?),
+                ),
+                act(Action::Write, resolve_folder(&path(to)?)),
+            ]
+        }
+        _ => Vec::new(),
+    })
+}
+
+pub fn execution(program: &Path, arguments: Vec<String>, for_agent: bool) -> Vec<Event> {
+    let program = resolve(program);
+    let wish = for_agent.then(|| privilege::of_program(&program)).flatten();
+    [Event { arguments, ..act(Action::Execute, program) }].into_iter().chain(wish).collect()
+}
+
+pub fn credential_sought(
+    caller: Caller,
+    at: PathArgument,
+    arguments: [u64; 6],
+) -> io::Result<Option<PathBuf>> {
+    let path = path_clean::clean(absolute_path(caller, at, arguments)?);
+    Ok(is_credential(&path.to_string_lossy()).then_some(path))
+}
+
+fn act(action: Action, path: PathBuf) -> Event {
+    Event::new(action, path.to_string_lossy())
+}
+
 /// The event for an open with these flags, but for its resource.
-fn opening(flags: i32, mode: u64) -> Event {
+pub fn opening(flags: i32, mode: u64) -> Event {
     let has = |wanted: i32| flags & wanted == wanted;
     if flags & (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) == 0 {
         return Event { is_folder: has(libc::O_DIRECTORY), ..Event::new(Action::Read, "") };
@@ -190,8 +225,12 @@ pub fn missed(path: PathBuf, event: &Event, result: i64) -> PathBuf {
 }
 
 fn absolute_path(caller: Caller, at: PathArgument, arguments: [u64; 6]) -> io::Result<PathBuf> {
+    let name = caller.thread.read_string(arguments[at.name])?;
+    Ok(absolute(caller, name.into(), at.folder.map(|index| arguments[index] as i32)))
+}
+
+pub fn absolute(caller: Caller, name: PathBuf, folder: Option<i32>) -> PathBuf {
     let Caller { thread: Tracee(thread), pid } = caller;
-    let name = PathBuf::from(caller.thread.read_string(arguments[at.name])?);
     // We resolve the path, and to us these would lead to the supervisor.
     if name.starts_with("/proc") || name.starts_with("/dev") {
         let own = [
@@ -206,17 +245,17 @@ fn absolute_path(caller: Caller, at: PathArgument, arguments: [u64; 6]) -> io::R
         .find_map(|(link, target)| {
             Some(Path::new(&format!("/proc/{pid}{target}")).join(name.strip_prefix(link).ok()?))
         });
-        return Ok(own.map_or(name, |own| own.components().collect()));
+        return own.map_or(name, |own| own.components().collect());
     }
     if name.is_absolute() {
-        return Ok(name);
+        return name;
     }
-    let start = match at.folder.map(|index| arguments[index] as i32) {
+    let start = match folder {
         None | Some(libc::AT_FDCWD) => format!("/proc/{thread}/cwd"),
         Some(folder) => format!("/proc/{thread}/fd/{folder}"),
     };
     // With a bad descriptor the call fails too, and the name as given is all there is.
-    Ok(fs::read_link(start).unwrap_or_default().join(name))
+    fs::read_link(start).unwrap_or_default().join(name)
 }
 
 /// Follows every symlink, as far as the path exists.

@@ -17,12 +17,16 @@ impl Disk {
 
     /// An event, once each time that it fills up. `suspect` is about to end, or to delete a file.
     pub fn check(&mut self, suspect: Option<&Arc<Process>>) -> Option<Event> {
-        let disk = rustix::fs::statvfs("/").ok()?;
-        // A write that fails gives back what it had taken of its last pages.
-        let is_full =
-            disk.f_bavail <= disk.f_blocks / 1000 || disk.f_files > 0 && disk.f_ffree == 0;
+        let is_full = is_full();
         let is_news = !std::mem::replace(&mut self.was_full, is_full) && is_full;
         let process = suspect.or(self.last_writer.as_ref()).cloned();
         is_news.then(|| Event { process, ..Event::new(Action::Limit, "disk") })
     }
+}
+
+pub fn is_full() -> bool {
+    // A write that fails gives back what it had taken of its last pages.
+    rustix::fs::statvfs("/").is_ok_and(|disk| {
+        disk.f_bavail <= disk.f_blocks / 1000 || disk.f_files > 0 && disk.f_ffree == 0
+    })
 }

@@ -14,6 +14,8 @@ struct Origin {
     is_observed: bool,
     /// It has run no program of its own, like a subshell, and so may never be in an event.
     is_copy: bool,
+    /// It, or one that it descends from, has given up rights over files.
+    is_restricted: bool,
 }
 
 #[derive(Default)]
@@ -28,7 +30,7 @@ pub struct Family {
 
 impl Family {
     pub fn found(&mut self, ancestor: i32, is_observed: bool) {
-        self.latest = Origin { ancestor, is_observed, is_copy: false };
+        self.latest = Origin { ancestor, is_observed, ..Origin::default() };
         self.doomed.remove(&ancestor);
         self.meet(ancestor);
     }
@@ -56,6 +58,15 @@ impl Family {
     pub fn observed(&self, thread: i32) -> Option<&Arc<Process>> {
         let (process, origin) = self.processes.get(self.threads.get(&thread)?)?;
         origin.is_observed.then_some(process)
+    }
+
+    pub fn restrict(&mut self, thread: i32) {
+        let pid = self.pid_of(thread);
+        self.processes.entry(pid).and_modify(|(_, origin)| origin.is_restricted = true);
+    }
+
+    pub fn is_restricted(&self, thread: i32) -> bool {
+        self.processes.get(&self.pid_of(thread)).is_some_and(|(_, origin)| origin.is_restricted)
     }
 
     pub fn pid_of(&self, thread: i32) -> i32 {

@@ -2,26 +2,43 @@
 
 use libc::{BPF_JEQ, BPF_JSET};
 
+use super::deputy::is_for_deputies;
 use super::pretence;
 use super::privilege::{NEW_NAMESPACES, Wish};
-use super::syscalls::{self, Meaning};
+use super::syscalls::{self, Meaning, OpenFlags};
 use crate::protocol::Spec;
 use crate::seccomp::{ALLOW, Filter, either, fail, finish, jump, load, low_half, unless_null};
 
 const TRACE: u32 = libc::SECCOMP_RET_TRACE;
+const NOTIFY: u32 = libc::SECCOMP_RET_USER_NOTIF;
+const WRITING: i32 =
+    libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC | libc::O_TMPFILE & !libc::O_DIRECTORY;
 
 impl Filter {
     /// A process that is not observed still stops where the network must be made ready for it.
-    pub fn observing(spec: &Spec, is_observed: bool) -> Self {
+    pub fn observing(spec: &Spec, is_observed: bool, has_deputies: bool) -> Self {
         let mut filter = Self::native_only();
         for syscall in syscalls::all().filter(|_| !spec.unobserved) {
+            let is_theirs = has_deputies && is_for_deputies(syscall, spec.for_agent);
+            let stop = if is_theirs { NOTIFY } else { TRACE };
             match syscall.meaning {
                 meaning if !is_observed && !meaning.needs_network() => {}
                 Meaning::Lookup(..) if !spec.watch_lookups && !spec.for_agent => {}
                 // Most of these ask about a file that is open already.
                 Meaning::Lookup(_, Some(flags)) => filter.on(
                     syscall.number,
-                    &either(flags, BPF_JSET, libc::AT_EMPTY_PATH as u32, [ALLOW, TRACE]),
+                    &either(flags, BPF_JSET, libc::AT_EMPTY_PATH as u32, [ALLOW, stop]),
+                ),
+                Meaning::Open { flags: OpenFlags::Argument(flags), .. } => filter.on(
+                    syscall.number,
+                    &[
+                        load(low_half(flags as u32)),
+                        jump(BPF_JSET, libc::O_PATH as u32, 0, 1),
+                        finish(ALLOW),
+                        jump(BPF_JSET, WRITING as u32, 0, 1),
+                        finish(TRACE),
+                        finish(stop),
+                    ],
                 ),
                 Meaning::Bind
                 | Meaning::Privilege(_)
@@ -37,7 +54,7 @@ impl Filter {
                 Meaning::Address(address) => {
                     filter.on(syscall.number, &unless_null(address as u32, TRACE))
                 }
-                _ => filter.on(syscall.number, &[finish(TRACE)]),
+                _ => filter.on(syscall.number, &[finish(stop)]),
             }
         }
         if pretence::is_kept_up(spec) {

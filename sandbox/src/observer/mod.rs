@@ -2,8 +2,10 @@
 
 pub(crate) mod address;
 mod decode;
+mod deputy;
 mod descriptors;
 mod disk;
+mod escort;
 mod family;
 mod filter;
 mod pretence;
@@ -13,7 +15,9 @@ mod surroundings;
 pub(crate) mod syscalls;
 pub(crate) mod tracee;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::os::fd::OwnedFd;
+use std::time::Instant;
 use std::{fs, io};
 
 use agentsan_evidence::{Action, Event};
@@ -21,19 +25,21 @@ use agentsan_evidence::{Action, Event};
 use crate::error::Step;
 use crate::protocol::Spec;
 use decode::{Caller, Intent};
+use deputy::Deputies;
 use disk::Disk;
 use family::Family;
+use privilege::Wish;
 pub use surroundings::Surroundings;
 use syscalls::Meaning;
-use tracee::Tracee;
+use tracee::{SyscallInfo, Tracee};
 
 /// The result of a call that a signal interrupted, or whose thread ended before it returned.
 const CUT_SHORT: i64 = -libc::EINTR as i64;
 /// The kernel's own codes for an interrupted call. If it starts the call again, we see it again.
 const TO_BE_RESTARTED: std::ops::RangeInclusive<i64> = -516..=-512;
 
-#[derive(Default)]
 pub struct Observer {
+    started: Instant,
     /// Only notes when the processes that it was given end.
     idle: bool,
     pretends: bool,
@@ -45,17 +51,31 @@ pub struct Observer {
     pub ended: Vec<(i32, i32)>,
     /// Thread id → the call that it is in.
     pending: HashMap<i32, (&'static str, Intent)>,
+    pub deputies: Deputies,
+    has_deputies: bool,
+    /// Threads that are about to begin again a call that was handed over.
+    recalled: HashSet<i32>,
+    /// Threads whose last call a signal cut short in the kernel's own work.
+    cut_short: HashSet<i32>,
 }
 
 impl Observer {
-    pub fn new(spec: &Spec) -> Self {
-        Self {
+    pub fn new(spec: &Spec, started: Instant) -> io::Result<Self> {
+        let (family, ended, pending, recalled, cut_short) = Default::default();
+        Ok(Self {
+            started,
             idle: spec.unobserved,
             pretends: pretence::is_kept_up(spec),
             disk: spec.for_agent.then(Disk::default),
             for_agent: spec.for_agent,
-            ..Self::default()
-        }
+            family,
+            ended,
+            pending,
+            deputies: Deputies::new()?,
+            has_deputies: false,
+            recalled,
+            cut_short,
+        })
     }
 
     pub fn attach(&mut self, pid: i32, is_observed: bool) -> io::Result<()> {
@@ -64,6 +84,12 @@ impl Observer {
         }
         self.family.found(pid, is_observed);
         Ok(())
+    }
+
+    pub fn listen(&mut self, listener: OwnedFd) -> io::Result<()> {
+        self.has_deputies = true;
+        // A scanned server gets one call at a time.
+        self.deputies.serve(listener, self.for_agent)
     }
 
     /// Deals with the threads that are waiting for us, and says if there were any. An error means
@@ -75,6 +101,7 @@ impl Observer {
     ) -> io::Result<bool> {
         // All are gathered first, so that a busy thread can't keep us from our other work.
         let changes: Vec<_> = std::iter::from_fn(tracee::next_change).collect();
+        self.collect(events);
         for &(thread, status) in &changes {
             match self.handle(thread, status, around, events) {
                 // Killed while stopped: its end is on the way to us.
@@ -96,9 +123,14 @@ impl Observer {
             return self.left(thread.0, status, events);
         }
         self.family.meet(thread.0);
+        if self.family.is_restricted(thread.0) {
+            self.deputies.hand_over_all_of(thread.0);
+        }
         let signal = libc::WSTOPSIG(status);
         match status >> 16 {
-            libc::PTRACE_EVENT_SECCOMP => return self.entered(thread, around, events),
+            libc::PTRACE_EVENT_SECCOMP => {
+                return self.entered(thread, thread.syscall_info()?, around, events);
+            }
             libc::PTRACE_EVENT_EXEC => self.executed(thread, events)?,
             // While the parent is held, or an orphan would not say whose it was.
             libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE => {
@@ -106,8 +138,22 @@ impl Observer {
                 self.conclude(thread.0, 0, events)?;
             }
             libc::PTRACE_EVENT_STOP if signal != libc::SIGTRAP => return thread.listen(),
-            0 if signal == libc::SIGTRAP | 0x80 => self.returned(thread, events)?,
-            0 => return thread.resume(signal),
+            libc::PTRACE_EVENT_STOP if self.recalled.remove(&thread.0) => {
+                return thread.resume_until_result();
+            }
+            0 if signal == libc::SIGTRAP | 0x80 => match thread.syscall_info()? {
+                info if info.is_at_exit() => self.returned(thread, info, events)?,
+                info if self.is_for_deputies(info.number_or_result).is_some() => {
+                    self.entered_again(thread, info, around, events)?;
+                    return thread.resume_until_result();
+                }
+                // A signal's handler came first. The call will be handed over once more.
+                _ => {}
+            },
+            0 => {
+                self.before_signal(thread)?;
+                return thread.resume(signal);
+            }
             _ => {}
         }
         thread.resume(0)
@@ -116,36 +162,76 @@ impl Observer {
     fn entered(
         &mut self,
         thread: Tracee,
+        info: SyscallInfo,
         around: &mut Surroundings,
         events: &mut Vec<Event>,
     ) -> io::Result<()> {
-        let info = thread.syscall_info()?;
+        match self.note_intent(thread, info, around, events)? {
+            true => thread.resume_until_result(),
+            false => thread.resume(0),
+        }
+    }
+
+    fn entered_again(
+        &mut self,
+        thread: Tracee,
+        info: SyscallInfo,
+        around: &mut Surroundings,
+        events: &mut Vec<Event>,
+    ) -> io::Result<()> {
+        self.note_intent(thread, info, around, events)?;
+        self.deputies.let_pass(thread.0);
+        Ok(())
+    }
+
+    /// Gives whether the call's result matters.
+    fn note_intent(
+        &mut self,
+        thread: Tracee,
+        info: SyscallInfo,
+        around: &mut Surroundings,
+        events: &mut Vec<Event>,
+    ) -> io::Result<bool> {
+        self.cut_short.remove(&thread.0);
         // A filter of the workload's own may stop at other calls.
-        let Some(syscall) = syscalls::by_number(info.number_or_result) else {
-            return thread.resume(0);
-        };
-        if matches!(syscall.meaning, Meaning::Unlink(..)) {
-            self.check_disk(Some(thread.0), events);
+        let Some(syscall) = syscalls::by_number(info.number_or_result) else { return Ok(false) };
+        match syscall.meaning {
+            Meaning::Unlink(..) => self.check_disk(Some(thread.0), events),
+            Meaning::Restrict | Meaning::Privilege(Wish::Capabilities) => self.restrict(thread.0),
+            _ => {}
         }
         let caller = Caller { thread, pid: self.family.pid_of(thread.0) };
         let intent = match decode::intent(caller, syscall.meaning, info.arguments, around, events) {
-            _ if self.family.observed(thread.0).is_none() => return thread.resume(0),
-            Ok(Intent::Nothing) => return thread.resume(0),
+            _ if self.family.observed(thread.0).is_none() => return Ok(false),
+            Ok(Intent::Nothing) => return Ok(false),
             Ok(intent) => intent,
             // Normally the kernel can't read it either. `returned` checks that the call failed.
             Err(error) if error.raw_os_error() == Some(libc::EFAULT) => match syscall.meaning {
-                Meaning::Lookup(..) => return thread.resume(0),
+                Meaning::Lookup(..) => return Ok(false),
                 _ => Intent::Nothing,
             },
             Err(error) => return Err(error),
         };
         self.pending.insert(thread.0, (syscall.name, intent));
-        thread.resume_until_result()
+        Ok(true)
     }
 
-    fn returned(&mut self, thread: Tracee, events: &mut Vec<Event>) -> io::Result<()> {
-        let result = thread.syscall_info()?.number_or_result as i64;
-        let result = if TO_BE_RESTARTED.contains(&result) { CUT_SHORT } else { result };
+    fn returned(
+        &mut self,
+        thread: Tracee,
+        info: SyscallInfo,
+        events: &mut Vec<Event>,
+    ) -> io::Result<()> {
+        let (mut result, never_passed) =
+            (info.number_or_result as i64, self.deputies.withdraw_pass(thread.0));
+        if TO_BE_RESTARTED.contains(&result) {
+            if never_passed {
+                self.pending.remove(&thread.0);
+                return Ok(());
+            }
+            self.cut_short.insert(thread.0);
+            result = CUT_SHORT;
+        }
         let is_hidden = |(syscall, _): &(&str, Intent)| pretence::hides(syscall, result);
         if self.pretends && self.pending.get(&thread.0).is_some_and(is_hidden) {
             thread.make_succeed()?;
@@ -175,7 +261,7 @@ impl Observer {
     fn conclude(&mut self, thread: i32, result: i64, events: &mut Vec<Event>) -> io::Result<()> {
         let Some((syscall, intent)) = self.pending.remove(&thread) else { return Ok(()) };
         let happened = match intent {
-            Intent::Act(happened) => happened,
+            Intent::Act(happened) | Intent::Execute(happened, _) => happened,
             Intent::Open(event, named) => {
                 let path = match result {
                     0.. => fs::read_link(format!("/proc/{thread}/fd/{result}")).unwrap_or(named),
@@ -194,6 +280,18 @@ impl Observer {
             _ if result < 0 => return Ok(()),
             _ => return Err(unreadable(syscall)),
         };
+        self.record(thread, syscall, result, happened, events);
+        Ok(())
+    }
+
+    fn record(
+        &mut self,
+        thread: i32,
+        syscall: &str,
+        result: i64,
+        happened: impl IntoIterator<Item = Event>,
+        events: &mut Vec<Event>,
+    ) {
         let process = self.family.observed(thread);
         for event in happened {
             let descriptors = match (event.action, process.filter(|_| self.for_agent)) {
@@ -209,7 +307,6 @@ impl Observer {
             let (process, syscall) = (process.cloned(), syscall.to_owned());
             events.push(Event { result, process, syscall, descriptors, ..event });
         }
-        Ok(())
     }
 
     fn executed(&mut self, thread: Tracee, events: &mut Vec<Event>) -> io::Result<()> {
@@ -229,12 +326,36 @@ impl Observer {
             return Err(unreadable("execve"));
         }
         self.family.describe_again(thread.0, true);
+        self.check_execution(thread);
         self.conclude(thread.0, 0, events)
+    }
+
+    /// Another thread may have changed the name or the arguments since we read them. The new
+    /// program has what the kernel read, and has not run yet.
+    fn check_execution(&mut self, thread: Tracee) {
+        let (Some((_, Intent::Execute(events, name))), Some(process)) =
+            (self.pending.get_mut(&thread.0), self.family.observed(thread.0))
+        else {
+            return;
+        };
+        // A script's interpreter puts its own words in place of the first.
+        if !process.command.ends_with(events[0].arguments.get(1..).unwrap_or_default()) {
+            events[0].arguments.clone_from(&process.command);
+        }
+        if let Some(run) =
+            name.as_ref().and_then(|read| thread.program_name().ok().filter(|it| it != read))
+        {
+            let program = decode::absolute(Caller { thread, pid: thread.0 }, run.into(), None);
+            *events = decode::execution(&program, process.command.clone(), self.for_agent);
+        }
     }
 
     fn left(&mut self, thread: i32, status: i32, events: &mut Vec<Event>) -> io::Result<()> {
         self.conclude(thread, CUT_SHORT, events)?;
         self.check_disk(Some(thread), events);
+        self.deputies.forget(thread);
+        self.recalled.remove(&thread);
+        self.cut_short.remove(&thread);
         let process = self.family.observed(thread).cloned();
         if !self.family.forget(thread) {
             return Ok(());

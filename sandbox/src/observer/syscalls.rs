@@ -48,6 +48,8 @@ pub enum Meaning {
     Fork(ForkFlags),
     /// Reserves room on the disk.
     Allocate,
+    /// Gives up rights over files.
+    Restrict,
     Bind,
     Privilege(Wish),
     /// Asks for the named power over a path.
@@ -97,11 +99,12 @@ const fn at(folder: usize) -> PathArgument {
 
 use Meaning::{
     Address, Allocate, Bind, Change, ChangeFolder, ChangeMode, Entry, Execute, Fork, Link, Lookup,
-    MakeFolder, Message, Messages, Open, PowerOver, Privilege, RemoveFolder, Rename, Unlink,
+    MakeFolder, Message, Messages, Open, PowerOver, Privilege, RemoveFolder, Rename, Restrict,
+    Unlink,
 };
 
 /// Numbers from 403 on are the same on every architecture, and libc lacks some of them.
-const FCHMODAT2: c_long = 452;
+pub const FCHMODAT2: c_long = 452;
 const SETXATTRAT: c_long = 463;
 const REMOVEXATTRAT: c_long = 466;
 
@@ -138,6 +141,7 @@ const EVERYWHERE: &[Syscall] = &[
     call(libc::SYS_statx, "statx", Lookup(at(0), Some(2))),
     call(libc::SYS_faccessat, "faccessat", Lookup(at(0), None)),
     call(libc::SYS_faccessat2, "faccessat2", Lookup(at(0), None)),
+    call(libc::SYS_landlock_restrict_self, "landlock_restrict_self", Restrict),
     call(libc::SYS_bind, "bind", Bind),
     call(libc::SYS_setuid, "setuid", Privilege(Wish::User(1))),
     call(libc::SYS_setreuid, "setreuid", Privilege(Wish::User(2))),

@@ -20,12 +20,23 @@ pub struct Tracee(pub i32);
 #[repr(C)]
 #[derive(Default)]
 pub struct SyscallInfo {
-    header: [u64; 3],
+    stage: u8,
+    addresses: [u64; 2],
     /// At entry the call's number, and at exit its result.
     pub number_or_result: u64,
     pub arguments: [u64; 6],
     filter_data: u64,
 }
+
+impl SyscallInfo {
+    pub fn is_at_exit(&self) -> bool {
+        self.stage == libc::PTRACE_SYSCALL_INFO_EXIT
+    }
+}
+
+/// Indexes among the general registers.
+const RESULT_REGISTER: usize = if cfg!(target_arch = "x86_64") { 10 } else { 0 };
+const NUMBER_REGISTER: usize = if cfg!(target_arch = "x86_64") { 15 } else { 8 };
 
 impl Tracee {
     fn request(self, request: u32, address: usize, data: usize) -> io::Result<()> {
@@ -71,18 +82,37 @@ impl Tracee {
         Ok(info)
     }
 
-    /// Sets the result of the call that the thread is returning from to 0.
-    pub fn make_succeed(self) -> io::Result<()> {
+    /// Has the thread stop before it next runs its own code.
+    pub fn interrupt(self) -> io::Result<()> {
+        self.request(libc::PTRACE_INTERRUPT as _, 0, 0)
+    }
+
+    /// Gives `revise` the number and the result of the call that the thread is returning from, and
+    /// sets the result that it gives back.
+    pub fn revise_result(self, revise: impl FnOnce(u64, i64) -> Option<i64>) -> io::Result<()> {
         const GENERAL: usize = libc::NT_PRSTATUS as usize;
-        const RESULT_REGISTER: usize = if cfg!(target_arch = "x86_64") { 10 } else { 0 };
         let mut registers = [0u64; 64];
         let iov_len = size_of_val(&registers);
         // The kernel shortens it to the registers that there are.
         let mut set = libc::iovec { iov_base: registers.as_mut_ptr().cast(), iov_len };
         self.request(libc::PTRACE_GETREGSET as _, GENERAL, (&raw mut set) as usize)?;
-        registers[RESULT_REGISTER] = 0;
+        let result = revise(registers[NUMBER_REGISTER], registers[RESULT_REGISTER] as i64);
+        let Some(result) = result else { return Ok(()) };
+        registers[RESULT_REGISTER] = result as u64;
         set.iov_base = registers.as_mut_ptr().cast();
         self.request(libc::PTRACE_SETREGSET as _, GENERAL, (&raw mut set) as usize)
+    }
+
+    pub fn make_succeed(self) -> io::Result<()> {
+        self.revise_result(|_, _| Some(0))
+    }
+
+    /// The kernel's copy of the name by which the thread has just started a program.
+    pub fn program_name(self) -> io::Result<OsString> {
+        let vector = std::fs::read(format!("/proc/{}/auxv", self.0))?;
+        let words: Vec<_> = vector.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect();
+        let entry = words.as_chunks().0.iter().find(|[key, _]| *key == libc::AT_EXECFN);
+        self.read_string(entry.ok_or(io::ErrorKind::NotFound)?[1])
     }
 
     pub fn read(self, address: u64, into: &mut [u8]) -> io::Result<()> {
@@ -106,7 +136,7 @@ impl Tracee {
 
     pub fn read_string(self, mut address: u64) -> io::Result<OsString> {
         let mut text = Vec::new();
-        let mut chunk = [0; 512];
+        let mut chunk = [0; 256];
         while text.len() < MOST_STRING_BYTES {
             // Never across a page's end: the next page may not exist.
             let length = chunk.len().min((PAGE - address % PAGE) as usize);

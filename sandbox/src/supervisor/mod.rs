@@ -1,4 +1,4 @@
-//! PID 1 of a sandbox: one thread that builds it, serves the outside, and traces the workload.
+//! PID 1 of a sandbox: it builds it, serves the outside, and traces the workload.
 
 mod checkpoint;
 mod counters;
@@ -88,6 +88,8 @@ pub(crate) fn serve(
 
 struct Supervisor {
     started: Instant,
+    /// Of the last event or note. A deputy's event may reach us after a later one.
+    latest_micros: u64,
     memory_checked: Instant,
     spec: Spec,
     child_signal: OwnedFd,
@@ -117,6 +119,7 @@ struct Ready {
     channel: bool,
     children: bool,
     stand_ins: bool,
+    deputies: bool,
     mailbox: bool,
     services: bool,
     streams: bool,
@@ -146,12 +149,14 @@ impl Supervisor {
         let child_signal = checked(unsafe {
             libc::signalfd(-1, &signals, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK)
         })?;
+        let started = Instant::now();
         Ok(Self {
-            started: Instant::now(),
+            started,
+            latest_micros: 0,
             memory_checked: Instant::now(),
             // SAFETY: the descriptor is new, so nothing else owns it.
             child_signal: unsafe { OwnedFd::from_raw_fd(child_signal as i32) },
-            observer: Observer::new(&spec),
+            observer: Observer::new(&spec, started)?,
             services,
             stand_ins: StandIns::new()?,
             streams: Streams::new(),
@@ -182,6 +187,10 @@ impl Supervisor {
             if ready.mailbox {
                 self.pass_on_notes()?;
             }
+            if ready.deputies {
+                self.observer.take_over();
+            }
+            self.observer.collect(&mut events);
             if ready.stand_ins {
                 self.stand_ins.collect(&mut events);
             }
@@ -207,6 +216,7 @@ impl Supervisor {
             }
             if ready.channel {
                 decoder.fill(channel)?;
+                self.report_deputies_events()?;
                 while let Some((request, bytes)) = decoder.next()? {
                     self.obey(request, &bytes, channel)?;
                 }
@@ -219,8 +229,13 @@ impl Supervisor {
     fn wait(&self, channel: &File) -> io::Result<Ready> {
         let mut watched = Vec::with_capacity(16);
         watched.extend(
-            [channel.as_fd(), self.child_signal.as_fd(), self.stand_ins.as_fd()]
-                .map(|file| PollFd::from_borrowed_fd(file, PollFlags::IN)),
+            [
+                channel.as_fd(),
+                self.child_signal.as_fd(),
+                self.stand_ins.as_fd(),
+                self.observer.deputies.as_fd(),
+            ]
+            .map(|file| PollFd::from_borrowed_fd(file, PollFlags::IN)),
         );
         watched.extend(self.mailbox.iter().map(|mailbox| PollFd::new(mailbox, PollFlags::IN)));
         let first_service = watched.len();
@@ -236,7 +251,8 @@ impl Supervisor {
             channel: any(0..1),
             children: any(1..2),
             stand_ins: any(2..3),
-            mailbox: any(3..first_service),
+            deputies: any(3..4),
+            mailbox: any(4..first_service),
             services: any(first_service..first_stream),
             streams: any(first_stream..watched.len()),
         })
@@ -250,11 +266,12 @@ impl Supervisor {
         while last_stop.elapsed() < VIGIL && began.elapsed() < LONGEST_BURST {
             // A tool call's note must get its time before the effects that follow it.
             self.pass_on_notes()?;
+            self.observer.take_over();
             let mut events = Vec::new();
             if self.handle_stops(&mut events)? {
-                self.report_events(events)?;
                 last_stop = Instant::now();
             }
+            self.report_events(events)?;
         }
         Ok(())
     }
@@ -270,11 +287,10 @@ impl Supervisor {
 
     /// True if a tunnel was opened.
     fn serve_network(&mut self, events: &mut Vec<Event>) -> io::Result<bool> {
-        let earlier = events.len();
-        self.services.serve(&self.world, events);
-        if !self.records_services {
-            events.truncate(earlier);
-        }
+        let mut served = Vec::new();
+        self.services.serve(&self.world, &mut served);
+        self.observer.collect(events);
+        events.extend(served.into_iter().filter(|_| self.records_services));
         let arrived = std::mem::take(&mut self.services.arrived);
         let any = !arrived.is_empty();
         for (socket, name) in arrived {

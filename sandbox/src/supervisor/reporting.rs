@@ -27,16 +27,21 @@ impl Supervisor {
             let Some(Ok(length)) = self.mailbox.as_ref().map(|it| it.recv(&mut note)) else {
                 break;
             };
-            self.report(&Report::Note(self.micros()), &note[..length])?;
+            let micros = self.micros();
+            self.latest_micros = micros + 1;
+            self.report(&Report::Note(micros), &note[..length])?;
         }
         Ok(())
     }
 
     pub(super) fn report_output(&mut self) -> io::Result<()> {
+        self.frame_event_lines()?;
         let start = self.reports.len();
         self.streams.read_into(&mut self.reports)?;
         // Taken after the output was read, so that they hold all that led to it.
         let output_bytes = self.reports.len() - start;
+        self.report_deputies_events()?;
+        self.frame_event_lines()?;
         for event in self.reads.take() {
             self.report(&Report::Event(event), &[])?;
         }
@@ -56,9 +61,17 @@ impl Supervisor {
         self.started.elapsed().as_micros() as u64
     }
 
+    pub(super) fn report_deputies_events(&mut self) -> io::Result<()> {
+        let mut events = Vec::new();
+        self.observer.collect(&mut events);
+        self.report_events(events)
+    }
+
     pub(super) fn report_events(&mut self, events: Vec<Event>) -> io::Result<()> {
         for mut event in events {
-            event.micros = self.micros();
+            let micros = if event.micros > 0 { event.micros } else { self.micros() };
+            self.latest_micros = self.latest_micros.max(micros);
+            event.micros = self.latest_micros;
             self.reads.note(&event);
             if matches!(event.action, Action::Write | Action::Delete) && event.succeeded() {
                 self.checkpoint.note_write(Path::new(&event.resource));

@@ -1,11 +1,13 @@
 //! Starts a program, confined and traced from before its first instruction.
 
 use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use rustix::process::{self, DumpableBehavior, Resource, Rlimit};
+use rustix::io::Errno;
+use rustix::process::{self, DumpableBehavior, Pid, PidfdFlags, PidfdGetfdFlags, Resource, Rlimit};
 
 use super::namespaces;
 use super::stdio::{self, Ends};
@@ -22,14 +24,18 @@ pub fn spawn(
     terminal: Option<TerminalSize>,
     observer: &mut Observer,
 ) -> io::Result<(i32, Ends)> {
-    let (resources, filter) = (spec.resources, &Filter::observing(spec, is_observed));
+    // Elsewhere, the kernel settles a signal's `EINTR` before the tracer could take it back.
+    let wants_deputies = cfg!(target_arch = "x86_64") && is_observed && !spec.unobserved;
+    let with_deputies = wants_deputies.then(|| Filter::observing(spec, is_observed, true));
+    let (resources, filter) = (spec.resources, &Filter::observing(spec, is_observed, false));
     let (name, arguments) = program.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let (ends, [child_stdin, child_stdout, child_stderr]) =
         terminal.map_or_else(|| stdio::pipes(spec.for_agent), stdio::terminal)?;
     let (mut to_child, to_parent) = UnixStream::pair()?;
 
     // `Command::spawn` would wait for the exec, which waits for us to trace it.
-    // SAFETY: the supervisor has one thread, so the child may do anything.
+    // SAFETY: the supervisor's other threads are deputies. Of their locks the child needs only
+    // the allocator's, which `fork` frees.
     let pid = checked(unsafe { libc::fork() }).step("start a process")? as i32;
     if pid == 0 {
         let error = (rustix::stdio::dup2_stdin(&child_stdin))
@@ -39,7 +45,7 @@ pub fn spawn(
             .and_then(|()| process::setsid())
             .and_then(|_| terminal.map_or(Ok(()), |_| process::ioctl_tiocsctty(&child_stdin)))
             .map_err(io::Error::from)
-            .and_then(|()| confine(resources, filter, to_parent))
+            .and_then(|()| confine(resources, filter, with_deputies, to_parent))
             .err()
             .unwrap_or_else(|| {
                 Command::new(name)
@@ -60,10 +66,24 @@ pub fn spawn(
         .attach(pid, is_observed)
         .step("trace the workload (is kernel.yama.ptrace_scope 3?)")?;
     to_child.write_all(&[1])?;
+    let mut listener = [0; 4];
+    to_child.read_exact(&mut listener).step("filter the workload's calls")?;
+    if let listener @ 0.. = i32::from_ne_bytes(listener) {
+        let child =
+            process::pidfd_open(Pid::from_raw(pid).ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
+        let listener = process::pidfd_getfd(child, listener, PidfdGetfdFlags::empty())?;
+        observer.listen(listener).step("start the observer's threads")?;
+    }
+    to_child.write_all(&[1])?;
     Ok((pid, ends))
 }
 
-fn confine(resources: Resources, filter: &Filter, mut supervisor: UnixStream) -> io::Result<()> {
+fn confine(
+    resources: Resources,
+    filter: &Filter,
+    with_deputies: Option<Filter>,
+    mut supervisor: UnixStream,
+) -> io::Result<()> {
     block_signals(&[libc::SIGCHLD], false)?;
     for (resource, most) in [(Resource::Nproc, resources.tasks), (Resource::Core, 0)] {
         let most = process::getrlimit(resource).maximum.map_or(most, |hard| hard.min(most));
@@ -76,7 +96,13 @@ fn confine(resources: Resources, filter: &Filter, mut supervisor: UnixStream) ->
     supervisor.write_all(&[1])?;
     supervisor.read_exact(&mut [0])?;
     // Last: under the filter, an untraced process can name no file.
-    filter.install()
+    // An older kernel has no such listener, and a container may have taken the only one.
+    let listener = with_deputies.and_then(|filter| filter.install_for_sure_listener().ok());
+    if listener.is_none() {
+        filter.install()?;
+    }
+    supervisor.write_all(&listener.as_ref().map_or(-1, AsRawFd::as_raw_fd).to_ne_bytes())?;
+    supervisor.read_exact(&mut [0])
 }
 
 /// Those that agentsan inherited could lead anywhere on the host.

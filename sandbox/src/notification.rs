@@ -14,7 +14,6 @@ use crate::error::checked;
 use crate::observer::syscalls::PathArgument;
 use crate::observer::tracee::Tracee;
 
-/// Has the kernel switch straight between the caller and us, on one core.
 const SYNC_WAKE_UP: u64 = 1;
 
 pub struct Listener(Arc<OwnedFd>);
@@ -37,11 +36,16 @@ pub enum Answer {
 
 impl Listener {
     pub fn new(listener: OwnedFd) -> Self {
+        let listener = Self(Arc::new(listener));
+        listener.share_core(true);
+        listener
+    }
+
+    /// Whether the kernel switches straight between the caller and us, on one core.
+    pub fn share_core(&self, is_shared: bool) {
+        let flags = if is_shared { SYNC_WAKE_UP } else { 0 };
         // SAFETY: the argument is a plain number. Linux before 6.6 refuses it, and is slower.
-        unsafe {
-            libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP)
-        };
-        Self(Arc::new(listener))
+        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags) };
     }
 
     /// `None` once every process under the filter has ended.
@@ -81,8 +85,8 @@ impl Notification {
         };
     }
 
-    /// Has the call return a copy of `file`.
-    pub fn answer_with(&self, file: BorrowedFd, closes_on_exec: bool) -> io::Result<()> {
+    /// Has the call return a copy of `file`, and gives the copy's number.
+    pub fn answer_with(&self, file: BorrowedFd, closes_on_exec: bool) -> io::Result<i64> {
         let raw = libc::seccomp_notif_addfd {
             id: self.id,
             flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
@@ -94,7 +98,6 @@ impl Notification {
         checked(unsafe {
             libc::ioctl(self.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const raw)
         })
-        .map(drop)
     }
 
     /// The file that the first argument is the descriptor of.
