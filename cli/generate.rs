@@ -1,4 +1,4 @@
-//! `agentsan generate`: the files that shells, `man` and editors read.
+//! `agentsan generate`: the files that shells, `man`, editors and AppArmor read.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -23,6 +23,8 @@ pub enum File {
     Man,
     /// The JSON Schema of agentsan.toml
     Schema,
+    /// An AppArmor profile that lets this program, where it is now, build its sandbox
+    Apparmor,
 }
 
 pub fn run(file: File, command: Command) -> Result<ExitCode, Failure> {
@@ -36,9 +38,20 @@ pub fn run(file: File, command: Command) -> Result<ExitCode, Failure> {
         File::Powershell => complete(Shell::PowerShell),
         File::Man => man_page(command, &mut bytes).map_err(Failure::unable)?,
         File::Schema => bytes.extend(include_bytes!("../packaging/agentsan.schema.json")),
+        File::Apparmor => bytes.extend(apparmor_profile().map_err(Failure::unable)?.bytes()),
     }
     exit::print(&*String::from_utf8_lossy(&bytes))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn apparmor_profile() -> io::Result<String> {
+    let program = std::env::current_exe()?;
+    // AppArmor reads a path as a pattern, and root will load this one.
+    let is_plain = |c: char| c.is_alphanumeric() || " /._-+@~:".contains(c);
+    let path = program.to_str().filter(|path| path.chars().all(is_plain)).ok_or_else(|| {
+        io::Error::other(format!("AppArmor would misread {program:?}; move it to a plainer path"))
+    })?;
+    Ok(include_str!("../packaging/apparmor.profile").replace("PROGRAM", path))
 }
 
 /// clap_complete would offer the commands that only agentsan itself starts.

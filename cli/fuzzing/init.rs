@@ -7,14 +7,16 @@ use std::process::ExitCode;
 use agentsan_evidence::text::printable;
 use agentsan_servers::Config;
 use agentsan_servers::config::FILE_NAME;
-use agentsan_servers::project::{self, Change};
+use agentsan_servers::project::{self, Change, ENGINE_FOLDER, FuzzPackage, Source};
 use anyhow::{Context, anyhow};
 
 use crate::exit::Failure;
 
+const ENGINE_SOURCE: Source = include!(concat!(env!("OUT_DIR"), "/engine_source.rs"));
+
 #[derive(clap::Args)]
 pub struct Flags {
-    /// A checkout of agentsan, for the fuzz package to depend on [default: the one that built this program]
+    /// A checkout of agentsan, for the fuzz package to depend on [default: a copy of the engine, in fuzz/agentsan]
     #[arg(long, value_name = "DIR")]
     source: Option<PathBuf>,
     /// A name for the server that COMMAND starts [default: server]
@@ -29,16 +31,11 @@ pub fn run(flags: Flags, config: Option<&Path>) -> Result<ExitCode, Failure> {
     let path =
         std::path::absolute(config.unwrap_or(Path::new(FILE_NAME))).map_err(Failure::usage)?;
     let folder = path.parent().unwrap_or(&path);
-    let harness = flags.source.unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into()).join("harness");
-    let harness = harness
-        .canonicalize()
-        .with_context(|| {
-            format!(
-                "agentsan's source is not at {}; name a checkout with --source",
-                harness.display()
-            )
-        })
-        .map_err(Failure::usage)?;
+    let harness = flags.source.map(|checkout| {
+        (checkout.join("harness").canonicalize())
+            .with_context(|| format!("{} is no checkout of agentsan", checkout.display()))
+    });
+    let harness = harness.transpose().map_err(Failure::usage)?;
     let known = path
         .exists()
         .then(|| Config::read(&path, &agentsan_analysis::suppressible_rules()))
@@ -68,11 +65,20 @@ pub fn run(flags: Flags, config: Option<&Path>) -> Result<ExitCode, Failure> {
         )));
     };
 
-    let mut changes = project::fuzz_package(folder, &names, &harness).map_err(Failure::usage)?;
+    let FuzzPackage { mut changes, engine } =
+        project::fuzz_package(folder, &names, ENGINE_SOURCE, harness.as_deref())
+            .map_err(Failure::usage)?;
     if !added.is_empty() {
         changes.insert(0, project::add_servers(&path, &added).map_err(Failure::usage)?);
     }
     let mut report = String::new();
+    if let Some(files) = engine {
+        replace_folder(&folder.join(ENGINE_FOLDER), &files)
+            .with_context(|| format!("can't write {}", folder.join(ENGINE_FOLDER).display()))
+            .map_err(Failure::unable)?;
+        report +=
+            &format!("wrote {ENGINE_FOLDER}/, the engine's source: commit it with the rest\n");
+    }
     for change in &changes {
         write(change)
             .with_context(|| format!("can't write {}", change.path.display()))
@@ -93,4 +99,16 @@ fn write(Change { path, text }: &Change) -> anyhow::Result<()> {
     fs::create_dir_all(path.parent().unwrap_or(path))?;
     fs::File::options().create(true).append(true).open(path)?;
     Ok(agentsan_seedbank::write_atomically(path, text.as_bytes())?)
+}
+
+/// An older release's files must not stay beside this one's.
+fn replace_folder(folder: &Path, files: &[(&str, String)]) -> std::io::Result<()> {
+    if folder.exists() {
+        fs::remove_dir_all(folder)?;
+    }
+    files.iter().try_for_each(|(name, text)| {
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        fs::write(path, text)
+    })
 }

@@ -124,3 +124,16 @@ fn the_man_page_has_a_section_for_each_command() {
     assert_eq!(sections, wanted);
     assert!(page.contains(r"\-\-fail\-on"));
 }
+
+#[test]
+fn the_apparmor_profile_names_this_program_and_never_a_pattern() {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let [plain, wild] = ["my tools", "t*"].map(|name| {
+        let program = folder.path().canonicalize().unwrap().join(name);
+        std::fs::hard_link(env!("CARGO_BIN_EXE_agentsan"), &program).unwrap();
+        (Command::new(&program).args(["generate", "apparmor"]).output().unwrap(), program)
+    });
+    let rule = format!("profile agentsan {:?} flags=(unconfined) {{\n  userns,\n}}", plain.1);
+    assert!(String::from_utf8(plain.0.stdout).unwrap().contains(&rule));
+    assert_eq!((wild.0.status.code(), wild.0.stdout.len()), (Some(3), 0));
+}

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::run::Desk;
+use crate::run::{Desk, in_checkout};
 
 #[test]
 fn a_node_project_s_programs_become_servers_and_targets() {
@@ -65,4 +65,39 @@ fn an_empty_folder_gets_nothing_but_advice() {
     let desk = Desk::new();
     desk.run(&["init"]).exits(2).says("agentsan init NAME -- COMMAND");
     assert!(!desk.at("fuzz").exists());
+}
+
+#[test]
+fn the_package_names_nothing_outside_the_project_and_an_upgrade_renews_its_engine() {
+    let desk = Desk::new();
+    desk.write(
+        "fuzz/Cargo.toml",
+        "[dependencies]\nagentsan-harness = { path = '/gone/harness' }\n",
+    );
+    desk.run(&["init", "one", "--", "cat"]).exits(0);
+    let read = |name| fs::read_to_string(desk.at(name)).unwrap();
+    assert!(
+        read("fuzz/Cargo.toml").contains(r#"agentsan-harness = { path = "agentsan/harness" }"#)
+    );
+
+    let library = read("fuzz/agentsan/harness/src/lib.rs");
+    desk.write("fuzz/agentsan/harness/src/lib.rs", "mod older;");
+    desk.write("fuzz/agentsan/harness/src/older.rs", "");
+    assert!(desk.run(&["init"]).exits(0).stdout.starts_with("wrote fuzz/agentsan/"));
+    assert_eq!(read("fuzz/agentsan/harness/src/lib.rs"), library);
+    assert!(!desk.at("fuzz/agentsan/harness/src/older.rs").exists());
+}
+
+#[test]
+fn a_checkout_takes_the_copy_s_place_and_a_folder_of_the_user_s_is_never_replaced() {
+    let desk = Desk::new();
+    desk.write("fuzz/agentsan/notes.md", "mine");
+    desk.run(&["init", "one", "--", "cat"]).exits(2).says("`init` did not write it");
+    desk.run(&["init", "--source=fuzz", "one", "--", "cat"]).exits(2).says("no checkout");
+    desk.run(&["init", "--source", &in_checkout(""), "one", "--", "cat"]).exits(0);
+    assert!(!desk.run(&["init"]).exits(0).stdout.contains("wrote"));
+    assert!(
+        fs::read_to_string(desk.at("fuzz/Cargo.toml")).unwrap().contains(&in_checkout("harness"))
+    );
+    assert_eq!(fs::read_dir(desk.at("fuzz/agentsan")).unwrap().count(), 1);
 }

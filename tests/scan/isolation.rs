@@ -120,6 +120,9 @@ fn without_user_namespaces_nothing_runs_and_the_fix_is_named() {
         "-c",
         script,
     ]);
-    Ran::from(command.output().unwrap()).exits(3).says("user.max_user_namespaces");
+    Ran::from(command.output().unwrap())
+        .exits(3)
+        .says("user.max_user_namespaces")
+        .says("\n    agentsan generate apparmor | sudo tee");
     assert!(!desk.at("ran").exists());
 }

@@ -22,6 +22,17 @@ class Packages(Desk):
         report = json.loads(self.call(*agentsan, *scan, "{workspace}", exits=1))
         self.assertIn("option-injection", [finding["rule"] for finding in report["findings"]])
         self.assert_relays(*agentsan)
+        self.assert_writes_a_whole_fuzz_package(*agentsan)
+
+    def assert_writes_a_whole_fuzz_package(self, *agentsan):
+        self.call(*agentsan, "init", "desk", "--", "node", "faulty.mjs")
+        moved = (self.project / "fuzz").rename(self.home / "moved")
+        # With the real home, where cargo has its registry.
+        described = subprocess.check_output(["cargo", "metadata", "--format-version=1"], cwd=moved)
+        local = [it for it in json.loads(described)["packages"] if it["source"] is None]
+        self.assertIn("agentsan-harness", [it["name"] for it in local])
+        for package in local:
+            self.assertTrue(package["manifest_path"].startswith(str(moved)), package["name"])
 
     def assert_relays(self, *agentsan):
         # Only flag mode passes on what is not JSON.

@@ -14,11 +14,15 @@ pub const INSIDE_ID: u32 = 1000;
 /// Who the workload is on the host when root started us: `nobody`.
 pub const POWERLESS_ID: u32 = 65534;
 
-const HOW_TO_ALLOW: &str = "create user namespaces. Allow them with `sysctl \
-    user.max_user_namespaces=15000`; on Ubuntu 24.04 and later, with `sysctl \
-    kernel.apparmor_restrict_unprivileged_userns=0`; in Docker, with `--security-opt \
-    seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined`. \
-    The kernel said";
+const HOW_TO_ALLOW: &str = "create user namespaces. To allow them
+  on Ubuntu 24.04 and later, for agentsan alone:
+    agentsan generate apparmor | sudo tee /etc/apparmor.d/agentsan
+    sudo apparmor_parser -r /etc/apparmor.d/agentsan
+  or there, for every program: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+  where they are turned off: sudo sysctl user.max_user_namespaces=15000
+  in Docker: --security-opt seccomp=unconfined --security-opt apparmor=unconfined \
+--security-opt systempaths=unconfined
+The kernel said";
 
 /// What root may do in an image: pass over the permissions of its own files, and little else.
 /// Mounting, changing the root and tracing would each be a way round the observer.

@@ -1,13 +1,16 @@
 //! Sets a user's project up for fuzzing: `agentsan.toml`, and a cargo-fuzz package beside it.
 
 mod detect;
+mod engine;
 mod files;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, value};
 
 pub use detect::servers_in;
+pub use engine::Source;
 pub use files::Error;
 use files::{existing, parsed, unusable};
 
@@ -30,29 +33,50 @@ pub fn add_servers(path: &Path, servers: &[(String, Vec<String>)]) -> Result<Cha
     Ok(Change { path: path.to_owned(), text })
 }
 
-/// Whatever `folder` still lacks for `cargo fuzz run NAME` to work for each of `names`.
-/// `harness` is the folder of the `agentsan-harness` crate.
-pub fn fuzz_package(folder: &Path, names: &[&str], harness: &Path) -> Result<Vec<Change>, Error> {
+/// Where a project has its copy of the engine.
+pub const ENGINE_FOLDER: &str = "fuzz/agentsan";
+const COPIED_HARNESS: &str = "agentsan/harness";
+
+pub struct FuzzPackage {
+    pub changes: Vec<Change>,
+    /// All that [`ENGINE_FOLDER`] is to hold, by its paths there, unless it does or is not used.
+    pub engine: Option<Vec<(&'static str, String)>>,
+}
+
+/// Whatever `folder` still lacks for `cargo fuzz run NAME` to work for each of `names`. The package
+/// depends on a copy of `source`, unless it is given the `harness` of a checkout, or has one.
+pub fn fuzz_package(
+    folder: &Path,
+    names: &[&str],
+    source: Source,
+    harness: Option<&Path>,
+) -> Result<FuzzPackage, Error> {
     let path = folder.join("fuzz/Cargo.toml");
     let before = existing(&path)?;
     let template = before.as_deref().unwrap_or(include_str!("fuzz-manifest.toml"));
     let mut manifest = parsed(&path, template)?;
     let dependencies = manifest["dependencies"].or_insert(toml_edit::table()).as_table_like_mut();
-    let source = InlineTable::from_iter([("path", &*harness.to_string_lossy())]);
     let dependencies =
         dependencies.ok_or_else(|| unusable(&path, "`dependencies` is not a table"))?;
-    dependencies.entry("agentsan-harness").or_insert(value(source));
+    let dependency = dependencies.entry("agentsan-harness").or_insert(Item::None);
+    let path_in = |dependency: &Item| Some(dependency.get("path")?.as_str()?.to_owned());
+    let is_gone = path_in(dependency).is_some_and(|it| !folder.join("fuzz").join(it).exists());
+    if harness.is_some() || dependency.is_none() || is_gone {
+        let harness = harness.unwrap_or(Path::new(COPIED_HARNESS)).to_string_lossy();
+        *dependency = value(InlineTable::from_iter([("path", &*harness)]));
+    }
+    let engine = match path_in(dependency).as_deref() {
+        Some(COPIED_HARNESS) => renewed_engine(&folder.join(ENGINE_FOLDER), source)?,
+        _ => None,
+    };
     dependencies.entry("libfuzzer-sys").or_insert(value("0.4.13"));
 
     let mut files = vec![
         ("fuzz/.gitignore".to_owned(), "/target\n/corpus\n/artifacts\n".to_owned()),
         ("Cargo.toml".to_owned(), include_str!("root-manifest.toml").to_owned()),
+        // The versions that the harness was tested with.
+        ("fuzz/Cargo.lock".to_owned(), engine::file(source, "Cargo.lock").to_owned()),
     ];
-    // The versions that the harness was tested with.
-    files.extend(
-        existing(&harness.with_file_name("Cargo.lock"))?
-            .map(|lock| ("fuzz/Cargo.lock".to_owned(), lock)),
-    );
     let targets =
         manifest["bin"].or_insert(Item::ArrayOfTables(Default::default())).as_array_of_tables_mut();
     let targets = targets.ok_or_else(|| unusable(&path, "`bin` is not a list of tables"))?;
@@ -78,7 +102,21 @@ pub fn fuzz_package(folder: &Path, names: &[&str], harness: &Path) -> Result<Vec
         before.parse::<DocumentMut>().is_ok_and(|before| before.to_string() == manifest.to_string())
     });
     changes.extend((!unchanged).then(|| Change { path, text: manifest.to_string() }));
-    Ok(changes)
+    Ok(FuzzPackage { changes, engine })
+}
+
+fn renewed_engine(
+    folder: &Path,
+    source: Source,
+) -> Result<Option<Vec<(&'static str, String)>>, Error> {
+    let files = engine::stand_alone(source)?;
+    let holds =
+        |name: &str, text: &str| fs::read(folder.join(name)).is_ok_and(|it| it == text.as_bytes());
+    let is_empty = fs::read_dir(folder).map_or(!folder.exists(), |mut it| it.next().is_none());
+    if !is_empty && !holds(engine::MARK.0, engine::MARK.1) {
+        return Err(unusable(folder, "`init` did not write it. Move it, or use --source"));
+    }
+    Ok((!files.iter().all(|(name, text)| holds(name, text))).then_some(files))
 }
 
 fn check_name(name: &str) -> Result<(), Error> {

@@ -5,8 +5,7 @@ use std::env::var;
 use std::path::Path;
 use std::process::Command;
 
-fn main() {
-    println!("cargo::rerun-if-changed=build.rs");
+pub fn link() {
     println!("cargo::rerun-if-env-changed=CXX");
     if var("TARGET") != var("HOST")
         || !var("TARGET").is_ok_and(|target| target.ends_with("linux-gnu"))
