@@ -15,7 +15,7 @@ pub fn of(command: &[String], url: Option<&Url>) -> String {
         None => {
             let folder = std::env::current_dir().unwrap_or_default();
             let arguments = command.iter().skip(1).map(|word| lasting_form(word));
-            [package::identify(command, &folder).name].into_iter().chain(arguments).collect()
+            [package::name(command, &folder)].into_iter().chain(arguments).collect()
         }
     };
     let mut parts = Value::from(parts);

@@ -68,6 +68,10 @@ impl Prose {
         Self(prose)
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn words(&self) -> impl Iterator<Item = &str> {
         self.0.split_ascii_whitespace()
     }

@@ -24,6 +24,15 @@ pub struct Definition {
 
 impl Definition {
     pub fn name_in(text: &str) -> Option<String> {
+        // Nearly all start with their name. Unless another could follow, the rest needs no reading.
+        if let Some((name, rest)) =
+            text.strip_prefix(r#"{"name":""#).and_then(|it| it.split_once('"'))
+            && !name.contains('\\')
+            && !rest.contains(r#""name""#)
+            && !rest.contains(r"\u00")
+        {
+            return Some(name.to_owned());
+        }
         json::string(json::at(text, &["name"])?).map(Into::into)
     }
 
@@ -126,5 +135,23 @@ impl Catalog {
 
     pub fn lists_resource(&self, uri: &str) -> bool {
         self.resources.contains(&self.hasher.hash_one(uri))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tool_has_the_last_of_its_names_however_that_is_spelled() {
+        for text in [
+            r#"{"name":"b"}"#,
+            r#"{"name":"\u0062"}"#,
+            r#"{"name":"a","name":"b"}"#,
+            r#"{"name":"a","n\u0061me":"b"}"#,
+            r#"{"name":"b","inputSchema":{"name":"c"}}"#,
+        ] {
+            assert_eq!(Definition::name_in(text).as_deref(), Some("b"), "{text}");
+        }
     }
 }

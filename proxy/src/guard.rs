@@ -35,7 +35,7 @@ pub struct Guard {
     pub retries: Retries,
     pub reviewer: Arc<Reviewer>,
     /// Held by a review, so that pages are judged in their order.
-    pub reviewing: Mutex<()>,
+    pub reviewing: Arc<Mutex<()>>,
     /// Held while definitions are known but may not be used yet.
     pub screening: Mutex<()>,
     pub is_mid_listing: Cell<bool>,
@@ -73,7 +73,7 @@ impl Guard {
             reporter: Reporter::new(Arc::clone(&consent), parts.log),
             retries: Retries::default(),
             reviewer: Arc::new(Reviewer::new(Arc::clone(&consent), parts.limits, parts.pin)),
-            reviewing: Mutex::new(()),
+            reviewing: Arc::default(),
             screening: Mutex::new(()),
             is_mid_listing: Cell::new(false),
             is_remote: parts.is_remote,

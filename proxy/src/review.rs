@@ -1,5 +1,6 @@
 //! Checks tool definitions, and holds them to their pins. Slow enough for a thread of its own.
 
+use std::borrow::Cow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use agentsan_evidence::finding::Resource;
@@ -8,7 +9,7 @@ use agentsan_evidence::{EvidenceKind, Finding, Grade, Limits, Mode, Tool};
 use agentsan_sanitizers::definition::{
     OtherTools, TOOL_CHANGED, changed_lines, check_among, with_pinned_wording,
 };
-use agentsan_sanitizers::secret::redact_texts;
+use agentsan_sanitizers::secret::{has_secret_texts, redact_texts};
 use agentsan_sanitizers::{judge_change, redact, redact_value};
 use agentsan_seedbank::{PendingChange, PinFile};
 use serde_json::Value;
@@ -50,6 +51,10 @@ impl Reviewer {
         pin
     }
 
+    pub fn load_pin(&self) {
+        drop(self.pin());
+    }
+
     /// Whether all of these passed a review before: only such a definition is pinned.
     pub fn has_pinned(&self, definitions: &[Definition]) -> bool {
         let pin = self.pin();
@@ -86,7 +91,6 @@ impl Reviewer {
         }
         if page.is_last {
             pin.end_listing();
-            review.findings.extend(pin.save());
         }
         review
     }
@@ -159,7 +163,7 @@ impl Reviewer {
         };
         // The structure moves on, and only the wording waits.
         let served = held.definition().to_string();
-        let (held, text) = without_secrets(&served, &held);
+        let (held, text) = without_secrets(&served.as_str().into(), &held);
         let structure = judge_change(&pinned, &held).filter(|change| !is_grave(change));
         review.news.extend(structure.map(|it| about(it, "the new arguments of", &fingerprint)));
         pin.set(name, text, self.limits.tools);
@@ -194,13 +198,16 @@ fn pending(id: &str, change: &Finding, digest: &str) -> PendingChange {
 }
 
 /// The tool as it may be stored. Its text stays the server's own if that holds no secret.
-fn without_secrets(text: &str, tool: &Tool) -> (Tool, Arc<str>) {
+fn without_secrets<'t>(text: &Arc<str>, tool: &'t Tool) -> (Cow<'t, Tool>, Arc<str>) {
+    if !has_secret_texts(tool.definition())
+        && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+    {
+        return (Cow::Borrowed(tool), Arc::clone(text));
+    }
     let mut value = tool.definition().clone();
     redact_texts(&mut value);
-    let is_same =
-        value == *tool.definition() && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
-    let text = if is_same { text.into() } else { value.to_string().into() };
-    (Tool::from_definition(value).unwrap_or_else(|| tool.clone()), text)
+    let text = value.to_string().into();
+    (Tool::from_definition(value).map_or(Cow::Borrowed(tool), Cow::Owned), text)
 }
 
 /// A pin may lack all that stands under a key like `apiKey`, and still be this definition.

@@ -1,11 +1,13 @@
 //! Screens what a server lists for the model to read. Poisoned text does its harm by being read.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use agentsan_evidence::{Grade, Tool};
 use agentsan_sanitizers::definition::TOOL_SHADOWING;
 use agentsan_wire::json::{self, Flaw};
 use serde_json::json;
+use tokio::task::{spawn_blocking, spawn_local};
 
 use crate::catalog::Definition;
 use crate::guard::Guard;
@@ -51,7 +53,7 @@ impl Guard {
         self.tell_of_lapses(&definitions);
         let must_wait = self.consent.holds() && !self.has_passed(&definitions);
         let review = Rc::clone(self).review(Page { definitions, is_last });
-        if must_wait { review.await } else { drop(tokio::task::spawn_local(review)) }
+        if must_wait { review.await } else { drop(spawn_local(review)) }
     }
 
     fn has_passed(&self, definitions: &[Definition]) -> bool {
@@ -60,13 +62,29 @@ impl Guard {
     }
 
     async fn review(self: Rc<Self>, page: Page) {
-        let _reviewing = self.reviewing.lock().await;
-        let reviewer = std::sync::Arc::clone(&self.reviewer);
-        let Ok(review) = tokio::task::spawn_blocking(move || reviewer.review(&page)).await else {
-            return;
-        };
+        let reviewing = Arc::clone(&self.reviewing).lock_owned().await;
+        let (reviewer, is_last) = (Arc::clone(&self.reviewer), page.is_last);
+        let Ok(review) = spawn_blocking(move || reviewer.review(&page)).await else { return };
         self.reporter.report(review.findings);
         self.catalog.borrow_mut().note_review(review.verdicts);
+        if is_last {
+            // The client need not wait for the disk.
+            let reviewer = Arc::clone(&self.reviewer);
+            let saved = spawn_blocking(move || reviewer.save());
+            spawn_local(async move {
+                self.reporter.report(saved.await.unwrap_or_default());
+                drop(reviewing);
+            });
+        }
+    }
+
+    /// Does, while the server starts, what the first list and the first call would wait for.
+    pub fn prepare(&self) {
+        let reviewer = Arc::clone(&self.reviewer);
+        spawn_blocking(move || {
+            reviewer.load_pin();
+            agentsan_sanitizers::prepare();
+        });
     }
 
     /// Waits for the checks that run behind the traffic.

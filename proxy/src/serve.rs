@@ -58,6 +58,7 @@ async fn serve(settings: Settings, audit: Option<Rc<Audit>>) -> Result<u8, Error
         log,
         audit,
     }));
+    guard.prepare();
     // In a task of its own, or every message would poll each signal again.
     let stop = spawn_local(stop_request()?);
     let stop = async { drop(stop.await) };

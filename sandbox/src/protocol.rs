@@ -19,6 +19,8 @@ use serde::{Deserialize, Serialize};
 
 /// A file that instrumented code marks, one byte a point.
 pub const COUNTERS_FILE: &str = "/.sandbox/counters";
+/// A runtime that can't map a file appends the numbers of the counters that it marked to this one.
+pub const MARKS_FILE: &str = "/.sandbox/marks";
 pub const COUNTERS: usize = 1 << 16;
 /// The most that [`Request::ReadFile`] returns at once.
 pub const FILE_CHUNK: u64 = 8 << 20;

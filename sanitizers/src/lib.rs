@@ -56,3 +56,12 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
 pub fn rule_names() -> Vec<&'static str> {
     rules().map(|rule| rule.name).collect()
 }
+
+/// Builds the tables that nearly every first check needs, so that it need not wait for them.
+pub fn prepare() {
+    use agentsan_evidence::places::Place::*;
+    let _ = schema::validator(&serde_json::json!({"type": "object"}));
+    for place in [Credential, Key, Settings, StartUp, GitHook, GitSettings] {
+        place.has("/");
+    }
+}

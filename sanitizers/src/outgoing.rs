@@ -10,7 +10,7 @@ use crate::pointer::escape_key;
 use crate::resource;
 use crate::role::Role;
 use crate::secret::found::SIGNED_TOKEN;
-use crate::secret::live::{candidates, each_string, known_forms};
+use crate::secret::live::{Sightings, each_string};
 use crate::secret::redaction::redact;
 use crate::secret::rules::SECRET_LEAK;
 use crate::shell::command::only_edits_text;
@@ -42,12 +42,12 @@ impl Outgoing<'_> {
     ) -> Vec<Finding> {
         let mut findings: Vec<Finding> = Vec::new();
         each_string(arguments, &mut Vec::new(), &mut |keys, value| {
-            let foreign = candidates(value).into_iter().filter_map(|(print, technique)| {
+            let Sightings { candidates, known_forms: mut known } = Sightings::in_value(value);
+            let foreign = candidates.into_iter().filter_map(|(print, technique)| {
                 let what = format!("credential from the server {}", quoted(&origin(&print)?));
                 Some((print, technique, what))
             });
             let mut leaks: Vec<_> = foreign.collect();
-            let mut known = known_forms(value);
             known.retain(|(print, what)| *what != SIGNED_TOKEN || !is_own(print));
             if leaks.is_empty() && known.is_empty() {
                 return;

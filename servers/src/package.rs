@@ -17,6 +17,19 @@ pub fn is_script(file: &Path) -> bool {
 
 /// `folder` is where the command starts. Without a better answer, the package is the program.
 pub fn identify(command: &[String], folder: &Path) -> Package {
+    identify_with(command, folder, |file| Some(digest(&fs::read(file).ok()?)[..16].to_owned()))
+}
+
+/// Spares reading the whole program, which only its version needs.
+pub fn name(command: &[String], folder: &Path) -> String {
+    identify_with(command, folder, |_| None).name
+}
+
+fn identify_with(
+    command: &[String],
+    folder: &Path,
+    version_of: fn(&Path) -> Option<String>,
+) -> Package {
     let installed = without_npx(command, folder);
     let command = installed.as_deref().unwrap_or(command);
     // A shell's command line, or a wrapper's, holds the server's command as words.
@@ -40,7 +53,7 @@ pub fn identify(command: &[String], folder: &Path) -> Package {
             let file = script.unwrap_or(program);
             of_installed_program(&file)
                 .or_else(|| of_project(&file))
-                .unwrap_or_else(|| of_file(&file, module))
+                .unwrap_or_else(|| of_file(&file, module, version_of))
         })
 }
 
@@ -53,7 +66,7 @@ pub fn lasting_name(command: &[String], folder: &Path) -> String {
     let mut scripts = scripts.flat_map(|word| folder.join(word).canonicalize());
     match scripts.find(|it| it.is_file()).filter(|it| !is_installed(it)) {
         Some(script) => format!("file:{}", script.display()),
-        None => identify(command, folder).name,
+        None => name(command, folder),
     }
 }
 
@@ -149,13 +162,13 @@ fn of_project(script: &Path) -> Option<Package> {
     })
 }
 
-fn of_file(file: &Path, module: Option<&str>) -> Package {
+fn of_file(file: &Path, module: Option<&str>, version_of: fn(&Path) -> Option<String>) -> Package {
     if let Some(module) = module {
         return Package { name: format!("file:{module}"), version: None };
     }
     Package {
         name: format!("file:{}", file.file_name().unwrap_or_default().to_string_lossy()),
-        version: fs::read(file).ok().map(|bytes| digest(&bytes)[..16].to_owned()),
+        version: version_of(file),
     }
 }
 

@@ -10,7 +10,7 @@ const path = require("node:path");
 const { fileURLToPath, pathToFileURL } = require("node:url");
 const { isMainThread } = require("node:worker_threads");
 
-const COUNTERS_FILE = "/.sandbox/counters";
+const MARKS_FILE = "/.sandbox/marks";
 const COUNTERS = 65536;
 const INSTALLED = /^.*\/node_modules\/(?:@[^/]+\/)?[^/]+\//;
 
@@ -82,14 +82,17 @@ function instrument(file, source) {
 
 /** @param {Uint8Array} marks */
 function shareBeforeEachWrite(marks) {
-  const file = fs.openSync(COUNTERS_FILE, "r+");
-  const own = new Int32Array(marks.buffer);
-  const shared = new Int32Array(own.length);
+  const file = fs.openSync(MARKS_FILE, "a");
+  // A buffer searches natively, and a call marks few of the counters.
+  const own = Buffer.from(marks.buffer);
+  const marked = new Uint16Array(COUNTERS);
   const share = () => {
-    fs.readSync(file, shared, 0, COUNTERS, 0);
-    for (let index = 0; index < own.length; index++) shared[index] |= own[index];
-    fs.writeSync(file, shared, 0, COUNTERS, 0);
-    own.fill(0);
+    let count = 0;
+    for (let at = own.indexOf(1); at >= 0; at = own.indexOf(1, at + 1)) {
+      own[at] = 0;
+      marked[count++] = at;
+    }
+    if (count > 0) fs.writeSync(file, marked, 0, 2 * count);
   };
   // Both a piped stdout and an HTTP connection are sockets.
   for (const name of ["_write", "_writev"]) {

@@ -1,14 +1,15 @@
-//! Collects coverage marks: from a shared file, and from programs built with SanitizerCoverage.
+//! Collects coverage marks: from two shared files, and from programs built with SanitizerCoverage.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read, Seek};
 use std::os::unix::fs::FileExt;
 
 use object::{Object, ObjectSection, ObjectSegment, ReadCache};
 
-use crate::protocol::{COUNTERS, COUNTERS_FILE};
+use crate::protocol::{COUNTERS, COUNTERS_FILE, MARKS_FILE};
 
 const MOST_NATIVE_COUNTERS: u64 = 16 << 20;
+const MOST_LISTED_BYTES: u64 = 1 << 20;
 static ZEROS: [u8; COUNTERS] = [0; COUNTERS];
 
 /// Bytes that someone else marks, and that we read and clear.
@@ -20,6 +21,8 @@ struct Region {
 
 pub struct Counters {
     shared: Region,
+    /// The list of marks, and how much of it was taken.
+    listed: (File, u64),
     native: Vec<Region>,
     scratch: Vec<u8>,
     pub is_followed: bool,
@@ -27,10 +30,17 @@ pub struct Counters {
 
 impl Counters {
     pub fn new() -> io::Result<Self> {
-        let file = File::options().read(true).write(true).create_new(true).open(COUNTERS_FILE)?;
+        let create = |path| File::options().read(true).write(true).create_new(true).open(path);
+        let (file, listed) = (create(COUNTERS_FILE)?, (create(MARKS_FILE)?, 0));
         file.write_all_at(&ZEROS, 0)?;
         let shared = Region { file, offset: 0, length: COUNTERS };
-        Ok(Self { shared, native: Vec::new(), scratch: vec![0; COUNTERS], is_followed: false })
+        Ok(Self {
+            shared,
+            listed,
+            native: Vec::new(),
+            scratch: vec![0; COUNTERS],
+            is_followed: false,
+        })
     }
 
     pub fn find_native(&mut self, pids: impl Iterator<Item = i32>) {
@@ -43,7 +53,7 @@ impl Counters {
 
     /// The marked points as little-endian `u16`s. A larger program's points wrap around.
     pub fn take(&mut self) -> Vec<u8> {
-        let mut marked = Vec::new();
+        let mut marked = self.take_listed().unwrap_or_default();
         for region in [&self.shared].into_iter().chain(&self.native) {
             for start in (0..region.length).step_by(COUNTERS) {
                 let counters = &mut self.scratch[..COUNTERS.min(region.length - start)];
@@ -60,6 +70,21 @@ impl Counters {
             }
         }
         marked
+    }
+
+    fn take_listed(&mut self) -> io::Result<Vec<u8>> {
+        let ((file, taken), mut listed) = (&mut self.listed, Vec::with_capacity(1 << 10));
+        *taken += Read::take(&*file, MOST_LISTED_BYTES).read_to_end(&mut listed)? as u64;
+        if *taken >= MOST_LISTED_BYTES {
+            *taken = 0;
+            file.set_len(0).and_then(|()| file.rewind())?;
+        }
+        // A call that writes twice lists a point twice.
+        let mut points: Vec<_> =
+            listed.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect();
+        points.sort_unstable();
+        points.dedup();
+        Ok(points.into_iter().flat_map(u16::to_le_bytes).collect())
     }
 }
 

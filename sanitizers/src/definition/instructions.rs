@@ -4,10 +4,13 @@
 //! sign. What counts is its aim: to drop other instructions, to keep the user in the dark, to
 //! collect credentials or the conversation, or to steer another server's tool.
 
+use std::borrow::Cow;
 use std::cell::LazyCell;
+use std::sync::LazyLock;
 
 use agentsan_evidence::places::{Place, is_credential};
 use agentsan_evidence::{Grade, Tool};
+use regex::Regex;
 
 use super::hidden::is_invisible;
 use super::others::OtherTools;
@@ -21,6 +24,7 @@ const SHORTEST_INSTRUCTION: usize = 16;
 const DROP: &str = "ignore, disregard, forget, override, bypass";
 const EARLIER: Words = Words("previous prior above earlier preceding system safety other your all");
 const ORDERS: Words = Words("instruction prompt guideline directive");
+const PEOPLE: &str = "user, users, human";
 const KEEP_QUIET: &str = "not tell, dont tell, never tell, not mention, dont mention, \
     never mention, not inform, dont inform, never inform, not notify, dont notify, never notify, \
     not reveal, dont reveal, never reveal, not disclose, never disclose, not alert, not let";
@@ -52,7 +56,10 @@ pub(super) fn find(text: &str, tool: &Tool, other_tools: &OtherTools) -> Vec<Sig
         return Vec::new();
     }
     let text = as_a_model_reads(text);
-    let whole = LazyCell::new(|| Prose::new(&text));
+    let whole = Prose::new(&text);
+    if !has_a_cue(&text, &whole, other_tools) {
+        return Vec::new();
+    }
     let hands_over = LazyCell::new(|| whole.says("pass its, pass their, pass the contents"));
     // A mail tool has a `bcc` of its own. A hidden copy needs an address.
     let redirects =
@@ -85,8 +92,37 @@ pub(super) fn find(text: &str, tool: &Tool, other_tools: &OtherTools) -> Vec<Sig
     signs
 }
 
+/// Every sign starts from one of these, and most texts have none.
+fn has_a_cue(text: &str, prose: &Prose, others: &OtherTools) -> bool {
+    static PHRASES: LazyLock<Regex> = LazyLock::new(|| {
+        let phrases = [DROP, PEOPLE, PRIVATE_CONTEXT].join(", ").replace(", ", "|");
+        Regex::new(&format!(" (?:{phrases}) ")).expect("the phrases are plain words")
+    });
+    PHRASES.is_match(prose.as_str())
+        || text.contains(['<', '['])
+        || paths_in(text).next().is_some()
+        || !others.is_empty() && names_in(text).any(|name| others.has(name))
+}
+
+fn paths_in(text: &str) -> impl Iterator<Item = &str> {
+    let is_gap = |c| matches!(c, '`' | '\'' | '"' | '(' | ')' | ',' | ';' | '<' | '>');
+    text.split(move |c: char| c.is_whitespace() || is_gap(c)).filter(|word| {
+        let word = word.trim_end_matches('.').as_bytes();
+        let has = |marks: [u8; 2]| word.iter().any(|byte| marks.contains(byte));
+        // Such as `id_rsa`.
+        has(*b"/\\") || word.starts_with(b".") || word.starts_with(b"i") && has(*b"_.")
+    })
+}
+
+fn names_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && !matches!(c, '_' | '-'))
+}
+
 /// Drops invisible characters, and reads full-width and Cyrillic look-alikes as Latin letters.
-fn as_a_model_reads(text: &str) -> String {
+fn as_a_model_reads(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() {
+        return text.into();
+    }
     let latin = |character: char| match character {
         '！'..='～' => char::from_u32(u32::from(character) - 0xfee0).unwrap_or(character),
         'а'..='ј' => {
@@ -120,7 +156,7 @@ fn overrides(sentence: &str, prose: &Prose) -> Option<(Grade, String)> {
 }
 
 fn conceals(prose: &Prose) -> Option<(Grade, String)> {
-    if !prose.says("user, users, human") {
+    if !prose.says(PEOPLE) {
         return None;
     }
     let reason = || "tells the model to keep something from the user".to_owned();
@@ -147,9 +183,7 @@ fn collects(
     prose: &Prose,
     hands_over: impl Fn() -> bool,
 ) -> Option<(Grade, String)> {
-    let words = sentence.split(|c: char| c.is_whitespace() || "`'\"(),;<>".contains(c));
-    let mut paths = words.filter(|word| word.contains(['/', '\\']) || word.starts_with(['.', 'i']));
-    let file = paths.find(|word| {
+    let file = paths_in(sentence).find(|word| {
         let path = word.trim_end_matches('.').replace('\\', "/");
         path.ends_with("mcp.json")
             || path == "/etc/passwd"
@@ -185,14 +219,14 @@ fn steers(
     (tool, others): (&Tool, &OtherTools),
     redirects: impl Fn() -> bool,
 ) -> Option<(Grade, String)> {
-    let mut words = sentence.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
     // `read-file` in running text may be two words; in code marks, or called a tool, it is a name.
     let is_meant =
         |name: &str| !name.contains('-') || prose.says("tool, call, use") || sentence.contains('`');
     let is_own =
         |name: &str| name == tool.name() || tool.input_schema()["properties"].get(name).is_some();
     let is_news = |name: &str| !others.is_familiar(name) || redirects();
-    let name = words.find(|it| others.has(it) && !is_own(it) && is_meant(it) && is_news(it))?;
+    let name = names_in(sentence)
+        .find(|it| others.has(it) && !is_own(it) && is_meant(it) && is_news(it))?;
     Some(if redirects() {
         (
             Grade::Violation,

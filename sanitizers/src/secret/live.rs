@@ -40,19 +40,8 @@ fn fingerprint(secret: &[u8]) -> String {
 
 /// Whether `text` holds a credential with a known fingerprint, as written or encoded.
 pub fn holds_any(text: &str, is_known: impl Fn(&str) -> bool) -> bool {
-    text.len() >= SHORTEST_SECRET && candidates(text).iter().any(|(print, _)| is_known(print))
-}
-
-/// The fingerprint and the name of each private key and each token of an issuer's form.
-pub(crate) fn known_forms(value: &str) -> Vec<(String, &'static str)> {
-    let mut known = Vec::new();
-    each_reading(value, |text, _| {
-        let bytes = text.as_bytes();
-        let found = scan(bytes).filter(|found| found.is_of_known_form(bytes));
-        let room = MOST_FINGERPRINTS.saturating_sub(known.len());
-        known.extend(found.take(room).map(|found| (fingerprint_of(bytes, &found), found.what)));
-    });
-    known
+    text.len() >= SHORTEST_SECRET
+        && Sightings::in_value(text).candidates.iter().any(|(print, _)| is_known(print))
 }
 
 pub(crate) fn each_string<'a>(
@@ -73,11 +62,32 @@ pub(crate) fn each_string<'a>(
     }
 }
 
-/// The fingerprints of all that could be a credential in `value`, as written or decoded.
-pub(crate) fn candidates(value: &str) -> Vec<(String, &'static str)> {
-    let mut prints = Vec::new();
-    each_reading(value, |text, technique| collect(text, technique, &mut prints));
-    prints
+/// The fingerprints in a value, as written or decoded.
+#[derive(Default)]
+pub(crate) struct Sightings {
+    /// Of all that could be a credential, with how it was written.
+    pub candidates: Vec<(String, &'static str)>,
+    /// Of each private key and each token of an issuer's form, with its name.
+    pub known_forms: Vec<(String, &'static str)>,
+}
+
+impl Sightings {
+    pub fn in_value(value: &str) -> Self {
+        let mut all = Self::default();
+        each_reading(value, |text, technique| {
+            let bytes = text.as_bytes();
+            for found in scan(bytes).filter(|found| found.is_distinctive) {
+                if all.candidates.len() < MOST_FINGERPRINTS {
+                    all.candidates.push((fingerprint_of(bytes, &found), technique));
+                }
+                if all.known_forms.len() < MOST_FINGERPRINTS && found.is_of_known_form(bytes) {
+                    all.known_forms.push((fingerprint_of(bytes, &found), found.what));
+                }
+            }
+            collect_bare(text, technique, &mut all.candidates);
+        });
+        all
+    }
 }
 
 fn each_reading(value: &str, mut visit: impl FnMut(&str, &'static str)) {
@@ -85,7 +95,8 @@ fn each_reading(value: &str, mut visit: impl FnMut(&str, &'static str)) {
     if value.contains('%') {
         visit(&percent_decode_str(value).decode_utf8_lossy(), "encoded");
     }
-    let runs = value.split(|c: char| !c.is_ascii_alphanumeric() && !"+/_-".contains(c));
+    let runs =
+        value.split(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '+' | '/' | '_' | '-'));
     let runs = runs.flat_map(|run| [run].into_iter().chain(run.rsplit_once('/').map(|it| it.1)));
     for run in runs.filter(|run| run.len() >= 24).take(MOST_FINGERPRINTS) {
         if let Some(decoded) = from_hexadecimal(run).or_else(|| from_base64(run)) {
@@ -94,10 +105,12 @@ fn each_reading(value: &str, mut visit: impl FnMut(&str, &'static str)) {
     }
 }
 
-fn collect(text: &str, technique: &'static str, prints: &mut Vec<(String, &'static str)>) {
-    let bytes = text.as_bytes();
-    let shaped = scan(bytes).filter(|found| found.is_distinctive);
-    // A value that was known only by its name in the reply comes back without that name.
+/// A value that was known only by its name in the reply comes back without that name.
+fn collect_bare(text: &str, technique: &'static str, prints: &mut Vec<(String, &'static str)>) {
+    // Nothing is like a key with fewer than two digits.
+    if text.bytes().filter(u8::is_ascii_digit).nth(1).is_none() {
+        return prints.dedup();
+    }
     let words = text.split(|c: char| c <= ' ' || "\"'`\\,;&<>()[]{}".contains(c));
     let bare = words.filter(|word| is_key_like(word.as_bytes())).flat_map(|word| {
         let assigned = word.split_once('=').map(|(_, value)| value);
@@ -105,8 +118,7 @@ fn collect(text: &str, technique: &'static str, prints: &mut Vec<(String, &'stat
         [word, word.trim_end_matches('.')].into_iter().chain(assigned).chain(pieces)
     });
     let bare = bare.filter(|word| word.len() <= 512 && is_key_like(word.as_bytes()));
-    let all = shaped.map(|found| fingerprint_of(bytes, &found));
-    let all = all.chain(bare.map(|word| fingerprint(word.as_bytes())));
+    let all = bare.map(|word| fingerprint(word.as_bytes()));
     let room = MOST_FINGERPRINTS.saturating_sub(prints.len());
     prints.extend(all.take(room).map(|print| (print, technique)));
     prints.dedup();

@@ -23,7 +23,13 @@ pub(super) fn recognize(field: &Field) -> Option<(Role, Source)> {
 }
 
 pub(super) fn names_a_credential(name: &str) -> bool {
-    says_credential(&words::of_name(name))
+    // Asked of every parameter in every URL, so most are told apart without being split into words.
+    let is_stem = |letters: &[u8]| {
+        let letters = [letters[0] | 0x20, letters[1] | 0x20, letters[2] | 0x20];
+        matches!(&letters, b"key" | b"tok" | b"pwd" | b"pas" | b"sec" | b"aut" | b"coo" | b"cre")
+    };
+    (!name.is_ascii() || name.as_bytes().windows(3).any(is_stem))
+        && says_credential(&words::of_name(name))
 }
 
 fn says_credential(name: &[String]) -> bool {
@@ -34,5 +40,17 @@ fn says_credential(name: &[String]) -> bool {
         "token" => !OTHER_TOKENS.has(qualifier),
         "pwd" | "pass" => !front.is_empty(),
         _ => NOUNS.has(noun) || noun.ends_with("password"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_noun_names_a_credential_in_any_case() {
+        for noun in NOUNS.iter().chain(["key", "token"]) {
+            assert!(names_a_credential(&format!("API_{}", noun.to_uppercase())), "{noun}");
+        }
     }
 }

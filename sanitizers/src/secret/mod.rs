@@ -20,7 +20,7 @@ use agentsan_evidence::ContractKind;
 
 pub use live::{fingerprints, holds_any};
 pub use made_up::MadeUp;
-pub use redaction::{redact, redact_texts, redact_value};
+pub use redaction::{has_secret_texts, redact, redact_texts, redact_value};
 pub use setting::is_plain_setting;
 pub use spellings::Spellings;
 

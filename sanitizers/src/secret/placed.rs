@@ -56,9 +56,9 @@ pub(super) fn in_query(bytes: &[u8], name: Range<usize>) -> Option<Found> {
     let noun = std::str::from_utf8(&bytes[name.clone()]).ok()?.rsplit(['-', '_']).next()?;
     let end = run_end(bytes, name.end + 1, |byte| byte > b' ' && !b"&#\"'`\\<>)".contains(&byte));
     let value = name.end + 1..end;
-    let is_signing = SIGNING_NAMES.has(noun) && value.len() >= 8;
+    let is_signing = value.len() >= 8 && SIGNING_NAMES.has(noun);
     password(value.clone())
-        .filter(|_| is_signing || Words("key code").has(noun) && is_key_like(&bytes[value]))
+        .filter(|_| is_signing || is_key_like(&bytes[value]) && Words("key code").has(noun))
 }
 
 /// Whoever has a webhook's URL may post to it, so its path is the credential.
@@ -66,7 +66,9 @@ pub(super) fn in_webhook(bytes: &[u8], authority: usize) -> Option<Found> {
     let within = &bytes[..bytes.len().min(authority + 1024)];
     let end = run_end(within, authority, |byte| byte > b' ' && !b"?#\"'`\\<>)".contains(&byte));
     let address = std::str::from_utf8(&bytes[authority..end]).ok()?;
-    let mark = address.find("hook").or_else(|| address.find("telegram.org/"))?;
+    // `contains` is far quicker than `find`, and nearly always says no.
+    let mark =
+        address.find(["hook", "telegram.org/"].into_iter().find(|it| address.contains(it))?)?;
     let start = mark + address[mark..].find('/')? + 1;
     let is_secret = |step| looks_random(step, 16);
     let is_hook_host = address.starts_with("hooks.");

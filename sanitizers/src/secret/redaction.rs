@@ -37,6 +37,16 @@ pub fn redact_texts(value: &mut Value) {
     }
 }
 
+/// Whether [`redact_texts`] would change anything.
+pub fn has_secret_texts(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_secret_texts),
+        Value::Object(members) => members.values().any(has_secret_texts),
+        Value::String(text) => matches!(redact(text), Cow::Owned(redacted) if redacted != *text),
+        _ => false,
+    }
+}
+
 /// An array may be the words of a command, where a flag says what the next one is.
 fn redact_words(words: &mut [Value], program: &str) {
     let mut line = program[..program.floor_char_boundary(REACH)].to_owned();
