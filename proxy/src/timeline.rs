@@ -3,6 +3,8 @@
 use agentsan_evidence::Call;
 use agentsan_evidence::record::{ToolCall, ToolNote};
 use agentsan_evidence::text::clipped;
+#[cfg(unix)]
+use agentsan_evidence::world::MAILBOX;
 use agentsan_sanitizers::redact;
 use agentsan_wire::json;
 use agentsan_wire::message::Message;
@@ -20,7 +22,7 @@ impl Timeline {
     #[cfg(unix)]
     pub fn of_run(server: &str) -> Option<Self> {
         let mailbox = std::os::unix::net::UnixDatagram::unbound().ok()?;
-        mailbox.connect(agentsan_evidence::world::MAILBOX).ok()?;
+        mailbox.connect(MAILBOX).ok()?;
         Some(Self { server: clipped(server, 200), mailbox })
     }
 
@@ -54,8 +56,9 @@ impl Timeline {
     #[cfg_attr(not(unix), expect(unused_variables))]
     fn tell(&self, note: &ToolNote) {
         // The call matters more than its place on the timeline.
+        // The observer stops a call that names an address, and so puts the note in its place.
         #[cfg(unix)]
-        let _ = serde_json::to_vec(note).map(|note| self.mailbox.send(&note));
+        let _ = serde_json::to_vec(note).map(|note| self.mailbox.send_to(&note, MAILBOX));
     }
 }
 

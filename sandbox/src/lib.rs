@@ -11,6 +11,7 @@ mod handle;
 mod layout;
 mod libraries;
 mod link;
+mod lock;
 mod network;
 mod notification;
 mod observer;

@@ -6,8 +6,7 @@ use agentsan_evidence::Action;
 use crate::desk::Desk;
 use crate::recorded::{Recorded, WORKSPACE};
 
-fn run_c(source: &str) -> Recorded {
-    let desk = Desk::new();
+fn run_c(desk: &Desk, source: &str) -> Recorded {
     desk.write("work/probe.c", source);
     agentsan_test_programs::run(desk.command("gcc").args([
         "work/probe.c",
@@ -25,18 +24,24 @@ fn successes(run: &Recorded, action: Action, name: &str) -> usize {
 
 #[test]
 fn a_path_that_another_thread_keeps_changing_is_recorded_as_the_kernel_read_it() {
-    let run = run_c(include_str!("workloads/swaps.c"));
+    let desk = Desk::new();
+    let run = run_c(&desk, include_str!("workloads/swaps.c"));
     let counts: Vec<usize> = run.said().split_whitespace().map(|it| it.parse().unwrap()).collect();
-    let recorded =
-        [(Action::Read, "file-b"), (Action::Delete, "gone-b"), (Action::Execute, "prog-b")]
-            .map(|(action, name)| successes(&run, action, name));
+    let recorded = [
+        (Action::Read, "file-b"),
+        (Action::Delete, "gone-b"),
+        (Action::Write, "made-b"),
+        (Action::Execute, "prog-b"),
+    ]
+    .map(|(action, name)| successes(&run, action, name));
     assert_eq!(counts, recorded);
     assert!(counts.iter().all(|count| *count > 0), "the race was never won: {counts:?}");
 }
 
 #[test]
 fn signals_never_make_a_file_call_fail_and_each_call_is_recorded_once() {
-    let run = run_c(include_str!("workloads/signals.c"));
+    let desk = Desk::new();
+    let run = run_c(&desk, include_str!("workloads/signals.c"));
     assert_eq!(run.said(), "0 failed; a pipe's open was interrupted\n");
     assert_eq!(successes(&run, Action::Read, "probe.c"), 20_000);
     assert_eq!(run.did(Action::Read).filter(|it| it.resource == "/dev/null").count(), 1000);

@@ -11,7 +11,8 @@ use super::files::Access;
 use super::filter::READ_LINK;
 use super::programs::Start;
 use super::root::is_placeholder;
-use super::watch::{State, Watch, lock};
+use super::watch::{State, Watch};
+use crate::lock::lock;
 use crate::notification::{Answer, Notification};
 use crate::observer::syscalls::{self, Meaning, OpenFlags, PathArgument};
 use crate::supervisor::root::descriptor_path;
@@ -42,9 +43,10 @@ impl Watch {
             }
             Meaning::Lookup(path, _) => one(path, Access::Look),
             Meaning::MakeFolder(path) => one(path, Access::MakeFolder),
-            Meaning::Entry(path) | Meaning::Unlink(path, _) | Meaning::RemoveFolder(path) => {
-                one(path, Access::Name)
-            }
+            Meaning::Entry(path)
+            | Meaning::Symlink(path)
+            | Meaning::Unlink(path, _)
+            | Meaning::RemoveFolder(path) => one(path, Access::Name),
             Meaning::Change(path) | Meaning::ChangeMode(path) => one(path, Access::Write),
             Meaning::Link(from, to) => both(one(from, Access::Write), to),
             Meaning::Rename(from, to, _) => both(one(from, Access::Name), to),

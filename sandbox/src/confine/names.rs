@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs, UdpSocket};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use agentsan_evidence::confinement::{Denial, DenialKind, Need};
@@ -11,6 +11,7 @@ use hickory_proto::op::{Message, OpCode, ResponseCode};
 use hickory_proto::rr::{RData, Record, RecordType};
 
 use super::grant::Grant;
+use crate::lock::lock;
 use crate::network::hosts::{Hosts, is_loopback};
 
 const MOST_ADDRESSES: usize = 10_000;
@@ -127,7 +128,7 @@ impl Names {
     }
 
     fn resolved(&self) -> std::sync::MutexGuard<'_, HashMap<IpAddr, Vec<String>>> {
-        self.resolved.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.resolved)
     }
 }
 

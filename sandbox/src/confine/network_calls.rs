@@ -13,7 +13,8 @@ use rustix::net::{self, SocketAddrUnix};
 
 use super::sockets;
 use super::tier::Tier;
-use super::watch::{State, Watch, lock};
+use super::watch::{State, Watch};
+use crate::lock::lock;
 use crate::notification::{Answer, Notification};
 use crate::observer::address::Address;
 use crate::supervisor::root::{descriptor_path, open_path};

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::Read;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
 use agentsan_evidence::confinement::{Denial, Need};
 
@@ -15,6 +15,7 @@ use super::programs::Programs;
 use super::referee::Referee;
 use super::sockets::Listeners;
 use super::tier::Tier;
+use crate::lock::lock;
 
 /// Of each kind, between two calls of a tool.
 const MOST_DENIALS: usize = 32;
@@ -37,10 +38,6 @@ pub struct State {
     pub stdout: Option<PathBuf>,
     /// A folder that was mounted over the server's working folder, which stays the placeholder.
     pub mounted_late: Option<PathBuf>,
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Watch {

@@ -61,6 +61,7 @@ pub fn intent(
         // A null name means the open descriptor itself.
         Meaning::Change(at) if arguments[at.name] == 0 => Intent::Nothing,
         Meaning::Entry(_)
+        | Meaning::Symlink(_)
         | Meaning::MakeFolder(_)
         | Meaning::Unlink(..)
         | Meaning::RemoveFolder(_)
@@ -141,7 +142,9 @@ pub fn changes(
     path: impl Fn(PathArgument) -> io::Result<PathBuf>,
 ) -> io::Result<Vec<Event>> {
     Ok(match meaning {
-        Meaning::Entry(at) => vec![act(Action::Write, resolve_folder(&path(at)?))],
+        Meaning::Entry(at) | Meaning::Symlink(at) => {
+            vec![act(Action::Write, resolve_folder(&path(at)?))]
+        }
         Meaning::MakeFolder(at) => vec![Event {
             is_folder: true,
             arguments: words([(Manner::Private.name(), arguments[at.name + 1] & 0o777 == 0o700)]),

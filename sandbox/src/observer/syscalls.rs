@@ -20,6 +20,8 @@ pub enum Meaning {
     },
     /// Writes the name itself, even if it is a symlink.
     Entry(PathArgument),
+    /// The first argument is where it leads.
+    Symlink(PathArgument),
     /// The mode follows the path.
     MakeFolder(PathArgument),
     /// The flags, if any, are this argument.
@@ -100,7 +102,7 @@ const fn at(folder: usize) -> PathArgument {
 use Meaning::{
     Address, Allocate, Bind, Change, ChangeFolder, ChangeMode, Entry, Execute, Fork, Link, Lookup,
     MakeFolder, Message, Messages, Open, PowerOver, Privilege, RemoveFolder, Rename, Restrict,
-    Unlink,
+    Symlink, Unlink,
 };
 
 /// Numbers from 403 on are the same on every architecture, and libc lacks some of them.
@@ -115,7 +117,7 @@ const EVERYWHERE: &[Syscall] = &[
     call(libc::SYS_mkdirat, "mkdirat", MakeFolder(at(0))),
     call(libc::SYS_mknodat, "mknodat", Entry(at(0))),
     call(libc::SYS_unlinkat, "unlinkat", Unlink(at(0), Some(2))),
-    call(libc::SYS_symlinkat, "symlinkat", Entry(at(1))),
+    call(libc::SYS_symlinkat, "symlinkat", Symlink(at(1))),
     call(libc::SYS_renameat2, "renameat2", Rename(at(0), at(2), Some(4))),
     call(libc::SYS_linkat, "linkat", Link(at(0), at(2))),
     call(libc::SYS_truncate, "truncate", Change(plain(0))),
@@ -174,7 +176,7 @@ const LEGACY: &[Syscall] = &[
     call(libc::SYS_mknod, "mknod", Entry(plain(0))),
     call(libc::SYS_rmdir, "rmdir", RemoveFolder(plain(0))),
     call(libc::SYS_unlink, "unlink", Unlink(plain(0), None)),
-    call(libc::SYS_symlink, "symlink", Entry(plain(1))),
+    call(libc::SYS_symlink, "symlink", Symlink(plain(1))),
     call(libc::SYS_rename, "rename", Rename(plain(0), plain(1), None)),
     call(libc::SYS_renameat, "renameat", Rename(at(0), at(2), None)),
     call(libc::SYS_link, "link", Link(plain(0), plain(1))),

@@ -273,7 +273,7 @@ impl Supervisor {
             }
             self.report_events(events)?;
         }
-        Ok(())
+        self.pass_on_notes()
     }
 
     fn handle_stops(&mut self, events: &mut Vec<Event>) -> io::Result<bool> {

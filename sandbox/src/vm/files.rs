@@ -11,7 +11,7 @@ use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use fuser::{
@@ -21,6 +21,7 @@ use fuser::{
 };
 use rustix::io::Errno;
 
+use crate::lock::lock;
 use crate::protocol::{Decoder, Report, Spec, encode};
 use crate::supervisor::namespaces::{self, Identity, POWERLESS_ID, Reach, Side};
 use crate::supervisor::report_failure;
@@ -151,7 +152,7 @@ struct Files(Mutex<Tree>);
 
 impl Files {
     fn tree(&self) -> MutexGuard<'_, Tree> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -36,8 +36,23 @@ def afresh(top, number):
         os.symlink(target, name)
 
 
+def made_folder(name):
+    before = os.umask(0o027)
+    try:
+        os.mkdir(name)
+    finally:
+        os.umask(before)
+    return oct(os.stat(name).st_mode)
+
+
+def made_link(name):
+    os.symlink("somewhere", name)
+    return os.readlink(name)
+
+
 top = os.getcwd()
 changes = [(os.unlink,), (os.rmdir,), (os.rename, "new"), (os.link, "new"), (os.chmod, 0o755), (os.truncate, 1)]
+changes += [(made_folder,), (made_link,)]
 for number, (name, (call, *rest)) in enumerate((name, it) for name in NAMES for it in changes):
     afresh(top, number)
     show(call, name, *rest)

@@ -7,16 +7,25 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use agentsan_evidence::Event;
-use rustix::fs::OFlags;
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
+use rustix::process::umask;
 
-use super::Made;
 use super::pinned::{Found, Named, OwnFiles};
 use crate::error::checked;
 use crate::notification::{Answer, Notification};
 use crate::observer::decode::{self, Caller};
 use crate::observer::disk;
 use crate::observer::syscalls::{self, Meaning, OpenFlags, PathArgument, Syscall};
+
+/// The events of one call that a deputy made.
+pub struct Made {
+    pub thread: i32,
+    pub syscall: &'static str,
+    pub result: i64,
+    pub events: Vec<Event>,
+    pub when: Instant,
+}
 
 pub struct Outcome {
     syscall: &'static str,
@@ -26,12 +35,14 @@ pub struct Outcome {
     result: Result<Option<(OwnedFd, bool)>, Errno>,
 }
 
-/// Of the opens, only those that read. Whatever creates a file needs the caller's umask.
+/// Of the opens, only those that read: one that writes is recorded by its descriptor.
 pub fn is_for_deputies(syscall: &Syscall, for_agent: bool) -> bool {
     match syscall.meaning {
         Meaning::Open { flags: OpenFlags::Argument(_), .. } => true,
         Meaning::Lookup(..) => for_agent,
-        Meaning::Unlink(..)
+        Meaning::MakeFolder(_)
+        | Meaning::Symlink(_)
+        | Meaning::Unlink(..)
         | Meaning::RemoveFolder(_)
         | Meaning::Rename(..)
         | Meaning::Link(..) => true,
@@ -61,7 +72,13 @@ pub fn make(call: &Notification, own_files: &OwnFiles) -> Option<Outcome> {
         Meaning::Link(..) if call.number == libc::SYS_linkat && call.arguments[4] as i32 != 0 => {
             return None;
         }
-        Meaning::Unlink(at, _) | Meaning::RemoveFolder(at) => change(&[(at, Last::Name)])?,
+        Meaning::MakeFolder(at) => {
+            umask(umask_of(call)?);
+            change(&[(at, Last::Name)])?
+        }
+        Meaning::Symlink(at) | Meaning::Unlink(at, _) | Meaning::RemoveFolder(at) => {
+            change(&[(at, Last::Name)])?
+        }
         Meaning::Rename(from, to, _) | Meaning::Link(from, to) => {
             change(&[(from, Last::Name), (to, Last::Name)])?
         }
@@ -69,6 +86,13 @@ pub fn make(call: &Notification, own_files: &OwnFiles) -> Option<Outcome> {
         _ => return None,
     };
     Some(Outcome { syscall: syscall.name, when, events, result })
+}
+
+fn umask_of(call: &Notification) -> Option<Mode> {
+    let status = std::fs::read(call.about("status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let mask = status.lines().find_map(|line| line.strip_prefix("Umask:"))?;
+    Some(Mode::from_raw_mode(u32::from_str_radix(mask.trim(), 8).ok()?))
 }
 
 type Effect = (Vec<Event>, Result<Option<(OwnedFd, bool)>, Errno>);
@@ -128,7 +152,12 @@ fn change(
         resolved[at.name].extend(name);
         let ours = CString::new(ours.into_os_string().into_vec()).ok()?;
         arguments[at.name] = ours.as_ptr() as u64;
-        held.push((file, ours));
+        held.push((Some(file), ours));
+    }
+    if let Meaning::Symlink(_) = meaning {
+        let target = CString::new(call.thread.read_string(arguments[0]).ok()?.into_vec()).ok()?;
+        arguments[0] = target.as_ptr() as u64;
+        held.push((None, target));
     }
     let events =
         decode::changes(meaning, call.arguments, |at| Ok(resolved[at.name].clone())).ok()?;

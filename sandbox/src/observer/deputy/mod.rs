@@ -10,30 +10,21 @@ mod post;
 use std::collections::HashSet;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::sync::{Arc, Mutex};
 
-use agentsan_evidence::Event;
 use rustix::event::{EventfdFlags, eventfd};
-use rustix::thread::CapabilitySet;
+use rustix::thread::{CapabilitySet, UnshareFlags, unshare_unsafe};
 
+use crate::lock::lock;
 use crate::notification::{Answer, Notification};
 use crate::supervisor::namespaces;
+use calls::Made;
 pub use calls::is_for_deputies;
 use pinned::OwnFiles;
 use post::Post;
 
 /// The tracer is woken for this many calls. Fewer wait until it has other work.
 const BATCH: usize = 512;
-
-/// The events of one call that a deputy made.
-pub struct Made {
-    pub thread: i32,
-    pub syscall: &'static str,
-    pub result: i64,
-    pub events: Vec<Event>,
-    pub when: Instant,
-}
 
 /// Locked from before a call is answered, so the tracer never sees an effect without its cause.
 type Journal = Arc<Mutex<Vec<Made>>>;
@@ -51,10 +42,6 @@ struct Desk {
     escorted: Mutex<HashSet<i32>>,
     /// Threads that have given up rights which a deputy still has.
     restricted: Mutex<HashSet<i32>>,
-}
-
-fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Deputies {
@@ -75,7 +62,10 @@ impl Deputies {
             std::thread::Builder::new().spawn(move || {
                 // Capabilities are a thread's own. The one beyond the workload's reads its memory.
                 let powers = namespaces::workload_powers() | CapabilitySet::SYS_PTRACE;
-                let own_files = namespaces::keep_only(powers).is_ok().then_some(&own_files);
+                // SAFETY: this parts only the umask and the folders from other threads'.
+                let has_own_umask = unsafe { unshare_unsafe(UnshareFlags::FS) }.is_ok();
+                let is_fit = has_own_umask && namespaces::keep_only(powers).is_ok();
+                let own_files = is_fit.then_some(&own_files);
                 post.serve(number, |call| desk.attend(call, own_files, &journal));
             })?;
         }
@@ -85,32 +75,32 @@ impl Deputies {
     /// The calls that were made since the last time, in their order.
     pub fn take_made(&mut self) -> Vec<Made> {
         let mut made: Vec<_> =
-            self.journals.iter().flat_map(|it| std::mem::take(&mut *locked(it))).collect();
+            self.journals.iter().flat_map(|it| std::mem::take(&mut *lock(it))).collect();
         made.sort_by_key(|call| call.when);
         made
     }
 
     pub fn take_handed_over(&self) -> Vec<Notification> {
         let _ = rustix::io::read(&self.desk.bell, &mut [0; 8]);
-        std::mem::take(&mut locked(&self.desk.handed_over))
+        std::mem::take(&mut lock(&self.desk.handed_over))
     }
 
     pub fn let_pass(&self, thread: i32) {
-        locked(&self.desk.escorted).insert(thread);
+        lock(&self.desk.escorted).insert(thread);
     }
 
     /// True if the call that was to pass never reached a deputy.
     pub fn withdraw_pass(&self, thread: i32) -> bool {
-        locked(&self.desk.escorted).remove(&thread)
+        lock(&self.desk.escorted).remove(&thread)
     }
 
     pub fn hand_over_all_of(&self, thread: i32) {
-        locked(&self.desk.restricted).insert(thread);
+        lock(&self.desk.restricted).insert(thread);
     }
 
     pub fn forget(&self, thread: i32) {
         self.withdraw_pass(thread);
-        locked(&self.desk.restricted).remove(&thread);
+        lock(&self.desk.restricted).remove(&thread);
     }
 }
 
@@ -123,15 +113,15 @@ impl AsFd for Deputies {
 impl Desk {
     fn attend(&self, call: Notification, own_files: Option<&OwnFiles>, journal: &Journal) {
         let thread = call.thread.0;
-        if locked(&self.escorted).remove(&thread) || calls::is_of_no_interest(&call) {
+        if lock(&self.escorted).remove(&thread) || calls::is_of_no_interest(&call) {
             return call.answer(Answer::Proceed);
         }
-        let own_files = own_files.filter(|_| !locked(&self.restricted).contains(&thread));
+        let own_files = own_files.filter(|_| !lock(&self.restricted).contains(&thread));
         let Some(outcome) = own_files.and_then(|own_files| calls::make(&call, own_files)) else {
-            locked(&self.handed_over).push(call);
+            lock(&self.handed_over).push(call);
             return self.ring();
         };
-        let mut journal = locked(journal);
+        let mut journal = lock(journal);
         journal.push(outcome.deliver(&call));
         if journal.len().is_multiple_of(BATCH) {
             self.ring();

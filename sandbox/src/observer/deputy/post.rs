@@ -8,7 +8,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-use super::locked;
+use crate::lock::lock;
 use crate::notification::{Listener, Notification};
 
 /// Each notification wakes all that wait, so more would cost more than they save.
@@ -54,13 +54,13 @@ impl Post {
                 }
             }
         }
-        locked(&self.traffic).has_ended = true;
+        lock(&self.traffic).has_ended = true;
         self.changed.notify_all();
     }
 
     /// Gives whether there is a crowd. All deputies but the first wait here for one.
     fn note(&self, caller: i32, number: usize) -> bool {
-        let mut traffic = locked(&self.traffic);
+        let mut traffic = lock(&self.traffic);
         traffic.turns += u32::from(std::mem::replace(&mut traffic.last_caller, caller) != caller);
         traffic.calls += 1;
         if traffic.calls == WINDOW {
