@@ -52,6 +52,8 @@ struct Job<'a> {
     setup: &'a Setup,
     state: &'a State,
     changed: usize,
+    /// Entries that `wrap` took the proxy out of.
+    undone: usize,
     left_alone: usize,
     /// The remote entries that are guarded afterwards.
     remote: Vec<Listed>,
@@ -141,9 +143,17 @@ impl Files {
             say("Found no config of a known MCP client. Name yours as an argument.");
             return (ExitCode::SUCCESS, Vec::new());
         }
-        let (changed, left_alone, remote) = Default::default();
-        let mut job =
-            Job { dry_run: self.dry_run, direction, setup, state, changed, left_alone, remote };
+        let (changed, undone, left_alone, remote) = Default::default();
+        let mut job = Job {
+            dry_run: self.dry_run,
+            direction,
+            setup,
+            state,
+            changed,
+            undone,
+            left_alone,
+            remote,
+        };
         // One broken file doesn't keep the others from being changed.
         let shown = setup.files.iter().zip(plans).filter(|(file, _)| file.is_shown);
         failures.extend(shown.filter_map(|(file, plan)| job.change(file, plan).err()));
@@ -176,8 +186,10 @@ impl Job<'_> {
             let backup = backup.inspect_err(|_| say("  not written")).map_err(Failure::unable)?;
             say(format!("  backup: {}", backup.display()));
         }
-        self.changed +=
-            plan.steps.iter().filter(|it| it.is_change() && it.undone_for.is_none()).count();
+        let undone =
+            plan.steps.iter().filter(|it| it.is_change() && it.undone_for.is_some()).count();
+        self.changed += changes - undone;
+        self.undone += undone;
         Ok(())
     }
 
@@ -210,17 +222,16 @@ impl Job<'_> {
             (Direction::Unwrap, false) => "Unwrapped",
             (Direction::Unwrap, true) => "Would unwrap",
         };
-        let left = if self.left_alone > 0 {
-            format!(", left {} alone", self.left_alone)
-        } else {
-            String::new()
-        };
-        say(format!("{verb} {}{left}.", counted(self.changed, "server")));
-        if self.changed == 0 || self.dry_run {
+        let mut line = format!("{verb} {}", counted(self.changed, "server"));
+        let undo = if self.dry_run { "unwrap" } else { "unwrapped" };
+        line.extend((self.undone > 0).then(|| format!(", {undo} {}", self.undone)));
+        line.extend((self.left_alone > 0).then(|| format!(", left {} alone", self.left_alone)));
+        say(line + ".");
+        if self.changed + self.undone == 0 || self.dry_run {
             return;
         }
         say("Restart your clients to use the change.");
-        if self.direction == Direction::Wrap && guard.program_is_short_lived() {
+        if self.direction == Direction::Wrap && self.changed > 0 && guard.program_is_short_lived() {
             warn(format!(
                 "the servers now need {}, which is in a build or temporary folder; \
                  install agentsan, then unwrap and wrap again",

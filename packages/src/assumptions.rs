@@ -95,7 +95,9 @@ impl<'a> Guesser<'a> {
         ];
         let candidates = match problem {
             StartProblem::Dependency => return None,
-            StartProblem::Endpoint(url) => vec![Assumed { url: Some(url), ..last.clone() }],
+            StartProblem::Endpoint(url) => {
+                [vec![Assumed { url: Some(url), ..last.clone() }], settings, arguments].concat()
+            }
             StartProblem::Variable(names) => {
                 [vec![self.with_variables(last, &names)], settings, arguments].concat()
             }

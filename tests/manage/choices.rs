@@ -37,6 +37,8 @@ fn only_and_skip_are_remembered_until_all() {
         home.ok(&[&["wrap"], flags].concat());
         assert_eq!(guarded(&home), expected, "{flags:?}");
     }
+    let said = home.ok(&["wrap", "--skip", "b"]);
+    assert!(said.contains("Wrapped 0 servers, unwrapped 1.\nRestart your clients"), "{said}");
 }
 
 #[test]

@@ -19,7 +19,14 @@ pub fn explain_failure(launcher: &Launcher, cause: &str, stderr: &str, events: &
         lines if lines.is_empty() => "\nit wrote nothing to stderr".into(),
         lines => format!("\nthe end of its stderr:{lines}"),
     };
-    let help = launcher.services.advice().or_else(|| StartProblem::of(stderr).help());
+    let mentioned = stderr.split(|c: char| c.is_whitespace() || "'\"`,()".contains(c));
+    let mentioned = mentioned.filter(|word| !word.contains("://")).flat_map(|word| word.split(':'));
+    let is_hidden = |path: &&str| hides(launcher, Path::new(path));
+    let help = launcher.services.advice().or_else(|| match StartProblem::of(stderr) {
+        // It has its argument, and can't see what that names.
+        StartProblem::Argument if mentioned.clone().any(|path| is_hidden(&path)) => None,
+        problem => problem.help(),
+    });
     text.extend(help.map(|help| format!("\nhelp: {help}")));
 
     let failed_with = |errno: Errno| {
@@ -31,11 +38,7 @@ pub fn explain_failure(launcher: &Launcher, cause: &str, stderr: &str, events: &
             .filter(|event| matches!(event.action, Action::Read | Action::Execute))
             .map(|event| event.resource.as_str())
     };
-    let mentioned = stderr.split(|c: char| c.is_whitespace() || "'\"`,()".contains(c));
-    let mentioned = mentioned.filter(|word| !word.contains("://")).flat_map(|word| word.split(':'));
-    let hidden =
-        mentioned.chain(failed_with(Errno::NOENT)).filter(|path| hides(launcher, Path::new(path)));
-    for path in first_few(hidden) {
+    for path in first_few(mentioned.chain(failed_with(Errno::NOENT)).filter(is_hidden)) {
         text +=
             &format!("\nnote: {path} exists, but the sandbox hides it; `--mount` shows a folder");
     }

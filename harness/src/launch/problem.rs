@@ -47,6 +47,11 @@ static USAGE: LazyLock<Regex> = LazyLock::new(|| {
 static USAGE_LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^\W*usage\s*(:|$)"));
 static ENDPOINT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"http://(localhost|127\.0\.0\.1|0\.0\.0\.0):\d+/mcp\b"));
+static PORT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)\b(listening|running|serving|started) (on|at)\b.*?(\bport:? |(localhost|\d\.\d+|\]| ):)(?<port>\d{2,5})\b",
+    )
+});
 
 impl StartProblem {
     pub fn of(stderr: &str) -> Self {
@@ -79,6 +84,8 @@ impl StartProblem {
             Self::Variable(variables)
         } else if has_usage || lacks().any(|line| USAGE.is_match(line)) {
             Self::Argument
+        } else if let Some(found) = PORT.captures(stderr) {
+            Self::Endpoint(format!("http://127.0.0.1:{}/mcp", &found["port"]))
         } else {
             Self::Other
         }
@@ -124,6 +131,16 @@ mod tests {
             ),
             ("WARNING: LOG_FILE is not set\nError: SHOP_KEY is required", variable("SHOP_KEY")),
             ("Usage: serve\n  MODEL_PROVIDER  Provider to use", StartProblem::Argument),
+            (
+                "Server listening on port 3000",
+                StartProblem::Endpoint("http://127.0.0.1:3000/mcp".into()),
+            ),
+            (
+                "Uvicorn running on http://0.0.0.0:8000 (CTRL+C quits)",
+                StartProblem::Endpoint("http://127.0.0.1:8000/mcp".into()),
+            ),
+            ("Server running on stdio\nconnect ECONNREFUSED 127.0.0.1:5432", StartProblem::Other),
+            ("Started at 2026-01-05 10:15:30", StartProblem::Other),
             ("FATAL: out of memory", StartProblem::Other),
         ] {
             assert_eq!(StartProblem::of(stderr), problem, "{stderr}");
