@@ -183,10 +183,10 @@ fn agent() {
     let command = bench.record(Some("answer.txt")).agent.command;
     let [plain, observed] = race(runs(), [&|| with_model(bench.unobserved(&command)), &observed]);
     assert!(bench.at("copy/answer.txt").exists());
-    let bound: Vec<f64> = plain.iter().map(|time| time * 1.03).collect();
+    let bound: Vec<f64> = plain.iter().map(|time| time * 1.02).collect();
     println!(
         "codex, {} turns of 1 s, {} events: {:.2} s alone, {:.2} s observed\n  \
-         adds {:.1}% (target: under 3); that it is below 3%: p = {:.4}",
+         adds {:.1}% (target: under 2); that it is below 2%: p = {:.4}",
         commands.len() + 1,
         bench.record(Some("answer.txt")).events,
         median(&plain),

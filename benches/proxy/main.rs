@@ -146,7 +146,7 @@ impl Bench {
         let mut other = Command::new(peer);
         other.args(["--host", "127.0.0.1", "--port", "8003", "--"]).args(&node);
         let [flag, ask, other] = self.race([
-            Client::over_http(&mut self.proxy("--listen 8001", &node), 8001),
+            Client::over_http(&mut self.proxy("--mode flag --listen 8001", &node), 8001),
             Client::over_http(&mut self.proxy("--listen 8002", &node), 8002),
             Client::over_http(&mut other, 8003),
         ]);
@@ -160,7 +160,9 @@ impl Bench {
     }
 
     fn start_up(&self) {
-        println!("Median time added from spawn to the answer of the first call (target: 10 ms)");
+        println!(
+            "Median time added from spawn to the first call's answer (target: 10 ms; 25 with no pins)"
+        );
         for tools in [1, MANY_TOOLS * scale()] {
             let server = self.native_server(tools);
             let mut times = [(); 5].map(|()| Vec::new());
@@ -224,7 +226,7 @@ impl Bench {
         let [cat, proxy] = times.map(|times| median(times) * 1e3);
         let (peak, after) = (clients[1].memory("VmHWM"), clients[1].memory("VmRSS"));
         println!(
-            "  {size} MiB: cat {cat:.0} ms, flag {proxy:.0} ms, peak {peak:.0} MiB, afterwards {after:.0} MiB"
+            "  {size} MiB: cat {cat:.0} ms, ask {proxy:.0} ms, peak {peak:.0} MiB, afterwards {after:.0} MiB"
         );
     }
 }
