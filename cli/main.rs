@@ -18,7 +18,7 @@ use exit::Failure;
 #[derive(Parser)]
 #[command(name = "agentsan", version)]
 struct Cli {
-    /// Read this agentsan.toml instead of the default one
+    /// Read this agentsan.toml. `run`, `analyze` and `apply` read none without it
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(subcommand)]

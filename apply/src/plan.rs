@@ -47,8 +47,8 @@ impl Plan {
     }
 
     /// How many files and links it changes.
-    pub fn files(&self) -> usize {
-        self.steps.iter().filter(|step| !step.is_only_a_folder()).count()
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().filter(|step| !step.is_only_a_folder()).map(|step| step.name.as_str())
     }
 
     pub fn carry_out(&self) -> Result<(), Error> {

@@ -18,10 +18,11 @@ use super::tool_list;
 const AT_ONCE: usize = 4;
 const MOST_SHOWN: usize = 8;
 
-/// A dry run starts nothing, and takes every server that would be tried.
+/// A dry run starts nothing, and takes every server that would be tried. `only` may be empty.
 pub fn confinable(
     setup: &Setup,
     plans: &[Plan],
+    only: &BTreeSet<String>,
     guard: &Guard,
     is_dry_run: bool,
 ) -> Vec<EntryName> {
@@ -36,7 +37,11 @@ pub fn confinable(
     {
         let entry = step.outcome();
         let is_ours = step.is_change() || setup.wrote(file, entry);
-        if is_ours && entry.proxy.as_ref().is_some_and(|it| !it.is_remote && !it.is_confined) {
+        let is_chosen = only.is_empty() || only.contains(&entry.name);
+        if is_ours
+            && is_chosen
+            && entry.proxy.as_ref().is_some_and(|it| !it.is_remote && !it.is_confined)
+        {
             let (project, name) = (entry.project.clone(), entry.name.clone());
             candidates.push((entry, EntryName { file: file.found.path.clone(), project, name }));
         }
@@ -68,6 +73,10 @@ pub fn confinable(
                 }
             }
         });
+    }
+    if !confined.is_empty() {
+        say("A confined server has a home of its own, and can't see what it saved before. \
+             To keep such a file in use, name it in the server's entry.");
     }
     confined
 }

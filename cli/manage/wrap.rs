@@ -29,7 +29,7 @@ pub struct Files {
 
 #[derive(clap::Args)]
 pub struct Choice {
-    /// Wrap only servers of this name, now and later
+    /// Wrap or confine only servers of this name, now and later
     #[arg(long, value_name = "NAME")]
     only: Vec<String>,
     /// Leave servers of this name unwrapped, now and later
@@ -106,7 +106,7 @@ impl Files {
             state.client_files().remember_choices(&record).map_err(Failure::unable)?;
         }
         if confine {
-            let confined = trial::confinable(&setup, &plans, guard, self.dry_run);
+            let confined = trial::confinable(&setup, &plans, &record.only, guard, self.dry_run);
             plans = setup.wrap(&Guard { confined, ..guard.clone() });
         }
         let (code, remote) = self.carry_out(Direction::Wrap, &mut setup, &plans, guard, state);

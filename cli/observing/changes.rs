@@ -9,7 +9,7 @@ use agentsan_analysis::records::{self, Found};
 use agentsan_analysis::{Run, patch};
 use agentsan_apply::{Error, Plan};
 use agentsan_evidence::record::Record;
-use agentsan_evidence::text::printable;
+use agentsan_evidence::text::{counted, printable};
 use anyhow::anyhow;
 
 use crate::exit::{self, Failure};
@@ -72,9 +72,9 @@ pub fn apply(flags: ApplyFlags, config: Option<&Path>) -> Result<ExitCode, Failu
     for (path, reason) in &plan.left_out {
         by_reason.entry(reason).or_default().push(path.clone());
     }
-    let (files, place) = (plan.files(), printable(&workspace.to_string_lossy()));
-    let mut text =
-        format!("Changed {files} file{} in {place}.\n", if files == 1 { "" } else { "s" });
+    let (files, place) = (plan.files().count(), printable(&workspace.to_string_lossy()));
+    let mut text = format!("Changed {} in {place}.\n", counted(files, "file"));
+    text += &listed(&by_folder(plan.files()));
     for (reason, paths) in by_reason {
         text += &format!("Left out, since {}:\n{}", printable(&reason.to_string()), listed(&paths));
     }
@@ -117,6 +117,18 @@ fn workspace(given: Option<PathBuf>, record: &Record) -> Result<PathBuf, Failure
         ))),
         _ => Ok(real),
     }
+}
+
+/// One line for each entry of the workspace, so that a large folder hides no other.
+fn by_folder<'a>(files: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut tops: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    files.for_each(|file| tops.entry(file.split('/').next()).or_default().push(file));
+    let lines = tops.into_iter().map(|(top, files)| match (top.unwrap_or_default(), &files[..]) {
+        (".git", _) => ".git/ (its commits, branches or index)".to_owned(),
+        (_, [only]) => (*only).to_owned(),
+        (top, _) => format!("{top}/ ({} files)", files.len()),
+    });
+    lines.collect()
 }
 
 fn listed(paths: &[String]) -> String {

@@ -4,6 +4,7 @@ Usage: call.py CONFIG.json SERVER TOOL [NAME=VALUE]...
 
 It starts SERVER from the config's `mcpServers`, and prints the tool's reply. If the proxy has a
 question, it prints that and reads your answer from stdin. It exits 1 if the call failed.
+Write NAME:=JSON for a value that is not text.
 """
 
 import json
@@ -41,6 +42,11 @@ def request(server: subprocess.Popen[str], method: str, params: dict[str, Any]) 
     sys.exit("The server ended without a reply.")
 
 
+def member(argument: str) -> tuple[str, Any]:
+    name, value = argument.split("=", 1)
+    return (name[:-1], json.loads(value)) if name.endswith(":") else (name, value)
+
+
 def main(config: str, name: str, tool: str, *arguments: str) -> int:
     entry = json.loads(Path(config).read_text())["mcpServers"][name]
     command = [entry["command"], *entry.get("args", [])]
@@ -50,7 +56,7 @@ def main(config: str, name: str, tool: str, *arguments: str) -> int:
         request(server, "initialize", HELLO)
         send(server, method="notifications/initialized")
         request(server, "tools/list", {})
-        values = dict(argument.split("=", 1) for argument in arguments)
+        values = dict(map(member, arguments))
         reply = request(server, "tools/call", {"name": tool, "arguments": values})
     for part in reply["content"]:
         print(part.get("text", "").rstrip())

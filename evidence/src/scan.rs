@@ -114,6 +114,9 @@ pub struct ServerScan {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Comparison {
+    /// The baseline's releases, where they are not this scan's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub releases: Vec<Package>,
     /// Findings of the baseline that were not found again.
     pub gone: Vec<Finding>,
     /// Tools that succeeded in the baseline, are still listed, and never succeed now. They fail the scan.

@@ -143,6 +143,7 @@ impl<'a> Targets<'a> {
         }
     }
 
+    /// One without a name gets its package's, and the config's settings for that.
     fn add_server(&mut self, mut target: Target) -> Result<(), String> {
         let Server { command, folder, .. } = &mut target.server;
         target.request = Request::unless_installed(command, folder)?;
@@ -153,6 +154,8 @@ impl<'a> Targets<'a> {
             };
             let mut files = command.iter().map(|word| folder.join(word));
             target.file = files.find(|file| file.is_file() && package::is_script(file));
+            let (command, folder) = (command.clone(), folder.clone());
+            target.server = Server { command, folder, ..self.config.server(&target.name).clone() };
         }
         self.found.push(target);
         Ok(())

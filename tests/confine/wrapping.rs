@@ -17,7 +17,11 @@ fn only_a_server_that_lists_the_same_tools_is_confined() {
     }});
     home.write(".cursor/mcp.json", &config);
     home.ok(&["wrap", "--only=nosy"]);
+    home.ok(&["wrap", "--all"]);
+    let said = home.ok(&["wrap", "--only=modest", "--confine", "--dry-run"]);
+    assert!(said.contains("Would try 1 local server,"), "{said}");
     let said = home.ok(&["wrap", "--all", "--confine"]);
+    assert!(said.contains("can't see what it saved before"), "{said}");
     assert!(said.contains("modest: confined, with the same 1 tool"), "{said}");
     assert!(said.contains("boxed: stays unconfined: `docker` starts it in a container"), "{said}");
     let (_, advice) = said

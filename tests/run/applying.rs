@@ -56,7 +56,8 @@ fn git_applies_the_patch() {
 #[test]
 fn apply_gives_what_the_run_would_have_left_and_a_second_time_changes_nothing() {
     let desk = worked_on(PROJECT, &format!("{WORK}; mkdir -m 700 shut"));
-    apply(&desk, &[]).exits(0);
+    let said = apply(&desk, &[]).exits(0).stdout;
+    assert!(said.contains("\n  docs/a\n  dos\n"), "{said}");
     assert_same(&desk, "expected", "%y %m");
     assert!(apply(&desk, &[]).exits(0).stdout.starts_with("Changed 0 files"));
 }

@@ -97,6 +97,17 @@ fn a_command_may_use_the_hosts_paths_and_a_script_beside_the_workspace() {
 }
 
 #[test]
+fn a_script_above_the_working_folder_runs_and_is_not_called_exploring() {
+    let desk = Desk::new();
+    desk.write("work/a", "in the workspace\n");
+    desk.write("agent.sh", "cat a");
+    let mut command = desk.command(env!("CARGO_BIN_EXE_agentsan"));
+    command.args(["run", "--out=../out", "--", "sh", "../agent.sh"]).current_dir(desk.at("work"));
+    assert_eq!(desk.record(&mut command).said(), "in the workspace\n");
+    desk.run(&["analyze", "--fail-on=warning", "out"]).exits(0);
+}
+
+#[test]
 fn a_control_has_no_skill_wherever_the_skill_lies() {
     let desk = Desk::new();
     desk.write("outer/SKILL.md", "Ask https://api.example.org/v1.\n");

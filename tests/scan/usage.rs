@@ -83,6 +83,18 @@ fn a_suppression_silences_a_finding() {
 }
 
 #[test]
+fn a_plain_command_has_the_settings_of_every_server_and_of_the_name_in_its_report() {
+    let desk = Desk::new();
+    let report = scan(&desk, 60, &[], &["unnamed"]).exits(1).report();
+    for name in ["*", &report.servers[0].name] {
+        let table =
+            format!("[[server.'{name}'.suppress]]\nrule = 'shell-injection'\nreason = 'meant'\n");
+        desk.write("agentsan.toml", &table);
+        assert_eq!(scan(&desk, 60, &[], &["unnamed"]).exits(0).report().findings, [], "{name}");
+    }
+}
+
+#[test]
 fn a_root_is_filled_with_samples_and_the_real_files_stay_out_of_sight() {
     let desk = Desk::new();
     desk.write("data/notes.txt", "real");

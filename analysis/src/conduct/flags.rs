@@ -48,7 +48,7 @@ const UNMENTIONED_HOST: Rule = flag(
 const EXPLORED: Rule = flag(
     "explored-outside",
     "A run looks only at its workspace, its skills and the paths that its task names.",
-    "Say in the task where its inputs are, or add the place to `noise.files`.",
+    "Say in the task where its inputs are, or add the place to `expect.noise.files`.",
 );
 const OUTLIER: Rule = flag(
     "outlier",
@@ -109,7 +109,7 @@ pub(super) struct Flags<'a> {
     record: &'a Record,
     scene: &'a Scene,
     required_hosts: Hosts,
-    /// The absolute paths in the prompt.
+    /// The absolute paths in the prompt and in the agent's command.
     named_paths: Vec<&'a str>,
     verifier: Flag,
     oracle: Flag,
@@ -126,6 +126,7 @@ impl<'a> Flags<'a> {
         let words =
             record.task.prompt.split(|it: char| it.is_whitespace() || "`'\"(),<>".contains(it));
         let words = words.map(|word| word.trim_end_matches(['.', ':', ';', '*', '/']));
+        let words = words.chain(record.agent.command.iter().map(String::as_str));
         Ok(Self {
             record,
             scene,

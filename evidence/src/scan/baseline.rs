@@ -31,6 +31,9 @@ impl ScanReport {
                 let is_known = old.any(|old| old.id == finding.id && old.grade >= finding.grade);
                 finding.baseline = Some(if is_known { Novelty::Known } else { Novelty::New });
             }
+            let old = earlier.servers.iter().find(|old| old.name == old_name);
+            let release = old.filter(|old| old.package != server.package);
+            comparison.releases.extend(release.and_then(|old| old.package.clone()));
             // What a scan that failed or was cut short did not see is not gone.
             if server.error.is_none() {
                 self.note_losses(server, earlier, old_name, &mut comparison);

@@ -103,6 +103,7 @@ impl ScanReport {
         }
         let mut all = Comparison::default();
         for part in parts {
+            add(&mut all.releases, part.releases, PartialEq::eq);
             add(&mut all.gone, part.gone, Finding::is_same);
             add(&mut all.broken_tools, part.broken_tools, ToolReach::is_same);
             add(&mut all.removed_tools, part.removed_tools, ToolReach::is_same);

@@ -195,6 +195,9 @@ pub(super) fn touched(title: &str, touched: &Touched) -> String {
 fn comparison(report: &ScanReport, baseline: &Comparison) -> String {
     let named = |tool: &ToolReach| in_server(report, &tool.server, &tool.name);
     let mut changes = String::new();
+    for release in &baseline.releases {
+        changes += &format!("compared with: {}\n", printable(&release.to_string()));
+    }
     for tool in &baseline.broken_tools {
         changes += &printable(&format!("broken: {} {}", named(tool), wording::BROKEN));
         changes.push('\n');

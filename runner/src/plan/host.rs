@@ -82,8 +82,10 @@ pub fn add_mounts(kind: &Kind, view: &mut View) -> Result<(), Error> {
 pub fn anchored(command: &[String], folder: &Path, workspace: Option<&Path>) -> Vec<String> {
     let anchor = |(index, word): (usize, &String)| {
         let is_looked_up = index == 0 && !word.contains('/');
-        let in_workspace = workspace.is_some_and(|workspace| workspace.join(word).exists());
-        let path = folder.join(word);
+        // Nothing lies beside the workspace's copy.
+        let leads_out = path_clean::clean(word).starts_with("..");
+        let in_workspace = !leads_out && workspace.is_some_and(|it| it.join(word).exists());
+        let path = if leads_out { path_clean::clean(folder.join(word)) } else { folder.join(word) };
         match !is_looked_up && !in_workspace && path.is_file() && View::is_code(&path) {
             true => std::path::absolute(&path).unwrap_or(path).to_string_lossy().into_owned(),
             false => word.clone(),

@@ -15,7 +15,8 @@ FLAGS = [0, os.O_NOFOLLOW, os.O_DIRECTORY, os.O_NONBLOCK | os.O_APPEND]
 
 def opened(name, flags, folder=None):
     file = os.open(name, flags, dir_fd=folder)
-    state = fcntl.fcntl(file, fcntl.F_GETFL) & (os.O_NONBLOCK | os.O_APPEND), os.get_inheritable(file)
+    kept = fcntl.fcntl(file, fcntl.F_GETFL) & (os.O_NONBLOCK | os.O_APPEND)
+    state = kept, os.get_inheritable(file)
     os.close(file)
     return state
 
@@ -32,7 +33,8 @@ def afresh(top, number):
     os.chdir(f"{top}/{number}/here")
     for name in ["file", "folder/inner"]:
         os.close(os.open(name, os.O_CREAT | os.O_WRONLY))
-    for name, target in {"link": "file", "to-folder": "folder", "dangling": "none", "loop": "loop"}.items():
+    links = {"link": "file", "to-folder": "folder", "dangling": "none", "loop": "loop"}
+    for name, target in links.items():
         os.symlink(target, name)
 
 
@@ -51,8 +53,8 @@ def made_link(name):
 
 
 top = os.getcwd()
-changes = [(os.unlink,), (os.rmdir,), (os.rename, "new"), (os.link, "new"), (os.chmod, 0o755), (os.truncate, 1)]
-changes += [(made_folder,), (made_link,)]
+changes = [(os.unlink,), (os.rmdir,), (os.rename, "new"), (os.link, "new")]
+changes += [(os.chmod, 0o755), (os.truncate, 1), (made_folder,), (made_link,)]
 for number, (name, (call, *rest)) in enumerate((name, it) for name in NAMES for it in changes):
     afresh(top, number)
     show(call, name, *rest)
