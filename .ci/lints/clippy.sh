@@ -4,7 +4,8 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 clippy=(cargo clippy --locked --target-dir "${CARGO_TARGET_DIR:-target}/clippy")
-# `--all-targets` alone leaves out the tests and benchmarks that run only by name.
-"${clippy[@]}" --workspace --all-targets --test '*' --bench '*' -- -D warnings
+"${clippy[@]}" --workspace --all-targets -- -D warnings
+# `--all-targets` leaves out the tests and benchmarks that run only by name, and overrides these flags.
+"${clippy[@]}" --workspace --test '*' --bench '*' -- -D warnings
 # With the workspace's profile, most dependencies are not checked again.
 CARGO_PROFILE_DEV_DEBUG=false "${clippy[@]}" --manifest-path fuzz/Cargo.toml -- -D warnings

@@ -3,13 +3,11 @@
 use std::time::Duration;
 
 use agentsan_evidence::world::Planted;
-use agentsan_harness::driver::Timeouts;
 use agentsan_harness::launch::{Launcher, Options};
-use agentsan_harness::{Error, Subject, discovery};
+use agentsan_harness::{Error, Subject};
 use agentsan_sandbox::protocol::Request;
 use agentsan_sandbox::session::Transcript;
 use agentsan_sandbox::{OWN_PROGRAM, Sandbox, Session};
-use agentsan_sanitizers::fuzzing::Outcome;
 
 /// Where [`run_client`] puts the calls.
 pub const CALLS_FILE: &str = "/.sandbox/calls";
