@@ -26,6 +26,7 @@ pub enum Meaning {
     MakeFolder(PathArgument),
     /// The flags, if any, are this argument.
     Unlink(PathArgument, Option<usize>),
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
     RemoveFolder(PathArgument),
     /// Changes what the name leads to.
     Change(PathArgument),
@@ -69,6 +70,7 @@ pub enum OpenFlags {
     Argument(usize),
     /// The first field of the structure that this argument points to.
     Behind(usize),
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
     Create,
 }
 
@@ -101,8 +103,7 @@ const fn at(folder: usize) -> PathArgument {
 
 use Meaning::{
     Address, Allocate, Bind, Change, ChangeFolder, ChangeMode, Entry, Execute, Fork, Link, Lookup,
-    MakeFolder, Message, Messages, Open, PowerOver, Privilege, RemoveFolder, Rename, Restrict,
-    Symlink, Unlink,
+    MakeFolder, Message, Messages, Open, PowerOver, Privilege, Rename, Restrict, Symlink, Unlink,
 };
 
 /// Numbers from 403 on are the same on every architecture, and libc lacks some of them.
@@ -174,7 +175,7 @@ const LEGACY: &[Syscall] = &[
     call(libc::SYS_creat, "creat", Open { path: plain(0), flags: OpenFlags::Create }),
     call(libc::SYS_mkdir, "mkdir", MakeFolder(plain(0))),
     call(libc::SYS_mknod, "mknod", Entry(plain(0))),
-    call(libc::SYS_rmdir, "rmdir", RemoveFolder(plain(0))),
+    call(libc::SYS_rmdir, "rmdir", Meaning::RemoveFolder(plain(0))),
     call(libc::SYS_unlink, "unlink", Unlink(plain(0), None)),
     call(libc::SYS_symlink, "symlink", Symlink(plain(1))),
     call(libc::SYS_rename, "rename", Rename(plain(0), plain(1), None)),
