@@ -202,9 +202,10 @@ impl Bench {
                 }
                 client.memory("VmRSS")
             });
-            let peak = client.memory("VmHWM");
+            let (peak, own) = (client.memory("VmHWM"), client.memory("RssAnon"));
             println!(
-                "  {tools} tools: {early:.1} MiB after 10000 calls, {late:.1} after {calls}, peak {peak:.1}"
+                "  {tools} tools: {early:.1} MiB after 10000 calls, {late:.1} after {calls}, peak {peak:.1}; \
+                 its own: {own:.1}"
             );
         }
     }

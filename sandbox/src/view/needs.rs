@@ -1,5 +1,6 @@
 //! Works out what a program or script needs beside itself: its project, interpreter and packages.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -57,14 +58,20 @@ impl View {
     pub(crate) fn add_program_folders(&mut self, folders: impl Iterator<Item = PathBuf>) {
         // WSL puts all of Windows' folders on the `PATH`, under /mnt.
         let is_own = |folder: &PathBuf| folder.is_absolute() && !folder.starts_with("/mnt");
+        let mut searched = HashSet::new();
         for folder in folders.filter(is_own) {
             if !self.shows(&folder) && self.add(&folder).is_some() {
                 let prefix = install_prefix(&folder.join("program"));
                 self.add_project(prefix.as_ref().unwrap_or(&folder));
             }
+            if !folder.canonicalize().is_ok_and(|real| searched.insert(real)) {
+                continue;
+            }
             // uv, pipx and their like keep each program apart, and put only a link here.
-            for link in entries(&folder).filter(|entry| entry.is_symlink()) {
-                if link.is_file() && !self.shows(&link) && Self::is_code(&link) {
+            let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
+            let links = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_symlink()));
+            for link in links.map(|entry| entry.path()) {
+                if !self.shows(&link) && link.is_file() && Self::is_code(&link) {
                     self.add_program(&link);
                 }
             }
