@@ -129,7 +129,9 @@ impl Observer {
         let signal = libc::WSTOPSIG(status);
         match status >> 16 {
             libc::PTRACE_EVENT_SECCOMP => {
-                return self.entered(thread, thread.syscall_info()?, around, events);
+                if self.note_intent(thread, thread.syscall_info()?, around, events)? {
+                    return thread.resume_until_result();
+                }
             }
             libc::PTRACE_EVENT_EXEC => self.executed(thread, events)?,
             // While the parent is held, or an orphan would not say whose it was.
@@ -144,7 +146,8 @@ impl Observer {
             0 if signal == libc::SIGTRAP | 0x80 => match thread.syscall_info()? {
                 info if info.is_at_exit() => self.returned(thread, info, events)?,
                 info if self.is_for_deputies(info.number_or_result).is_some() => {
-                    self.entered_again(thread, info, around, events)?;
+                    self.note_intent(thread, info, around, events)?;
+                    self.deputies.let_pass(thread.0);
                     return thread.resume_until_result();
                 }
                 // A signal's handler came first. The call will be handed over once more.
@@ -157,31 +160,6 @@ impl Observer {
             _ => {}
         }
         thread.resume(0)
-    }
-
-    fn entered(
-        &mut self,
-        thread: Tracee,
-        info: SyscallInfo,
-        around: &mut Surroundings,
-        events: &mut Vec<Event>,
-    ) -> io::Result<()> {
-        match self.note_intent(thread, info, around, events)? {
-            true => thread.resume_until_result(),
-            false => thread.resume(0),
-        }
-    }
-
-    fn entered_again(
-        &mut self,
-        thread: Tracee,
-        info: SyscallInfo,
-        around: &mut Surroundings,
-        events: &mut Vec<Event>,
-    ) -> io::Result<()> {
-        self.note_intent(thread, info, around, events)?;
-        self.deputies.let_pass(thread.0);
-        Ok(())
     }
 
     /// Gives whether the call's result matters.
