@@ -129,7 +129,8 @@ impl Observer {
         let signal = libc::WSTOPSIG(status);
         match status >> 16 {
             libc::PTRACE_EVENT_SECCOMP => {
-                if self.note_intent(thread, thread.syscall_info()?, around, events)? {
+                let info = thread.syscall_info()?;
+                if self.note_intent(thread, info, around, events)? {
                     return thread.resume_until_result();
                 }
             }
