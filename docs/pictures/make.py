@@ -99,11 +99,7 @@ def stopped_call(home: Home) -> str:
 
 def found_flaw(home: Home) -> str:
     scan = ["scan", "--seed", "1", "--runs", "300", f"npm:{SERVER}@2025.3.28"]
-    # On a busy machine, the same flaw may first show in a tool that writes.
-    for _ in range(3):
-        output = home.run(home.agentsan, *scan, exits=1)
-        if "--> read_file, argument /path (symlink" in output:
-            break
+    output = home.run(home.agentsan, *scan, exits=1)
     finding = excerpt(output, r"violation\S+ `\S*agentsan-link", "effect:")
     return terminal([f"$ agentsan {' '.join(scan)}", "…", *finding])
 
