@@ -46,7 +46,7 @@ impl Plan {
         Planner { found, record, workspace, present, takes_all }.plan(run)
     }
 
-    /// How many files and links it changes.
+    /// The files and links that it changes.
     pub fn files(&self) -> impl Iterator<Item = &str> {
         self.steps.iter().filter(|step| !step.is_only_a_folder()).map(|step| step.name.as_str())
     }

@@ -51,10 +51,8 @@ pub fn of_program(program: &Path) -> Option<Event> {
     is_setuid.then(|| Event::new(Action::Privilege, format!("setuid:{}", program.display())))
 }
 
-fn other_id(Tracee(thread): Tracee, field: &str, wanted: &[u64]) -> Option<String> {
-    let status = fs::read(format!("/proc/{thread}/status")).unwrap_or_default();
-    let status = String::from_utf8_lossy(&status);
-    let ids = status.lines().find_map(|line| line.strip_prefix(field)).unwrap_or_default();
+fn other_id(thread: Tracee, field: &str, wanted: &[u64]) -> Option<String> {
+    let ids = thread.status_field(field).unwrap_or_default();
     let effective = ids.split_whitespace().nth(1).and_then(|id| id.parse().ok());
     let mut wanted = wanted.iter().map(|id| *id as u32);
     // -1 leaves an id as it is.

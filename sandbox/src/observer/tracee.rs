@@ -128,6 +128,13 @@ impl Tracee {
         }
     }
 
+    /// What follows `label` on its line of the thread's status in `/proc`.
+    pub fn status_field(self, label: &str) -> Option<String> {
+        let status = std::fs::read(format!("/proc/{}/status", self.0)).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        status.lines().find_map(|line| Some(line.strip_prefix(label)?.trim().to_owned()))
+    }
+
     pub fn read_word(self, address: u64) -> io::Result<u64> {
         let mut word = [0; 8];
         self.read(address, &mut word)?;

@@ -89,10 +89,8 @@ pub fn make(call: &Notification, own_files: &OwnFiles) -> Option<Outcome> {
 }
 
 fn umask_of(call: &Notification) -> Option<Mode> {
-    let status = std::fs::read(call.about("status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let mask = status.lines().find_map(|line| line.strip_prefix("Umask:"))?;
-    Some(Mode::from_raw_mode(u32::from_str_radix(mask.trim(), 8).ok()?))
+    let mask = call.thread.status_field("Umask:")?;
+    Some(Mode::from_raw_mode(u32::from_str_radix(&mask, 8).ok()?))
 }
 
 type Effect = (Vec<Event>, Result<Option<(OwnedFd, bool)>, Errno>);
