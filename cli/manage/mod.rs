@@ -2,6 +2,7 @@
 
 mod allow;
 mod format;
+mod heeded;
 mod log;
 mod login;
 mod screen;
@@ -20,6 +21,7 @@ use agentsan_servers::{Config, Mode};
 
 use crate::exit::Failure;
 pub use format::Format;
+use heeded::Heeded;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -77,7 +79,8 @@ impl Command {
             }
             Self::Unwrap(files) => files.unwrap(&guard()?, &state),
             Self::Status { format } => {
-                status::run(format, &guard()?, &read_config(given_config)?, &state)
+                let heeded = Heeded::read(given_config, &state)?;
+                status::run(format, &guard()?, &read_config(given_config)?, &heeded, &state)
             }
             Self::Login { name } => {
                 login::login(&name, &guard()?, &read_config(given_config)?, &state)
@@ -86,7 +89,7 @@ impl Command {
                 login::logout(&name, &guard()?, &read_config(given_config)?, &state)
             }
             Self::Log(options) => options.run(&state),
-            Self::Allow(options) => options.run(&state),
+            Self::Allow(options) => options.run(given_config, &state),
         }
     }
 }

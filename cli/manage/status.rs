@@ -10,6 +10,7 @@ use agentsan_servers::Config;
 use agentsan_servers::clients::Guard;
 
 use super::format::Format;
+use super::heeded::Heeded;
 use super::screen::{finding_title, say, time, warn};
 use super::survey::{FlaggedFinding, ServerStatus, Survey};
 use crate::exit::Failure;
@@ -23,9 +24,10 @@ pub fn run(
     format: Format,
     guard: &Guard,
     config: &Config,
+    heeded: &Heeded,
     state: &State,
 ) -> Result<ExitCode, Failure> {
-    let survey = Survey::take(guard, config, state)?;
+    let survey = Survey::take(guard, config, heeded, state)?;
     if format == Format::Json {
         let json = serde_json::to_string_pretty(&survey).map_err(Failure::unable)?;
         // A closed pipe is the reader's choice.
@@ -65,6 +67,10 @@ fn show_server(server: &ServerStatus) {
         false => format!("roots: {}", server.roots.join(", ")),
     };
     say(format!("  {}: guarded ({mode} mode, {tools}); {roots}", server.title));
+    for ceiling in &server.ceilings {
+        let folders = Vec::from_iter(ceiling.iter().map(|it| it.display().to_string()));
+        say(format!("    your administrator keeps it within: {}", folders.join(", ")));
+    }
     server.confinement.iter().for_each(show_confinement);
 }
 
@@ -97,10 +103,11 @@ fn show_changes(survey: &Survey) {
     for changes in survey.changes.chunk_by(|a, b| a.change.id == b.change.id) {
         let (server, id) = (&changes[0].server, &changes[0].change.id);
         say("");
-        say(format!(
-            "{server} changed {}. To accept: agentsan allow {id}",
-            counted(changes.len(), "tool")
-        ));
+        let next = match changes[0].can_be_accepted {
+            true => format!("To accept: agentsan allow {id}"),
+            false => "The system file sets `block`, so `agentsan allow` can't accept that.".into(),
+        };
+        say(format!("{server} changed {}. {next}", counted(changes.len(), "tool")));
         for change in changes.iter().map(|it| &it.change).take(MOST_FINDINGS_SHOWN) {
             say(format!("  {}", change.tool));
             change.diff.iter().take(MOST_DIFF_LINES).for_each(|line| say(format!("    {line}")));
@@ -114,7 +121,7 @@ fn show_changes(survey: &Survey) {
     }
 }
 
-fn show_findings(Survey { findings, allowances, .. }: &Survey) {
+fn show_findings(Survey { findings, allowances, voided_allowances, .. }: &Survey) {
     say("");
     say(match findings.len() {
         0 => "Nothing has been flagged.".to_owned(),
@@ -133,5 +140,8 @@ fn show_findings(Survey { findings, allowances, .. }: &Survey) {
     }
     if !allowances.is_empty() {
         say(format!("Allowed: {}", Vec::from_iter(allowances.iter().map(|it| &*it.id)).join(" ")));
+    }
+    for voided in voided_allowances {
+        say(format!("Stored: {}, but {}", voided.allowance.id, voided.reason));
     }
 }

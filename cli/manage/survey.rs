@@ -8,6 +8,7 @@ use agentsan_servers::clients::{File, Guard, Plan, Setup, Step};
 use agentsan_servers::{Config, Mode};
 use serde::Serialize;
 
+use super::heeded::{Effect, Heeded};
 use super::screen::{file_title, server_title};
 use crate::exit::Failure;
 use crate::proxy::{Held, Preview};
@@ -22,7 +23,9 @@ pub struct Survey {
     pub warnings: Vec<String>,
     pub changes: Vec<Change>,
     pub findings: Vec<FlaggedFinding>,
+    /// Those that are in force.
     pub allowances: Vec<Allowance>,
+    pub voided_allowances: Vec<Voided>,
 }
 
 #[derive(Default, Serialize)]
@@ -36,6 +39,8 @@ pub struct ServerStatus {
     pub reason: Option<String>,
     pub mode: Option<Mode>,
     pub roots: Vec<String>,
+    /// The administrator's: a path must also lie in a folder of each list.
+    pub ceilings: Vec<Vec<PathBuf>>,
     /// How many are pinned.
     pub tools: Option<usize>,
     /// `None` if it is not confined.
@@ -51,6 +56,16 @@ pub struct Change {
     pub server: String,
     #[serde(flatten)]
     pub change: PendingChange,
+    /// False where the system file lets no allowance accept it.
+    pub can_be_accepted: bool,
+}
+
+/// An allowance that the system file voids, or may void.
+#[derive(Serialize)]
+pub struct Voided {
+    #[serde(flatten)]
+    pub allowance: Allowance,
+    pub reason: String,
 }
 
 #[derive(Serialize)]
@@ -63,7 +78,12 @@ pub struct FlaggedFinding {
 }
 
 impl Survey {
-    pub fn take(guard: &Guard, config: &Config, state: &State) -> Result<Self, Failure> {
+    pub fn take(
+        guard: &Guard,
+        config: &Config,
+        heeded: &Heeded,
+        state: &State,
+    ) -> Result<Self, Failure> {
         let mut survey = Self { version: 1, ..Self::default() };
         let pinned = state.pins().names();
         let setup = Setup::read(&[], state.client_files().record().map_err(Failure::unable)?);
@@ -81,19 +101,30 @@ impl Survey {
         survey.warnings.extend(setup.unreadable.iter().map(ToString::to_string));
         survey.problems.extend(unmatched_tables(&plans, config, state));
         survey.problems.extend(state.unreadable().iter().map(ToString::to_string));
-        survey.allowances = state.allowed().all().unwrap_or_default();
-        let is_allowed = |id: &str| survey.allowances.iter().any(|allowance| allowance.id == id);
+        let stored = state.allowed().all().unwrap_or_default();
+        for allowance in stored.iter().cloned() {
+            match heeded.effect(&allowance.server).caveat() {
+                None => survey.allowances.push(allowance),
+                Some(reason) => survey.voided_allowances.push(Voided { allowance, reason }),
+            }
+        }
+        let is_allowed = |server: &str, id: &str| {
+            stored.iter().any(|it| it.id == id) && heeded.effect(server) == Effect::Holds
+        };
         for PinnedNames { server, mut pending, .. } in pinned {
-            pending.retain(|change| !is_allowed(&change.id));
+            pending.retain(|change| !is_allowed(&server, &change.id));
+            let can_be_accepted = heeded.effect(&server) != Effect::Void;
             pending.sort_by(|a, b| a.id.cmp(&b.id));
-            survey.changes.extend(
-                pending.into_iter().map(|change| Change { server: server.clone(), change }),
-            );
+            survey.changes.extend(pending.into_iter().map(|change| Change {
+                server: server.clone(),
+                change,
+                can_be_accepted,
+            }));
         }
         let mut unreadable = None;
         let tallies = state.log().tallies(|problem| unreadable = Some(problem.to_string()));
         for Tally { latest, times, blocked } in tallies.map_err(Failure::unable)? {
-            let allowed = is_allowed(&latest.finding.id);
+            let allowed = is_allowed(&latest.server, &latest.finding.id);
             survey.findings.push(FlaggedFinding { latest, times, blocked, allowed });
         }
         survey.warnings.extend(unreadable);
@@ -127,7 +158,7 @@ fn status_of(
         }
         (Some(_), _) => {
             match Preview::of(before, config).and_then(|it| Ok((it.held(before, state)?, it))) {
-                Ok((confinement, Preview { name, identity, mode, roots, .. })) => {
+                Ok((confinement, Preview { name, identity, mode, roots, policy, .. })) => {
                     let named = pinned.iter().filter(|pin| pin.server == name);
                     let tools =
                         named.max_by_key(|pin| pin.identity == identity).map(|it| it.tools.len());
@@ -135,6 +166,7 @@ fn status_of(
                         guarded: true,
                         mode: Some(mode),
                         roots,
+                        ceilings: policy.ceilings,
                         tools,
                         confinement,
                         ..status

@@ -17,6 +17,7 @@ use agentsan_evidence::input::WORKSPACE;
 use agentsan_proxy::{Listen, Server, Settings};
 use agentsan_seedbank::{LockFile, Log, State};
 use agentsan_servers::Config;
+use agentsan_servers::config::Live;
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
@@ -80,7 +81,9 @@ impl Proxy {
             ensure!(root.is_dir(), "--root {} is not a folder", root.display());
             roots.push(std::path::absolute(root)?);
         }
-        let in_force = config.in_force(&system, &name, self.mode, &roots);
+        let folder = std::env::current_dir().unwrap_or_default();
+        let live = Live { name: &name, command: &words, folder: &folder, url: url.as_ref() };
+        let in_force = config.in_force(&system, live, self.mode, &roots);
         let identity = identity::of(&words, url.as_ref());
         let names_a_variable = self.remote.names_a_variable();
         let server = match url {

@@ -7,6 +7,7 @@ use agentsan_proxy::RemoteServer;
 use agentsan_sanitizers::LiveContext;
 use agentsan_seedbank::State;
 use agentsan_servers::clients::{Listed, filled_in};
+use agentsan_servers::config::Live;
 use agentsan_servers::{Config, Mode};
 use anyhow::{Context, anyhow};
 use clap::Parser;
@@ -21,7 +22,8 @@ pub struct Preview {
     pub identity: String,
     pub mode: Mode,
     pub roots: Vec<String>,
-    policy: Policy,
+    pub heeds_allowances: bool,
+    pub policy: Policy,
     proxy: Proxy,
     variables: Variables,
     config: Config,
@@ -46,10 +48,19 @@ impl Preview {
     /// `usual` is the config of a proxy that names none.
     pub fn of(entry: &Listed, usual: &Config) -> anyhow::Result<Self> {
         let words = Vec::from_iter(entry.launch.iter().map(|word| filled_in(word)));
-        Self::of_words(&words, Variables(entry.variables().collect()), usual)
+        Self::started_in(entry.folder(), &words, Variables(entry.variables().collect()), usual)
     }
 
     pub fn of_words(
+        words: &[String],
+        variables: Variables,
+        usual: &Config,
+    ) -> anyhow::Result<Self> {
+        Self::started_in(None, words, variables, usual)
+    }
+
+    fn started_in(
+        folder: Option<PathBuf>,
         words: &[String],
         variables: Variables,
         usual: &Config,
@@ -71,7 +82,10 @@ impl Preview {
             .name
             .clone()
             .unwrap_or_else(|| naming::name(&config, &proxy.command, url.as_ref()));
-        let in_force = config.in_force(&system, &name, proxy.mode, &proxy.roots);
+        let folder = folder.or_else(|| std::env::current_dir().ok()).unwrap_or_default();
+        let live =
+            Live { name: &name, command: &proxy.words(), folder: &folder, url: url.as_ref() };
+        let in_force = config.in_force(&system, live, proxy.mode, &proxy.roots);
         let mut context = LiveContext::new(&in_force.policy)?;
         context.set_command(&proxy.command);
         let (identity, roots) = (identity::of(&proxy.words(), url.as_ref()), context.root_names());
@@ -80,6 +94,7 @@ impl Preview {
             identity,
             mode: in_force.mode,
             roots,
+            heeds_allowances: in_force.heeds_allowances,
             policy: in_force.policy,
             proxy,
             variables,

@@ -56,7 +56,9 @@ fn start_twin(
     if !command.is_empty() {
         (launch.command, launch.folder) = (command, folder);
     }
-    let (policy, limits) = (settings.policy.clone(), settings.limits);
+    // The twin has made-up folders, and its reproducers must not name the real ones.
+    let policy = agentsan_evidence::Policy { ceilings: Vec::new(), ..settings.policy.clone() };
+    let limits = settings.limits;
     let twin = Twin {
         name: settings.name.clone(),
         live: Subject { launch, policy, limits, values, ..Subject::default() },

@@ -13,6 +13,9 @@ use crate::finding::Finding;
 pub struct Policy {
     /// Folders that path arguments must stay in. Empty means that none is known.
     pub roots: Vec<PathBuf>,
+    /// An administrator's roots: a path must also lie in a folder of each list. They open nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ceilings: Vec<Vec<PathBuf>>,
     /// Globs of paths that are fine even outside the roots.
     pub allow_paths: Vec<String>,
     /// Globs of hosts that are fine even when private.

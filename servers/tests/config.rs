@@ -55,6 +55,31 @@ fn the_folders_name_is_literal_in_a_glob() {
 }
 
 #[test]
+fn each_spelling_of_the_home_folder_is_the_home_folder() {
+    let (folder, home) = (tempfile::tempdir().unwrap(), std::env::home_dir().unwrap());
+    let spellings =
+        "~ $HOME ${HOME} ${env:HOME} {env:HOME} ${userHome} %USERPROFILE% $env:UserProfile";
+    for spelling in spellings.split(' ') {
+        let text = format!(
+            "[server.a]\nroots = ['{spelling}', '{spelling}/a']\nallow_paths = ['{spelling}/b/**']"
+        );
+        let policy = read(folder.path(), &text).unwrap().servers["a"].policy.clone();
+        assert_eq!(policy.roots, [home.clone(), home.join("a")], "{spelling}");
+        assert_eq!(policy.allow_paths, [home.join("b/**").to_str().unwrap()]);
+    }
+}
+
+#[test]
+fn a_name_that_only_looks_like_a_variable_is_a_name() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir_all(folder.path().join("app [1]/$RECYCLE.BIN")).unwrap();
+    let text = "[server.a]\nroots = ['$RECYCLE.BIN/a', '/srv/C$', '/srv/a%20b%20c', 'a~b']\n\
+                allow_paths = ['routes/$id.tsx', '**/[$]ID']";
+    let config = read(folder.path(), text).unwrap();
+    assert_eq!(config.servers["a"].policy.roots[0], folder.path().join("app [1]/$RECYCLE.BIN/a"));
+}
+
+#[test]
 fn each_mistake_is_an_error_with_its_line() {
     let folder = tempfile::tempdir().unwrap();
     for (right, wrong, cause) in [
@@ -72,6 +97,17 @@ fn each_mistake_is_an_error_with_its_line() {
         ("roots", "root", "unknown field `root`"),
         ("\"data\"", "\"\"", "path is empty"),
         ("\"data\"", "\"C:\\temp\"", "single quotes"),
+        ("\"data\"", "'$PROJECTS/a'", "`$PROJECTS` is not filled in"),
+        ("\"data\"", "'$projects/a'", "`$projects` is not filled in"),
+        ("\"data\"", "'$HOME2/a'", "`$HOME2` is not filled in"),
+        ("\"data\"", "'/home/$USER/a'", "`$USER` is not filled in"),
+        ("\"data\"", "'~/${TEAM}'", "`${TEAM}` is not filled in"),
+        ("\"data\"", "'${workspaceFolder}'", "`${workspaceFolder}` is not filled in"),
+        ("\"data\"", "'$(pwd)'", "`$(pwd)` is not filled in"),
+        ("\"data\"", r"'%APPDATA%\a'", "`%APPDATA%` is not filled in"),
+        ("\"data\"", "'~ann/a'", "`~ann` is not filled in"),
+        ("**/*.md", "**/$USER/*", "`$USER` is not filled in"),
+        ("*.Corp.example", "${DB_HOST}", "`${DB_HOST}` is not filled in"),
         ("[\"octo\"]", "[]", "at least one sample"),
         ("\"kubectl\"", "\"bin/kubectl\"", "bare name"),
         ("**/*.md", "**/[.md", "is no glob"),

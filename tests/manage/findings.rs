@@ -6,7 +6,7 @@ use crate::home::{AGENTSAN, Home};
 const LOG: &str = ".local/state/agentsan/log.jsonl";
 const SAMPLE: &str = include_str!("../../seedbank/tests/samples/state/log.jsonl");
 
-fn home_with_log() -> Home {
+pub fn home_with_log() -> Home {
     let home = Home::new();
     home.write(LOG, SAMPLE);
     home

@@ -52,6 +52,14 @@ impl Home {
         self.outcome(self.command(AGENTSAN).args(arguments))
     }
 
+    /// In a namespace where this home's `etc` is `/etc`.
+    #[cfg(target_os = "linux")]
+    pub fn run_with_own_etc(&self, arguments: &[&str]) -> Outcome {
+        let mut inside = self.command("unshare");
+        inside.args(["-rm", "sh", "-c", r#"mount --bind "$HOME/etc" /etc && exec "$@""#, "sh"]);
+        self.outcome(inside.arg(AGENTSAN).args(arguments))
+    }
+
     /// Gives the output of a run that must succeed.
     pub fn ok(&self, arguments: &[&str]) -> String {
         let Outcome { code, stdout, stderr } = self.run(arguments);

@@ -2,6 +2,8 @@
 
 #![cfg(unix)]
 
+#[cfg(target_os = "linux")]
+mod administrator;
 mod cached;
 mod choices;
 mod codex;

@@ -49,18 +49,37 @@ fn a_tool_that_needs_consent_is_asked_about_for_each_new_call() {
     proxy.finish(server);
 }
 
+/// Runs agentsan in a namespace where `system` is the system file.
+#[cfg(target_os = "linux")]
+fn under(system: &str, home: &Home, arguments: &str) -> std::process::Command {
+    home.write("etc/agentsan/agentsan.toml", system);
+    let mut inside = home.command("unshare");
+    inside.args(["-rm", "sh", "-c", r#"mount --bind etc /etc && exec "$@""#, "sh", AGENTSAN]);
+    inside.args(arguments.split_whitespace());
+    inside
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_renamed_server_keeps_the_administrators_table_for_its_url() {
+    let (home, server) = (Home::new(), WebServer::new());
+    let system = format!("[server.tracker]\nurl = '{}'\ndeny_tools = ['run']", server.origin());
+    let mut proxy = under(&system, &home, &format!("proxy --name=mine {}", server.flag()));
+    let mut proxy = home.start(&mut proxy);
+    proxy.client.say(&request(1, "tools/list", json!({})));
+    server.next().respond_json(200, &result(1, json!({"tools": named(&["run", "show"])})));
+    assert_eq!(proxy.client.hear()["result"]["tools"], named(&["show"]));
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn a_user_can_only_tighten_the_system_file() {
     let home = Home::new();
-    let system = format!("mode = 'Block'\n[server.'*']\nroots = ['{}']", home.text("root"));
-    home.write("etc/agentsan/agentsan.toml", system);
+    let system = "mode = 'Block'\n[server.'*']\nroots = ['~/root']";
     home.configure(
         "mode = 'flag'\n[server.test]\nroots = ['/']\nallow_paths = ['/**']\ndeny_tools = ['run']",
     );
-    let mut inside = home.command("unshare");
-    inside.args(["-rm", "sh", "-c", r#"mount --bind etc /etc && exec "$@""#, "sh", AGENTSAN]);
-    inside.args(["proxy", "--name=test", "--log=log.jsonl", "--mode=flag"]);
+    let mut inside = under(system, &home, "proxy --name=test --log=log.jsonl --mode=flag");
     let (mut proxy, mut server) = home.start_scripted(&mut inside);
     assert_eq!(proxy.list(&mut server, &json!([tools()[0], {"name": "run"}])), tools());
     proxy.client.pass(&show(1, INSIDE), &server);

@@ -1,12 +1,13 @@
 //! Checks the keys that say how a server starts.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use agentsan_evidence::Policy;
 use serde_spanned::Spanned;
 
 use super::mistake::{Mistake, require};
+use super::paths;
 use super::settings::Server;
 use super::written::{self, Text};
 
@@ -53,7 +54,7 @@ pub(super) fn server(
         headers: table(written.headers),
         oauth: written.oauth,
         mode: written.mode,
-        mounts: paths(&written.mounts, folder)?,
+        mounts: paths::all(&written.mounts, folder)?,
         setup: strings(written.setup),
         values: written.values.into_iter().map(|(name, all)| (name.into_inner(), all)).collect(),
         stand_ins: strings(written.stand_ins),
@@ -79,31 +80,8 @@ fn command(words: Spanned<Vec<String>>, folder: &Path) -> Result<Vec<String>, Mi
     let mut words = words.into_inner();
     // A bare name is looked up in PATH.
     if words[0].contains(std::path::is_separator) {
-        words[0] = path(&Spanned::new(span, words[0].clone()), folder)?.display().to_string();
+        words[0] =
+            paths::absolute(&Spanned::new(span, words[0].clone()), folder)?.display().to_string();
     }
     Ok(words)
-}
-
-pub(super) fn paths(texts: &[Text], folder: &Path) -> Result<Vec<PathBuf>, Mistake> {
-    texts.iter().map(|text| path(text, folder)).collect()
-}
-
-fn path(text: &Text, folder: &Path) -> Result<PathBuf, Mistake> {
-    let (base, rest) = anchor(text, folder)?;
-    Ok(base.join(rest).components().collect())
-}
-
-/// Splits a path into the folder that it is relative to (empty for none), and the rest.
-pub(super) fn anchor<'a>(text: &'a Text, folder: &Path) -> Result<(PathBuf, &'a Path), Mistake> {
-    require(!text.as_ref().trim().is_empty(), text, "this path is empty")?;
-    let hint = "this path holds a control character; put a Windows path in 'single quotes'";
-    require(!text.as_ref().contains(char::is_control), text, hint)?;
-    let path = Path::new(text.as_ref());
-    if let Ok(rest) = path.strip_prefix("~") {
-        let home =
-            etcetera::home_dir().map_err(|_| Mistake::at(text, "`~` needs HOME to be set"))?;
-        return Ok((home, rest));
-    }
-    let stands_alone = path.has_root() || path.starts_with("{workspace}");
-    Ok((if stands_alone { PathBuf::new() } else { folder.to_owned() }, path))
 }

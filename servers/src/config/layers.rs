@@ -6,6 +6,7 @@ use agentsan_evidence::input::WORKSPACE;
 use agentsan_evidence::policy::Audit;
 use agentsan_evidence::{Limits, Mode, Policy};
 
+use super::matching::{Fit, Live};
 use super::settings::{Config, Server};
 
 /// What binds one live server.
@@ -31,7 +32,8 @@ impl Server {
             self.values.entry(name.clone()).or_default().extend_from_slice(samples);
         }
         self.policy.roots.extend_from_slice(&every.policy.roots);
-        add_lists(&mut self.policy, &every.policy);
+        add_exceptions(&mut self.policy, &every.policy);
+        add_tool_lists(&mut self.policy, &every.policy);
         let allowed = &mut self.policy.tools.allow;
         if !allowed.is_empty() {
             *allowed = vec![allowed.concat()];
@@ -39,12 +41,15 @@ impl Server {
     }
 }
 
-fn add_lists(own: &mut Policy, wider: &Policy) {
+fn add_exceptions(own: &mut Policy, wider: &Policy) {
     own.allow_paths.extend_from_slice(&wider.allow_paths);
     own.allow_hosts.extend_from_slice(&wider.allow_hosts);
     // Of two for one argument, the later counts.
     own.overrides.splice(..0, wider.overrides.iter().cloned());
     own.suppressions.extend_from_slice(&wider.suppressions);
+}
+
+fn add_tool_lists(own: &mut Policy, wider: &Policy) {
     own.tools.allow.extend_from_slice(&wider.tools.allow);
     own.tools.deny.extend_from_slice(&wider.tools.deny);
     own.tools.ask.extend_from_slice(&wider.tools.ask);
@@ -55,23 +60,28 @@ impl Config {
     pub fn in_force(
         &self,
         system: &Self,
-        name: &str,
+        live: Live,
         mode: Option<Mode>,
         roots: &[PathBuf],
     ) -> InForce {
-        let (own, floor) = (self.server(name), system.server(name));
-        let live = |roots: &[PathBuf]| -> Vec<PathBuf> {
-            roots.iter().filter(|root| !root.starts_with(WORKSPACE)).cloned().collect()
-        };
-        let (roots, bounds) =
-            (live(&[&own.policy.roots, roots].concat()), live(&floor.policy.roots));
-        let mut policy = match floor.mode > Some(Mode::Flag) || !bounds.is_empty() {
+        let (own, floor) = (self.server(live.name), system.floor(live));
+        let mut policy = match floor.mode > Some(Mode::Flag) || !floor.policy.ceilings.is_empty() {
             true => Policy { tools: own.policy.tools.clone(), ..Policy::default() },
             false => own.policy.clone(),
         };
-        policy.roots = roots_within(roots, bounds);
-        add_lists(&mut policy, &floor.policy);
-        let wanted = mode.or(own.mode).or(floor.mode).unwrap_or_default();
+        let roots = [&own.policy.roots, roots].concat();
+        policy.roots = roots.into_iter().filter(|root| !root.starts_with(WORKSPACE)).collect();
+        policy.roots = floor.policy.ceilings.iter().cloned().fold(policy.roots, roots_within);
+        add_exceptions(&mut policy, &floor.policy);
+        add_tool_lists(&mut policy, &floor.policy);
+        policy.ceilings = floor.policy.ceilings;
+        // The rest of a user's table for a package is written for its scan.
+        let mut own_mode = own.mode;
+        for (table, _) in self.tables_for(live).into_iter().filter(|(it, _)| *it != own) {
+            add_tool_lists(&mut policy, &table.policy);
+            own_mode = table.mode.filter(|it| *it > own_mode.unwrap_or_default()).or(own_mode);
+        }
+        let wanted = mode.or(own_mode).or(floor.mode).unwrap_or_default();
         let mut otlp = [&*system.audit.otlp, &self.audit.otlp].concat();
         otlp.dedup();
         InForce {
@@ -81,6 +91,26 @@ impl Config {
             audit: Audit { calls: self.audit.calls || system.audit.calls, otlp },
             heeds_allowances: floor.mode != Some(Mode::Block),
         }
+    }
+
+    /// What an administrator's tables ask of one server, together. Each one's limits hold. Only a
+    /// table that is certainly about this server makes exceptions, or takes the place of `"*"`.
+    fn floor(&self, live: Live) -> Server {
+        let mut tables = self.tables_for(live);
+        if tables.iter().all(|(_, fit)| *fit != Fit::Certain) {
+            tables.push((&self.every_server, Fit::Certain));
+        }
+        let mut floor = Server::default();
+        for (Server { mode, policy, .. }, fit) in tables {
+            floor.mode = floor.mode.max(*mode);
+            floor.policy.ceilings.extend(Some(policy.roots.clone()).filter(|it| !it.is_empty()));
+            add_tool_lists(&mut floor.policy, policy);
+            if fit == Fit::Certain {
+                add_exceptions(&mut floor.policy, policy);
+            }
+        }
+        floor.policy.ceilings.dedup();
+        floor
     }
 }
 

@@ -3,7 +3,9 @@
 mod document;
 mod launch;
 mod layers;
+mod matching;
 mod mistake;
+mod paths;
 pub mod profile;
 mod rules;
 mod settings;
@@ -14,6 +16,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use agentsan_evidence::Mode;
+use agentsan_evidence::input::WORKSPACE;
 use agentsan_evidence::policy::Audit;
 use etcetera::BaseStrategy;
 use serde_spanned::Spanned;
@@ -22,12 +25,19 @@ pub use document::Error;
 use document::{read_with, versioned};
 pub(crate) use launch::is_header_name;
 pub use layers::InForce;
+pub use matching::Live;
 use mistake::{Mistake, require};
 pub use rules::is_finding_id;
 pub use settings::{Config, OAuth, Server};
 
 pub const FILE_NAME: &str = "agentsan.toml";
 const VERSION: i64 = 1;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    User,
+    Administrator,
+}
 
 impl Config {
     /// In `$XDG_CONFIG_HOME/agentsan`, by default under `~/.config`; `%APPDATA%` on Windows.
@@ -41,7 +51,8 @@ impl Config {
         if let Some(path) = given {
             return Self::read(path, rules);
         }
-        Self::user_path().map_or(Ok(Self::default()), |path| Self::read_if_there(&path, rules))
+        Self::user_path()
+            .map_or(Ok(Self::default()), |path| Self::or_none(Self::read(&path, rules)))
     }
 
     pub fn system_path() -> PathBuf {
@@ -55,15 +66,16 @@ impl Config {
 
     /// What an administrator set for every user. No flag or variable moves it.
     pub fn of_system(rules: &[&str]) -> Result<Self, Error> {
-        Self::read_if_there(&Self::system_path(), rules)
+        let parse = |text: &str, path| Self::parse(text, path, rules, Owner::Administrator);
+        Self::or_none(read_with(&Self::system_path(), parse))
     }
 
     pub fn server(&self, name: &str) -> &Server {
         self.servers.get(name).unwrap_or(&self.every_server)
     }
 
-    fn read_if_there(path: &Path, rules: &[&str]) -> Result<Self, Error> {
-        match Self::read(path, rules) {
+    fn or_none(read: Result<Self, Error>) -> Result<Self, Error> {
+        match read {
             Err(Error::Unreadable { cause, .. })
                 if matches!(
                     cause.kind(),
@@ -82,10 +94,10 @@ impl Config {
     }
 
     pub fn read(path: &Path, rules: &[&str]) -> Result<Self, Error> {
-        read_with(path, |text, absolute| Self::parse(text, absolute, rules))
+        read_with(path, |text, absolute| Self::parse(text, absolute, rules, Owner::User))
     }
 
-    fn parse(text: &str, path: PathBuf, rules: &[&str]) -> Result<Self, Mistake> {
+    fn parse(text: &str, path: PathBuf, rules: &[&str], owner: Owner) -> Result<Self, Mistake> {
         let document = versioned(text, VERSION)?;
         let limits = document.get("limits").and_then(|limits| limits.as_table_like());
         for (name, limit) in limits.iter().flat_map(|limits| limits.iter()) {
@@ -111,6 +123,10 @@ impl Config {
                 || !server.env.is_empty();
             let problem = "`command`, `url`, `env`, `headers` and `client_id` belong to one server, not to \"*\"";
             require(!is_every || !starts_one, &name, problem)?;
+            for root in server.roots.iter().filter(|_| owner == Owner::Administrator) {
+                let problem = "`{workspace}` is a scan's folder, so it would bind no live server";
+                require(!root.as_ref().starts_with(WORKSPACE), root, problem)?;
+            }
             let policy = rules::policy(&server, folder, rules)?;
             servers.insert(name.into_inner(), launch::server(server, folder, policy)?);
         }

@@ -7,8 +7,8 @@ use std::path::{Component, Path};
 use agentsan_evidence::Policy;
 use agentsan_evidence::policy::{Override, Suppression, ToolRules};
 
-use super::launch;
 use super::mistake::{Mistake, require};
+use super::paths;
 use super::written::{self, Text};
 
 pub(super) fn policy(
@@ -16,7 +16,7 @@ pub(super) fn policy(
     folder: &Path,
     rules: &[&str],
 ) -> Result<Policy, Mistake> {
-    let mut policy = Policy { roots: launch::paths(&server.roots, folder)?, ..Policy::default() };
+    let mut policy = Policy { roots: paths::all(&server.roots, folder)?, ..Policy::default() };
     for pattern in &server.allow_paths {
         policy.allow_paths.push(path_glob(pattern, folder)?);
     }
@@ -88,10 +88,11 @@ fn argument(pointer: &Text) -> Result<String, Mistake> {
 
 fn path_glob(pattern: &Text, folder: &Path) -> Result<String, Mistake> {
     if pattern.as_ref().starts_with("**") {
+        paths::require_no_variable(pattern)?;
         return glob(pattern, pattern.to_string());
     }
     // The folder's own name may hold `[` or `*`, which must stay literal.
-    let (base, rest) = launch::anchor(pattern, folder)?;
+    let (base, rest) = paths::anchor(pattern, folder)?;
     let mut whole = Path::new(&globset::escape(&base.to_string_lossy())).to_owned();
     // Paths are resolved before they are matched, so `.` and `..` never occur in them.
     for part in rest.components() {
@@ -109,6 +110,7 @@ fn host_glob(pattern: &Text) -> Result<String, Mistake> {
     if let Ok(address) = host.parse::<Ipv6Addr>() {
         return Ok(address.to_string());
     }
+    paths::require_no_variable(pattern)?;
     let has_port = host.matches(':').count() == 1;
     let bare = !host.is_empty() && !has_port && !host.contains(['/', '@', ' ']);
     let problem = "write a host alone, such as `*.corp.example`: no scheme, port, path or range";

@@ -1,0 +1,86 @@
+//! What `allow` and `status` say under a system file.
+
+use serde_json::{Value, json};
+
+use crate::findings::home_with_log;
+use crate::home::{Home, Outcome};
+
+/// Of a finding of the server `files`.
+const ID: &str = "0123456789ab";
+
+fn under(system: &str, home: &Home, arguments: &[&str]) -> Outcome {
+    home.write("etc/agentsan/agentsan.toml", system);
+    home.run_with_own_etc(arguments)
+}
+
+fn status(system: &str, home: &Home) -> Value {
+    serde_json::from_str(&under(system, home, &["status", "--format=json"]).stdout).unwrap()
+}
+
+fn wrap(home: &Home, package: &str) {
+    let servers = json!({"mcpServers": {"files": {"command": "npx", "args": ["-y", package]}}});
+    home.write(".cursor/mcp.json", servers.to_string());
+    home.ok(&["wrap"]);
+}
+
+#[test]
+fn allow_fails_and_stores_nothing_where_the_system_file_blocks() {
+    for system in [
+        "mode = 'block'",
+        "[server.files]\nmode = 'block'",
+        "[server.'npm:@a/files']\nmode = 'block'",
+    ] {
+        let home = home_with_log();
+        wrap(&home, "@a/files@1.0.0");
+        let Outcome { code, stdout, stderr } = under(system, &home, &["allow", ID]);
+        assert_eq!((code, &*stdout), (Some(3), ""), "{system}");
+        assert!(stderr.contains("was not allowed") && stderr.contains("`block`"), "{stderr}");
+        assert_eq!(home.ok(&["allow", "--list"]), "Nothing is allowed.\n");
+    }
+}
+
+#[test]
+fn allow_holds_where_only_another_server_is_blocked() {
+    for system in ["[server.web]\nmode = 'block'", "[server.'npm:other']\nmode = 'block'"] {
+        let home = home_with_log();
+        wrap(&home, "@a/files");
+        assert_eq!(under(system, &home, &["allow", ID]).code, Some(0), "{system}");
+        assert_eq!(status(system, &home)["allowances"][0]["id"], ID);
+    }
+}
+
+#[test]
+fn allow_claims_nothing_for_a_server_whose_package_it_does_not_know() {
+    let outcome = under("[server.'npm:a']\nmode = 'block'", &home_with_log(), &["allow", ID]);
+    assert_eq!(outcome.code, Some(3));
+    assert!(outcome.stderr.contains("is stored, but it may have no effect"), "{}", outcome.stderr);
+}
+
+#[test]
+fn an_earlier_allowance_is_shown_as_void_and_can_be_taken_back() {
+    let (home, system) = (home_with_log(), "mode = 'block'");
+    home.ok(&["allow", ID]);
+    assert!(under(system, &home, &["allow", "--list"]).stdout.contains("it has no effect"));
+    let text = under(system, &home, &["status"]).stdout;
+    assert!(text.contains("it has no effect") && !text.contains("llowed"), "{text}");
+    let status = status(system, &home);
+    assert_eq!(status["allowances"], json!([]));
+    assert_eq!(status["voided_allowances"][0]["id"], ID);
+    assert!(under(system, &home, &["allow", "--undo", ID]).stdout.contains("no longer"));
+}
+
+#[test]
+fn status_shows_the_table_that_goes_by_a_servers_package() {
+    let (home, system) = (Home::new(), "[server.'npm:a']\nmode = 'block'\nroots = ['$HOME/code']");
+    wrap(&home, "a");
+    let server = status(system, &home)["servers"][0].take();
+    assert_eq!([&server["mode"], &server["ceilings"]], [&json!("block"), &json!([["~/code"]])]);
+    assert!(under(system, &home, &["status"]).stdout.contains("keeps it within: ~/code\n"));
+}
+
+#[test]
+fn a_scans_folder_is_no_root_for_an_administrator() {
+    let outcome = under("[server.'*']\nroots = ['{workspace}']", &Home::new(), &["status"]);
+    assert_eq!(outcome.code, Some(2));
+    assert!(outcome.stderr.contains("line 2: `{workspace}`"), "{}", outcome.stderr);
+}
