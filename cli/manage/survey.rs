@@ -153,6 +153,7 @@ fn status_of(
         (Some(proxy), _) if proxy.program_is_gone => {
             "can't start: its agentsan has moved; run `agentsan wrap`".to_owned()
         }
+        (Some(_), _) if let Some(sandbox) = &step.sandbox => format!("may not start: {sandbox}"),
         (Some(_), _) if let Some(other) = &step.overridden_by => {
             format!("not guarded in this folder: {} overrides it", other.display())
         }

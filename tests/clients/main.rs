@@ -11,7 +11,8 @@ mod trial;
 mod web;
 
 use agentsan_test_programs::agents::{
-    path_with_claude, path_with_codex, path_with_gemini, path_with_opencode,
+    path_with_claude, path_with_codex, path_with_copilot, path_with_gemini, path_with_opencode,
+    path_with_opencode_2,
 };
 use serde_json::json;
 use trial::Trial;
@@ -30,6 +31,7 @@ fn claude_code() {
         "remote": remote("{http}/remote?key=${TOKEN}", "${UNSET:-default}"),
         "blanked": remote("{http}/blanked", "k${ANTHROPIC_API_KEY}"),
         "registry": remote("{http}/registry", "k${NPM_TOKEN}"),
+        "slow": {"type": "http", "url": "{http}/slow", "request_timeout_ms": 300_000},
         "typeless": {"url": "{http}/typeless"},
         "oauth": {"type": "http", "url": "{http}/oauth", "oauth": {"clientId": "c", "callbackPort": 8123}},
         "proxied": remote("http://mcp.invalid/proxied", "a"),
@@ -53,6 +55,7 @@ fn claude_code() {
             "/proxied",
             "/registry",
             "/remote",
+            "/slow",
             "/tls",
             "local",
             "parent",
@@ -152,4 +155,45 @@ fn opencode() {
         &["/moved", "/no-oauth", "/oauth", "/proxied", "/remote", "/tls", "local", "whole"],
         &["moved", "moved", "whole", "whole"],
     );
+}
+
+#[test]
+fn opencode_2() {
+    // Its background service connects after it has answered the first question.
+    const LIST: &str = "for _ in $(seq 100); do
+        test $(opencode mcp list | tee /dev/stderr | grep -cE 'connected|failed') = 4 && break
+        done; opencode service stop";
+    let trial = Trial::new(path_with_opencode_2(), &["sh", "-c", LIST]);
+    let oauth = json!({
+        "client_id": "c",
+        "client_secret": "{env:TOKEN}",
+        "scope": "a b",
+        "callback_port": 8123,
+        "redirect_uri": "http://127.0.0.1:8123/back",
+    });
+    let servers = json!({
+        "local": {"type": "local", "command": ["{server}", "local", "{env:WORD}"]},
+        "oauth": {"type": "remote", "url": "{http}/oauth", "oauth": oauth},
+        "tuned": {"type": "remote", "url": "{http}/tuned", "protocol": "legacy", "timeout": {"startup": 60_000}},
+        "remote": {"type": "remote", "url": "{http}/remote", "headers": {"X-Key": "{env:TOKEN}"}},
+    });
+    trial.write(".config/opencode/opencode.json", json!({"mcp": {"servers": servers}}));
+    trial.is_the_same_after_wrap(&["/oauth", "/remote", "/tuned", "local"], &[]);
+}
+
+#[test]
+fn copilot_cli() {
+    let trial = Trial::new(path_with_copilot(), &["copilot", "--model=made-up", "--prompt=go"]);
+    let local = |name| json!({"type": "local", "command": "{server}", "args": [name, "${WORD}"], "env": {"MARK": "${TOKEN}"}, "tools": ["*"]});
+    let remote = |url| json!({"type": "http", "url": url, "headers": {"X-Key": "${TOKEN}"}, "tools": ["*"], "deferTools": "never"});
+    let servers = json!({
+        "local": local("local"),
+        "layered": local("user"),
+        "remote": remote("{http}/remote?key=${TOKEN}"),
+        "proxied": remote("http://mcp.invalid/proxied"),
+        "tls": remote("{https}/tls"),
+    });
+    trial.write(".copilot/mcp-config.json", json!({"mcpServers": servers}));
+    trial.write("root/.github/mcp.json", json!({"layered": local("project")}));
+    trial.is_the_same_after_wrap(&["/proxied", "/remote", "/tls", "local", "project"], &[]);
 }

@@ -75,6 +75,9 @@ impl Trial {
             ["TOKEN", "WORD", "ANTHROPIC_API_KEY", "NPM_TOKEN", "MADE_UP_KEY"]
                 .map(|it| (it, it.to_lowercase())),
         );
+        // Copilot starts its servers only for a conversation, here with a model that refuses it.
+        command.env("COPILOT_PROVIDER_BASE_URL", &self.http);
+        command.envs(["COPILOT_OFFLINE", "COPILOT_ALLOW_ALL"].map(|name| (name, "true")));
         command
     }
 

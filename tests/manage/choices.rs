@@ -116,16 +116,82 @@ fn an_entry_that_leaks_or_breaks_since_it_was_wrapped_is_reported_and_unwrapped(
 #[test]
 fn nothing_is_wrapped_where_an_administrator_lists_codexs_servers() {
     let home = Home::new();
-    home.write(
-        "project/etc/codex/requirements.toml",
-        "[mcp_servers.a]\nidentity = { command = 'a' }",
-    );
+    home.write("etc/codex/requirements.toml", "[mcp_servers.a]\nidentity = { command = 'a' }");
     home.write(".codex/config.toml", "[mcp_servers.a]\ncommand = 'a'\n");
-    let mut inside = home.command("unshare");
-    inside.args(["-rm", "sh", "-c", r#"mount --bind etc /etc && exec "$0" wrap"#, AGENTSAN]);
-    assert!(
-        home.outcome(&mut inside).stdout.contains("a: left alone: /etc/codex/requirements.toml")
-    );
+    let said = home.run_with_own_etc(&["wrap"]).stdout;
+    assert!(said.contains("a: left alone: /etc/codex/requirements.toml"), "{said}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn wrapping_does_not_lift_a_denial_by_copilots_administrator() {
+    let home = Home::new();
+    let denied = json!({"deniedMcpServers": [{"serverCommand": ["a"]}]});
+    home.write("etc/github-copilot/managed-settings.json", denied.to_string());
+    for file in [".copilot/mcp-config.json", "project/.mcp.json"] {
+        home.write(file, r#"{"mcpServers": {"a": {"command": "a"}, "b": {"command": "b"}}}"#);
+    }
+    let said = home.run_with_own_etc(&["wrap"]).stdout;
+    assert_eq!(said.matches("a: left alone: Copilot's `deniedMcpServers`").count(), 2, "{said}");
+    assert!(said.contains("Wrapped 2 servers"), "{said}");
+}
+
+#[test]
+fn copilots_files_and_those_of_a_remote_vs_code_are_wrapped_and_restored() {
+    let home = Home::new();
+    let files = [
+        ".copilot/mcp-config.json",
+        "moved/mcp-config.json",
+        "project/.github/mcp.json",
+        ".vscode-server/data/User/mcp.json",
+        ".vscode-server/data/User/profiles/1f/mcp.json",
+        ".vscode-server-insiders/data/User/mcp.json",
+        "moved/data/User/mcp.json",
+        ".cursor-server/data/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
+    ];
+    // A project's file may have its servers at the top.
+    let text = |file: &str| match file.starts_with("project") {
+        true => r#"{"bare": {"type": "local", "command": "a", "args": []}}"#.to_owned(),
+        false => servers(&["a"]),
+    };
+    files.iter().for_each(|file| drop(home.write(file, text(file))));
+    let moved = ["COPILOT_HOME", "VSCODE_AGENT_FOLDER"].map(|it| (it, home.path.join("moved")));
+    home.outcome(home.command(AGENTSAN).envs(moved).arg("wrap"));
+    assert!(home.ok(&["status"]).contains("Guarded: 8 of 8"));
+    home.ok(&["unwrap"]);
+    files.iter().for_each(|file| assert_eq!(home.read(file), text(file)));
+}
+
+#[test]
+fn copilots_entry_is_not_called_guarded_where_a_projects_takes_its_place() {
+    let home = Home::new();
+    home.write(".copilot/mcp-config.json", servers(&["a"]));
+    home.ok(&["wrap"]);
+    home.write("project/.mcp.json", servers(&["a"]));
+    assert!(home.ok(&["status"]).contains("~/project/.mcp.json overrides it"));
+}
+
+#[test]
+fn opencode_2s_sign_in_is_carried_over() {
+    let (home, file) = (Home::new(), ".config/opencode/opencode.json");
+    let remote = |oauth| json!({"type": "remote", "url": "https://a.example/mcp", "oauth": oauth});
+    let servers = json!({
+        "port": remote(json!({"client_id": "c", "client_secret": "hunter22", "scope": "a b", "callback_port": 8123})),
+        "uri": remote(json!({"client_id": "c", "redirect_uri": "http://localhost:9/back"})),
+        "free": remote(json!({"client_id": "c"})),
+    });
+    let plain = json!({"mcp": {"servers": servers}}).to_string();
+    home.write(file, &plain);
+    home.ok(&["wrap"]);
+    let wrapped = serde_json::from_str::<Value>(&home.read(file)).unwrap()["mcp"]["servers"].take();
+    let line = |name: &str| wrapped[name]["command"].to_string();
+    let flags = r#""--scope=a","--scope=b","--client-id=c","--redirect-uri=http://127.0.0.1:8123/callback""#;
+    assert!(line("port").contains(flags) && !line("port").contains("hunter22"), "{wrapped}");
+    assert_eq!(wrapped["port"]["environment"]["AGENTSAN_CLIENT_SECRET"], "hunter22");
+    assert!(line("uri").contains("--redirect-uri=http://localhost:9/back"));
+    assert!(line("free").contains("--client-id=c") && !line("free").contains("--redirect-uri"));
+    home.ok(&["unwrap"]);
+    assert_eq!(home.read(file), plain);
 }
 
 #[cfg(target_os = "linux")]

@@ -11,4 +11,5 @@ mod findings;
 mod home;
 #[cfg(target_os = "linux")]
 mod running;
+mod sandboxes;
 mod wrapping;

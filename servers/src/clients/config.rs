@@ -60,6 +60,8 @@ pub struct Step {
     pub overridden_by: Option<PathBuf>,
     /// Why the proxy is taken out again.
     pub undone_for: Option<String>,
+    /// What keeps a proxy in this entry from starting.
+    pub sandbox: Option<String>,
     pub(super) is_settings_only: bool,
 }
 

@@ -9,6 +9,7 @@ use etcetera::BaseStrategy;
 pub const CLAUDE_CODE: &str = "Claude Code";
 pub const CLAUDE_DESKTOP: &str = "Claude Desktop";
 pub const CODEX: &str = "Codex";
+pub const COPILOT: &str = "Copilot";
 pub const GEMINI: &str = "Gemini CLI";
 pub const OPENCODE: &str = "opencode";
 
@@ -57,14 +58,23 @@ pub(super) const CLAUDE_SYSTEM: Base = System([
 const CODEX_HOME: Base = Variable("CODEX_HOME", Some(".codex"));
 pub(super) const CODEX_SYSTEM: Base =
     System(["/etc/codex", "/etc/codex", r"C:\ProgramData\OpenAI\Codex"]);
-const GEMINI_HOME: Base = Variable("GEMINI_CLI_HOME", Some(""));
-const GEMINI_SYSTEM: Base = System([
+pub(super) const COPILOT_HOME: Base = Variable("COPILOT_HOME", Some(".copilot"));
+pub(super) const COPILOT_SYSTEM: Base = System([
+    "/etc/github-copilot",
+    "/Library/Application Support/GitHubCopilot",
+    r"C:\Program Files\GitHubCopilot",
+]);
+pub(super) const GEMINI_HOME: Base = Variable("GEMINI_CLI_HOME", Some(""));
+pub(super) const GEMINI_SYSTEM_FILE: Base = Variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH", None);
+pub(super) const GEMINI_SYSTEM: Base = System([
     "/etc/gemini-cli",
     "/Library/Application Support/GeminiCli",
     r"C:\ProgramData\gemini-cli",
 ]);
 const OPENCODE_SYSTEM: Base =
     System(["/etc/opencode", "/Library/Application Support/opencode", r"C:\ProgramData\opencode"]);
+/// Moves `~/.vscode-server`: the settings of a machine that is reached over SSH, WSL or a container.
+const VS_CODE_SERVER: Base = Variable("VSCODE_AGENT_FOLDER", None);
 const HERE: Scope = Scope::Project;
 
 /// Each pattern is a glob, step by step. A client's files are in the order that it reads them.
@@ -88,12 +98,30 @@ const PLACES: &[(&str, Scope, Base, &str)] = &[
         Apps,
         "*/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
     ),
+    (
+        "Cline",
+        User,
+        Home,
+        ".*-server*/data/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json",
+    ),
     ("Cline", User, Variable("CLINE_DIR", Some(".cline")), "data/settings/cline_mcp_settings.json"),
     ("Cursor", User, Home, ".cursor/mcp.json"),
     ("Cursor", HERE, Project, ".cursor/mcp.json"),
     ("VS Code", User, Apps, "{Code,Code - Insiders}/User/mcp.json"),
     ("VS Code", User, Apps, "{Code,Code - Insiders}/User/profiles/*/mcp.json"),
+    ("VS Code", User, Home, ".vscode-{server,server-insiders,remote}/data/User/mcp.json"),
+    (
+        "VS Code",
+        User,
+        Home,
+        ".vscode-{server,server-insiders,remote}/data/User/profiles/*/mcp.json",
+    ),
+    ("VS Code", User, VS_CODE_SERVER, "data/User/mcp.json"),
+    ("VS Code", User, VS_CODE_SERVER, "data/User/profiles/*/mcp.json"),
     ("VS Code", HERE, Project, ".vscode/mcp.json"),
+    (COPILOT, User, COPILOT_HOME, "mcp-config.json"),
+    (COPILOT, HERE, Project, ".github/mcp.json"),
+    (COPILOT, Plugin, COPILOT_HOME, "installed-plugins/*/*/.mcp.json"),
     (CODEX, Defaults, CODEX_SYSTEM, "config.toml"),
     (CODEX, User, CODEX_HOME, "config.toml"),
     (CODEX, HERE, Project, ".codex/config.toml"),
@@ -103,7 +131,7 @@ const PLACES: &[(&str, Scope, Base, &str)] = &[
     (GEMINI, User, GEMINI_HOME, ".gemini/settings.json"),
     (GEMINI, HERE, Project, ".gemini/settings.json"),
     (GEMINI, Managed, GEMINI_SYSTEM, "settings.json"),
-    (GEMINI, Managed, Variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH", None), ""),
+    (GEMINI, Managed, GEMINI_SYSTEM_FILE, ""),
     (GEMINI, Plugin, GEMINI_HOME, ".gemini/extensions/*/gemini-extension.json"),
     ("Windsurf", User, Home, ".codeium/windsurf/mcp_config.json"),
     ("Windsurf", User, DotConfig, "devin/mcp_config.json"),
@@ -149,6 +177,12 @@ pub fn find(also: impl IntoIterator<Item = PathBuf>) -> Vec<Found> {
 }
 
 impl Found {
+    /// Copilot also reads the project file that is named for Claude Code here.
+    pub(super) fn is_read_by(&self, client: &str) -> bool {
+        let is_shared = self.path.ends_with(".mcp.json") && self.scope != Plugin;
+        self.client == Some(client) || client == COPILOT && is_shared
+    }
+
     /// Takes the client from the file's name.
     pub fn elsewhere(path: PathBuf) -> Self {
         let has_name = |pattern: &str| {

@@ -17,7 +17,7 @@ pub(super) fn merged<'a>(layers: impl Iterator<Item = &'a Listed>) -> Value {
     })
 }
 
-fn merge(whole: &mut Value, layer: &Value) {
+pub(super) fn merge(whole: &mut Value, layer: &Value) {
     match (whole, layer) {
         (Value::Object(whole), Value::Object(layer)) => {
             layer

@@ -13,6 +13,7 @@ mod merging;
 mod policies;
 mod remote;
 mod rewrite;
+mod sandboxes;
 mod servers;
 mod setup;
 mod sign_in;

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::config::{ClientConfig, Listed, Veto};
 use super::known::{
-    Base, CLAUDE_CODE, CLAUDE_DESKTOP, CLAUDE_HOME, CLAUDE_SYSTEM, CODEX, CODEX_SYSTEM,
+    Base, CLAUDE_CODE, CLAUDE_DESKTOP, CLAUDE_HOME, CLAUDE_SYSTEM, CODEX, CODEX_SYSTEM, COPILOT,
+    COPILOT_SYSTEM, Found,
 };
 use super::variables::{filled_in, names_in};
 
@@ -21,6 +22,8 @@ const BLANKED_STARTS: &str = "ANTHROPIC_ CLAUDE_ CCR_ INPUT_ SELF_HOSTED_RUNNER_
 pub(super) struct Policies {
     /// Claude Code's settings as each project sees them.
     claude: Vec<Lists>,
+    /// Copilot's administrator has lists of the same form.
+    copilot: Lists,
     /// A file in which Codex's administrator has named the permitted servers.
     codex: Option<PathBuf>,
 }
@@ -33,7 +36,7 @@ struct Lists {
     takes_no_more_allowed: bool,
 }
 
-fn settings_in(path: &Path) -> Value {
+pub(super) fn settings_in(path: &Path) -> Value {
     ClientConfig::read(path).map(|it| it.root.to_json(&it.text)).unwrap_or_default()
 }
 
@@ -56,12 +59,22 @@ impl Policies {
         let mut requirements = CODEX_SYSTEM.files("requirements.toml").into_iter();
         Self {
             claude,
+            copilot: COPILOT_SYSTEM
+                .files("managed-settings.json")
+                .iter()
+                .fold(Lists::default(), Lists::with),
             codex: requirements.find(|file| settings_in(file).get("mcp_servers").is_some()),
         }
     }
 
     /// `plain` is an entry without the proxy, and `wrapped` the same with it.
-    pub fn veto(&self, client: Option<&str>, plain: &Listed, wrapped: &Listed) -> Option<Veto> {
+    pub fn veto(&self, file: &Found, plain: &Listed, wrapped: &Listed) -> Option<Veto> {
+        let shared = file.is_read_by(COPILOT).then(|| self.copilot.veto(COPILOT, plain, wrapped));
+        let vetoes = [self.own_veto(file.client, plain, wrapped), shared.flatten()];
+        vetoes.into_iter().flatten().min_by_key(|veto| !veto.undoes)
+    }
+
+    fn own_veto(&self, client: Option<&str>, plain: &Listed, wrapped: &Listed) -> Option<Veto> {
         let is_remote = plain.settings.get("command").is_none();
         match client? {
             CODEX => self.codex.as_ref().map(|file| {
@@ -76,7 +89,7 @@ impl Policies {
                 };
                 let mut seen =
                     self.claude.iter().filter(|it| it.project.as_deref().is_none_or(is_its));
-                seen.find_map(|lists| lists.veto(plain, wrapped))
+                seen.find_map(|lists| lists.veto(CLAUDE_CODE, plain, wrapped))
             }),
             _ => None,
         }
@@ -113,14 +126,15 @@ impl Lists {
         self
     }
 
-    fn veto(&self, plain: &Listed, wrapped: &Listed) -> Option<Veto> {
+    fn veto(&self, client: &str, plain: &Listed, wrapped: &Listed) -> Option<Veto> {
         let is_denied = |entry| self.denied.iter().any(|rule| matches(rule, entry, true));
         if is_denied(plain) != is_denied(wrapped) {
-            return Some(Veto::undoing(
-                "Claude Code's `deniedMcpServers` matches its command or URL",
-            ));
+            return Some(Veto::undoing(format!(
+                "{client}'s `deniedMcpServers` matches its command or URL"
+            )));
         }
-        let reason = "Claude Code's `allowedMcpServers` would judge the proxy's command instead";
+        let reason =
+            format!("{client}'s `allowedMcpServers` would judge the proxy's command instead");
         (self.allows(plain) != self.allows(wrapped)).then(|| Veto::leaving(reason))
     }
 

@@ -21,8 +21,10 @@ const SET_ASIDE: &str = "agentsan_";
 
 /// Keys that mean the same for a local server. Any other may be about HTTP or signing in.
 const NEUTRAL_KEYS: &str = "alwaysAllow alwaysLoad autoApprove codemode default_tools_approval_mode \
-    description disabled disabledTools disabled_tools enabled enabled_tools env excludeTools gallery \
-    includeTools name required source startup_timeout_ms startup_timeout_sec \
+    deferTools description disabled disabledTools disabled_tools disableSecretMasking \
+    disableToolCache displayName enabled enabled_tools env events excludeTools filterMapping gallery \
+    includeTools name notifications protocol request_timeout_ms required safeForTelemetry \
+    slowConnectionThresholdMs source startup_timeout_ms startup_timeout_sec \
     supports_parallel_tool_calls timeout tool_timeout_sec tools trust type version";
 
 pub(super) fn wrap(

@@ -6,7 +6,7 @@ use super::config::{ClientConfig, Error, Listed, Plan, Proxy, Step, Veto};
 use super::edit::Editor;
 use super::entry::{self, Entry, Refusal, entries};
 use super::guard::Guard;
-use super::known::{Found, Scope};
+use super::known::{COPILOT, Found, Scope};
 use super::tree::{self, Node, Syntax};
 use super::{local, remote};
 use crate::text_file;
@@ -18,14 +18,15 @@ impl ClientConfig {
         Self::read_as(&Found::elsewhere(path.to_owned()))
     }
 
-    pub(super) fn read_as(Found { client, scope, path }: &Found) -> Result<Self, Error> {
+    pub(super) fn read_as(found: &Found) -> Result<Self, Error> {
+        let Found { client, scope, path } = found;
         let text = text_file::read_as_saved(path)
             .map_err(|cause| Error::Unreadable { path: path.to_owned(), cause })?;
         let is_toml = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"));
         let mut config =
             Self::parse(text, if is_toml { Syntax::Toml } else { Syntax::Json }, *client)
                 .map_err(|problem| Error::Invalid { path: path.to_owned(), problem })?;
-        if *scope == Scope::Plugin && config.is_empty() {
+        if (*scope == Scope::Plugin || found.is_read_by(COPILOT)) && config.is_empty() {
             config.root = entry::as_servers(config.root);
         }
         Ok(config)
@@ -162,6 +163,7 @@ impl ClientConfig {
             after: outcome.map(|_| after),
             overridden_by: None,
             undone_for: None,
+            sandbox: None,
             is_settings_only: false,
         });
         Plan { steps: steps.collect(), text: new.text }

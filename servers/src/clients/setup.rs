@@ -10,6 +10,7 @@ use super::guard::Guard;
 use super::known::{CLAUDE_CODE, CODEX, Found, OPENCODE, Scope, find};
 use super::merging::{means_the_same, merged};
 use super::policies::Policies;
+use super::sandboxes;
 use super::tracked::git_objection;
 use crate::config::Mode;
 
@@ -27,6 +28,8 @@ pub struct File {
     pub is_shown: bool,
     is_named: bool,
     real_path: PathBuf,
+    /// Why its client starts its servers where agentsan is not.
+    sandbox: Option<String>,
 }
 
 impl File {
@@ -70,6 +73,7 @@ impl Setup {
             Ok(config) if found.scope == Scope::Plugin && config.is_empty() => {}
             Ok(config) => self.files.push(File {
                 real_path: real(&found.path),
+                sandbox: sandboxes::around(&found),
                 found,
                 config,
                 is_shown,
@@ -179,6 +183,9 @@ impl Setup {
             }
             if is_settled {
                 self.note_layers(&mut plans, &plain);
+                for (file, plan) in self.files.iter().zip(&mut plans) {
+                    plan.steps.iter_mut().for_each(|step| step.sandbox.clone_from(&file.sandbox));
+                }
                 return plans;
             }
         }
@@ -197,13 +204,15 @@ impl Setup {
             Some(Veto::leaving("it has a proxy that you wrote yourself"))
         } else if skip.contains(name) {
             Some(Veto::undoing("`wrap --skip` named it; `wrap --all` takes that back"))
+        } else if let Some(sandbox) = &file.sandbox {
+            Some(Veto::undoing(sandbox))
         } else if !has_proxy && !only.is_empty() && !only.contains(name) {
             Some(Veto::leaving("`wrap --only` did not name it; `wrap --all` takes that back"))
         } else {
             let veto = wrapped
                 .proxy
                 .as_ref()
-                .and_then(|_| policies.veto(file.found.client, plain.outcome(), wrapped));
+                .and_then(|_| policies.veto(&file.found, plain.outcome(), wrapped));
             veto.filter(|veto| veto.undoes || !has_proxy)
         }
     }
@@ -232,11 +241,10 @@ impl Setup {
     /// The files that one start of `client` reads, lowest first, for each project that we know.
     fn stacks(&self, client: &str) -> Vec<Vec<usize>> {
         let scope = |file: &usize| self.files[*file].found.scope;
-        let mut own: Vec<_> = (0..self.files.len())
-            .filter(|it| self.files[*it].found.client == Some(client))
-            .collect();
+        let mut own: Vec<_> =
+            (0..self.files.len()).filter(|it| self.files[*it].found.is_read_by(client)).collect();
         own.retain(|file| scope(file) != Scope::Plugin);
-        own.sort_by_key(scope);
+        own.sort_by_key(|file| (scope(file), self.files[*file].found.client != Some(client)));
         let with = |is_project: &dyn Fn(&usize) -> bool| -> Vec<usize> {
             let is_read = |it: &usize| {
                 is_project(it) || !matches!(scope(it), Scope::Project | Scope::Elsewhere)

@@ -25,13 +25,16 @@ pub(super) fn carry(entry: &Entry, config: &ClientConfig) -> Result<Carried, Ref
     };
     settings
         .extend(entry.table.get("scopes").map(|it| ("scopes".into(), it.to_json(&config.text))));
+    let is_opencode_2 = config.client == Some(OPENCODE) && settings.contains_key("client_id");
     let (mut carried, mut id, mut redirect, mut port) = (Carried::default(), None, None, None);
     for (key, value) in settings {
         match (&*key, value) {
             ("enabled", _) => {}
             ("clientId" | "client_id", Value::String(text)) => id = Some(text),
-            ("clientSecret", Value::String(text)) => carried.secret = Some(text),
-            ("redirectUri" | "callback_url", Value::String(text)) if is_local(&text) => {
+            ("clientSecret" | "client_secret", Value::String(text)) => carried.secret = Some(text),
+            ("redirectUri" | "redirect_uri" | "callback_url", Value::String(text))
+                if is_local(&text) =>
+            {
                 redirect = Some(text)
             }
             ("callbackPort" | "callback_port", Value::Number(number)) => port = number.as_u64(),
@@ -45,7 +48,10 @@ pub(super) fn carry(entry: &Entry, config: &ClientConfig) -> Result<Carried, Ref
     }
     // A client that was registered beforehand may come back only to the address that it gave.
     if let Some(id) = id {
-        let redirect = redirect.or_else(|| usual_redirect(config, port));
+        let redirect = redirect.or_else(|| match is_opencode_2 {
+            true => port.map(|port| format!("http://127.0.0.1:{port}/callback")),
+            false => usual_redirect(config, port),
+        });
         carried.flags.push(format!("--client-id={id}"));
         carried.flags.extend(redirect.map(|address| format!("--redirect-uri={address}")));
     }

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use crate::npm;
 use crate::web::{self, Request};
 
+const PROCESSOR: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
+
 /// This process's `PATH`, with `codex` on it.
 pub fn path_with_codex() -> OsString {
     path_with(npm(&["@openai/codex@0.146.0"]).join(".bin"))
@@ -16,9 +18,8 @@ pub fn path_with_codex() -> OsString {
 
 /// This process's `PATH`, with `claude` on it: the program that the package's install script links.
 pub fn path_with_claude() -> OsString {
-    let processor = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
     let packages = npm(&["@anthropic-ai/claude-code@2.1.358"]);
-    path_with(packages.join(format!("@anthropic-ai/claude-code-linux-{processor}")))
+    path_with(packages.join(format!("@anthropic-ai/claude-code-linux-{PROCESSOR}")))
 }
 
 pub fn path_with_gemini() -> OsString {
@@ -27,9 +28,18 @@ pub fn path_with_gemini() -> OsString {
 
 /// As for Claude Code, the program is in a package of its own.
 pub fn path_with_opencode() -> OsString {
-    let processor = if cfg!(target_arch = "aarch64") { "arm64" } else { "x64" };
-    let package = format!("opencode-linux-{processor}");
+    let package = format!("opencode-linux-{PROCESSOR}");
     path_with(npm(&[&format!("{package}@1.19.5")]).join(package).join("bin"))
+}
+
+pub fn path_with_opencode_2() -> OsString {
+    let package = format!("@opencode/cli-linux-{PROCESSOR}");
+    path_with(npm(&[&format!("{package}@2.2.5")]).join(package).join("bin"))
+}
+
+pub fn path_with_copilot() -> OsString {
+    let package = format!("@github/copilot-linux-{PROCESSOR}");
+    path_with(npm(&[&format!("{package}@1.0.102")]).join(package))
 }
 
 fn path_with(folder: std::path::PathBuf) -> OsString {
