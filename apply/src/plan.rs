@@ -12,14 +12,15 @@ use agentsan_sanitizers::secret::decoys;
 use crate::conflict::Reason;
 use crate::content::{Secrets, relocate};
 use crate::error::Error;
+use crate::mark::Mark;
 use crate::present::Present;
-use crate::transaction::{self, Step, Wanted, mode_of};
+use crate::step::{Step, Wanted};
+use crate::system::mode_of;
 
 const INDEX: &str = ".git/index";
 
 pub struct Plan {
-    workspace: PathBuf,
-    steps: Vec<Step>,
+    pub(crate) steps: Vec<Step>,
     pub left_out: BTreeMap<String, Reason>,
 }
 
@@ -49,10 +50,6 @@ impl Plan {
     /// The files and links that it changes.
     pub fn files(&self) -> impl Iterator<Item = &str> {
         self.steps.iter().filter(|step| !step.is_only_a_folder()).map(|step| step.name.as_str())
-    }
-
-    pub fn carry_out(&self) -> Result<(), Error> {
-        transaction::carry_out(&self.workspace, &self.steps)
     }
 }
 
@@ -114,7 +111,7 @@ impl Planner<'_> {
             .collect();
         wanted.retain(|(change, _)| !abandoned.contains(&*change.path));
         let steps = self.steps(wanted)?;
-        Ok(Plan { workspace: self.workspace.to_owned(), steps, left_out })
+        Ok(Plan { steps, left_out })
     }
 
     /// Git rewrites its index whenever it is asked for the status, inside and outside alike.
@@ -204,7 +201,7 @@ impl Planner<'_> {
                 conflicts.push(name.clone());
             }
             let was_folder = matches!(present, Present::Folder);
-            steps.push(Step { name: name.clone(), wanted, was_folder });
+            steps.push(Step { name: name.clone(), wanted, was_folder, found: Mark::of(present) });
         }
         if conflicts.is_empty() { Ok(steps) } else { Err(Error::Conflict(conflicts)) }
     }

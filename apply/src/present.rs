@@ -29,8 +29,7 @@ pub struct PresentFile {
 
 impl Present {
     pub fn at(workspace: &Path, name: &str) -> Result<Self, Error> {
-        let is_plain = Path::new(name).components().all(|it| matches!(it, Component::Normal(_)));
-        if !is_plain || name.split('/').any(|part| matches!(part, "" | ".")) {
+        if !stays_inside(name) {
             return Err(Error::Escapes(name.to_owned()));
         }
         let path = workspace.join(name);
@@ -88,6 +87,11 @@ impl Present {
             _ => false,
         }
     }
+}
+
+pub fn stays_inside(name: &str) -> bool {
+    Path::new(name).components().all(|it| matches!(it, Component::Normal(_)))
+        && !name.split('/').any(|part| matches!(part, "" | "."))
 }
 
 pub fn is_behind_a_link(workspace: &Path, name: &str) -> bool {

@@ -1,186 +1,179 @@
-//! Writes all of a plan, or none. New files are made apart first; the rest is renames, which can
-//! be taken back.
+//! Makes all of a plan's swaps or none, and settles those of an `apply` that was killed.
 
-use std::fs::{self, File, Metadata};
-use std::io::{self, Write};
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use agentsan_seedbank::State;
 
 use crate::error::Error;
-use crate::present::{Present, is_behind_a_link};
+use crate::journal::{Journal, JournalFile, Work};
+use crate::plan::Plan;
+use crate::present::is_behind_a_link;
+use crate::staging::stage;
+use crate::swap::{Progress, Swap};
+use crate::system::set_mode;
 
-/// With the permission bits, where there are any.
-pub enum Wanted {
-    Nothing,
-    Folder(u32),
-    Link(PathBuf),
-    File(Vec<u8>, u32),
-    /// Of a file that is too large for the record, and that the run moved.
-    Copy(PathBuf, u32),
+/// A folder that no other `apply` changes while this lives.
+pub struct Workspace {
+    path: PathBuf,
+    journal: JournalFile,
+    _locks: (File, Option<File>),
 }
 
-impl Wanted {
-    pub fn is_leaf(&self) -> bool {
-        !matches!(self, Self::Nothing | Self::Folder(_))
-    }
+/// What became of an `apply` that was killed.
+pub struct Recovery {
+    /// Otherwise it was taken back.
+    pub is_finished: bool,
+    /// The paths that stay as they are: somebody changed them since, or they can't be taken back.
+    pub left: Vec<String>,
+    /// The staging folder, if it has the only copy of something.
+    pub kept: Option<PathBuf>,
+}
 
-    pub fn content(&self) -> Option<&[u8]> {
-        if let Self::File(content, _) = self { Some(content) } else { None }
-    }
-
-    pub fn is(&self, present: &Present) -> bool {
-        match (self, present) {
-            (Self::Nothing, Present::Nothing) => true,
-            (Self::Link(wanted), Present::Link(target)) => wanted == target,
-            (Self::File(content, mode), Present::File(file)) => {
-                *mode == mode_of(&file.about)
-                    && agentsan_evidence::text::digest(content) == file.digest
+impl Workspace {
+    /// `path` is canonical. `on_wait` is called once if another `apply` must end first.
+    pub fn hold(path: &Path, state: &State, on_wait: impl Fn()) -> Result<Self, Error> {
+        let (journal, told) = (JournalFile::of(path, state), Once::new());
+        let users = journal.lock(|| told.call_once(&on_wait))?;
+        // For an `apply` with another state folder. Windows and NFS can't lock a folder.
+        let folders = File::open(path).ok().filter(|folder| match folder.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                told.call_once(&on_wait);
+                folder.lock().is_ok()
             }
-            _ => false,
-        }
-    }
-}
-
-pub struct Step {
-    pub name: String,
-    pub wanted: Wanted,
-    pub was_folder: bool,
-}
-
-impl Step {
-    pub fn is_only_a_folder(&self) -> bool {
-        matches!(self.wanted, Wanted::Folder(_)) || self.was_folder && !self.wanted.is_leaf()
-    }
-}
-
-enum Done {
-    Moved { from: PathBuf, to: PathBuf },
-    MadeFolder(PathBuf),
-}
-
-pub fn carry_out(workspace: &Path, steps: &[Step]) -> Result<(), Error> {
-    let unwritable = |path: PathBuf| move |cause| Error::Unwritable { path, cause };
-    // In the workspace, since a rename can't leave its file system.
-    let apart = tempfile::Builder::new().prefix(".agentsan-apply-").tempdir_in(workspace);
-    let apart = apart.map_err(unwritable(workspace.into()))?;
-    for (number, step) in steps.iter().enumerate() {
-        prepare(&step.wanted, &apart.path().join(format!("new-{number}")))
-            .map_err(unwritable(workspace.join(&step.name)))?;
-    }
-    let mut done = Vec::new();
-    if let Err((name, cause)) = exchange(workspace, apart.path(), steps, &mut done) {
-        let undo = |it: &Done| match it {
-            Done::Moved { from, to } => fs::rename(to, from),
-            Done::MadeFolder(path) => fs::remove_dir(path),
-        };
-        return Err(match done.iter().rev().try_for_each(undo) {
-            Ok(()) => Error::Unwritable { path: workspace.join(name), cause },
-            Err(_) => Error::Stuck { kept: apart.keep(), cause },
+            outcome => outcome.is_ok(),
         });
+        Ok(Self { path: path.to_owned(), journal, _locks: (users, folders) })
     }
-    for step in steps {
-        if let Wanted::Folder(mode) = step.wanted {
-            // The files are all in place, which a folder of another user's must not undo.
-            let _ = set_mode(&workspace.join(&step.name), mode);
+
+    /// Finishes a killed `apply` if all that it has left to do can still be done, and otherwise
+    /// takes it back. It comes before the next plan, which must see the outcome.
+    pub fn recover(&self) -> Result<Option<Recovery>, Error> {
+        if let Some(other) = self.journal.overlapping(&self.path) {
+            return Err(Error::Overlaps(other));
+        }
+        let Some(mut journal) = self.journal.read()? else { return Ok(None) };
+        let Some(work) = journal.work.take() else {
+            self.clear(&journal);
+            return Ok(None);
+        };
+        self.mend(&work);
+        let progress = Vec::from_iter(work.swaps.iter().map(|swap| swap.progress(&self.path)));
+        let ready = work.swaps.iter().zip(&progress).filter(|(_, it)| **it == Progress::Ready);
+        let is_finished = progress.contains(&Progress::Made)
+            && !progress.contains(&Progress::Blocked)
+            && self.make(ready.map(|(swap, _)| swap), || Ok(())).is_ok();
+        if is_finished {
+            self.finish_folders(&work);
+        } else {
+            // What fails now would fail each time, so it is listed, and holds up no later `apply`.
+            self.take_back(&work);
+        }
+        let left = work.swaps.iter().filter(|swap| !swap.is_settled(&self.path, is_finished));
+        let left = left.map(|swap| swap.name.clone()).collect();
+        Ok(Some(Recovery { is_finished, left, kept: self.conclude(&journal, &work, is_finished) }))
+    }
+
+    /// Once `interrupted` is set, it takes back what it has done.
+    pub fn carry_out(&self, plan: &Plan, interrupted: &AtomicBool) -> Result<(), Error> {
+        let go_on = || match interrupted.load(Ordering::Relaxed) {
+            true => Err(Error::Interrupted),
+            false => Ok(()),
+        };
+        let journals = self.journal.folder().canonicalize().unwrap_or_default();
+        if let Some(step) =
+            plan.steps.iter().find(|it| self.path.join(&it.name).starts_with(&journals))
+        {
+            return Err(Error::NamesJournal(step.name.clone()));
+        }
+        if plan.steps.is_empty() {
+            return Ok(());
+        }
+        let mut journal = Journal::new(&self.path);
+        self.journal.write(&journal)?;
+        let staged = stage(&self.path, &journal.staging, &plan.steps, go_on);
+        let noted = staged.and_then(|work| {
+            journal.work = Some(work);
+            self.journal.write(&journal)
+        });
+        let (Ok(()), Some(work)) = (&noted, journal.work.take()) else {
+            self.clear(&journal);
+            return noted;
+        };
+        let outcome = self.make(&work.swaps, go_on);
+        if outcome.is_ok() {
+            self.finish_folders(&work);
+        } else if !self.take_back(&work) {
+            return Err(Error::Stuck(self.path.join(&journal.staging)));
+        }
+        match self.conclude(&journal, &work, outcome.is_ok()) {
+            Some(kept) => Err(Error::Raced(kept)),
+            None => outcome,
         }
     }
-    Ok(())
-}
 
-fn prepare(wanted: &Wanted, path: &Path) -> io::Result<()> {
-    match wanted {
-        Wanted::Nothing | Wanted::Folder(_) => Ok(()),
-        Wanted::Link(target) => link(target, path),
-        Wanted::Copy(source, mode) => fs::copy(source, path).and_then(|_| set_mode(path, *mode)),
-        Wanted::File(content, mode) => {
-            File::create_new(path)?.write_all(content).and_then(|()| set_mode(path, *mode))
+    fn make<'a>(
+        &self,
+        swaps: impl IntoIterator<Item = &'a Swap>,
+        go_on: impl Fn() -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        for swap in swaps {
+            go_on()?;
+            let unwritable = |cause| Error::Unwritable { path: self.path.join(&swap.name), cause };
+            if !swap.make(&self.path).map_err(unwritable)? {
+                return Err(Error::Conflict(vec![swap.name.clone()]));
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives whether no call failed. One that does keeps no other swap from being taken back.
+    fn take_back(&self, work: &Work) -> bool {
+        let is_mended = self.mend(work);
+        let failures = work.swaps.iter().rev().filter(|it| it.take_back(&self.path).is_err());
+        failures.count() == 0 && is_mended
+    }
+
+    fn mend(&self, work: &Work) -> bool {
+        work.swaps.iter().filter(|swap| swap.mend(&self.path).is_err()).count() == 0
+    }
+
+    /// The files are all in place, which a folder that is in use, or another user's, must not undo.
+    fn finish_folders(&self, work: &Work) {
+        let folder = |name: &str| {
+            let path = self.path.join(name);
+            (!is_behind_a_link(&self.path, name) && !path.is_symlink() && path.is_dir())
+                .then_some(path)
+        };
+        for name in &work.emptied {
+            let _ = folder(name).map(fs::remove_dir);
+        }
+        for (name, mode) in &work.modes {
+            let _ = folder(name).map(|path| set_mode(&path, *mode));
         }
     }
-}
 
-fn exchange<'a>(
-    workspace: &Path,
-    apart: &Path,
-    steps: &'a [Step],
-    done: &mut Vec<Done>,
-) -> Result<(), (&'a str, io::Error)> {
-    let mut steps: Vec<(usize, &Step)> = steps.iter().enumerate().collect();
-    steps.sort_by_key(|(_, step)| step.name.matches('/').count());
-    for (number, step) in
-        steps.iter().rev().filter(|(_, it)| !is_behind_a_link(workspace, &it.name))
-    {
-        take_away(step, workspace.join(&step.name), apart.join(format!("old-{number}")), done)
-            .map_err(|it| (&*step.name, it))?;
-    }
-    for (number, step) in steps.iter().filter(|(_, it)| !matches!(it.wanted, Wanted::Nothing)) {
-        put(step, workspace, apart.join(format!("new-{number}")), done)
-            .map_err(|it| (&*step.name, it))?;
-    }
-    Ok(())
-}
-
-fn take_away(step: &Step, from: PathBuf, to: PathBuf, done: &mut Vec<Done>) -> io::Result<()> {
-    let Ok(about) = from.symlink_metadata() else { return Ok(()) };
-    // A folder that the user has put something in since stays.
-    if about.is_dir()
-        && (matches!(step.wanted, Wanted::Folder(_)) || from.read_dir()?.next().is_some())
-    {
-        return Ok(());
-    }
-    fs::rename(&from, &to).map(|()| done.push(Done::Moved { from, to }))
-}
-
-fn put(step: &Step, workspace: &Path, from: PathBuf, done: &mut Vec<Done>) -> io::Result<()> {
-    // Again, since two names may be one on a file system that ignores letter case.
-    if is_behind_a_link(workspace, &step.name) {
-        return Err(io::Error::other("a link is on the way to it"));
-    }
-    let to = workspace.join(&step.name);
-    let folders = to.ancestors().skip(step.wanted.is_leaf().into());
-    let missing: Vec<&Path> =
-        folders.take_while(|it| it.is_symlink() && *it == to || !it.is_dir()).collect();
-    for folder in missing.into_iter().rev() {
-        fs::create_dir(folder).map(|()| done.push(Done::MadeFolder(folder.into())))?;
-    }
-    match step.wanted.is_leaf() {
-        true if to.symlink_metadata().is_ok() => Err(io::ErrorKind::AlreadyExists.into()),
-        true => fs::rename(&from, &to).map(|()| done.push(Done::Moved { from, to })),
-        false => Ok(()),
-    }
-}
-
-#[cfg(unix)]
-pub use on_unix::*;
-#[cfg(unix)]
-mod on_unix {
-    use std::os::unix::fs::PermissionsExt;
-    pub use std::os::unix::fs::symlink as link;
-
-    use super::*;
-
-    pub fn mode_of(about: &Metadata) -> u32 {
-        about.permissions().mode() & 0o777
+    /// `journal` no longer has `work`. Gives the staging folder if that must stay.
+    fn conclude(&self, journal: &Journal, work: &Work, is_finished: bool) -> Option<PathBuf> {
+        if work.swaps.iter().any(|swap| swap.holds_a_last_copy(&self.path, is_finished)) {
+            self.journal.remove();
+            return Some(self.path.join(&journal.staging));
+        }
+        // First, or the next `apply` would take a half-deleted slot for somebody's work.
+        if self.journal.write(journal).is_ok() {
+            self.clear(journal);
+        }
+        None
     }
 
-    pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
-        fs::set_permissions(path, fs::Permissions::from_mode(mode))
-    }
-}
-
-#[cfg(windows)]
-pub use on_windows::*;
-#[cfg(windows)]
-mod on_windows {
-    pub use std::os::windows::fs::symlink_file as link;
-
-    use super::*;
-
-    pub fn mode_of(about: &Metadata) -> u32 {
-        if about.permissions().readonly() { 0o444 } else { 0o644 }
-    }
-
-    pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
-        let mut permissions = path.metadata()?.permissions();
-        permissions.set_readonly(mode & 0o200 == 0);
-        fs::set_permissions(path, permissions)
+    fn clear(&self, journal: &Journal) {
+        match fs::remove_dir_all(self.path.join(&journal.staging)) {
+            // The next `apply` tries again.
+            Err(cause) if cause.kind() != ErrorKind::NotFound => {}
+            _ => self.journal.remove(),
+        }
     }
 }

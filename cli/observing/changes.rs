@@ -4,13 +4,17 @@ use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use agentsan_analysis::records::{self, Found};
 use agentsan_analysis::{Run, patch};
-use agentsan_apply::{Error, Plan};
+use agentsan_apply::{Error, Plan, Recovery, Workspace};
 use agentsan_evidence::record::Record;
 use agentsan_evidence::text::{counted, printable};
+use agentsan_seedbank::State;
 use anyhow::anyhow;
+use signal_hook::consts::TERM_SIGNALS;
 
 use crate::exit::{self, Failure};
 
@@ -56,8 +60,14 @@ pub fn apply(flags: ApplyFlags, config: Option<&Path>) -> Result<ExitCode, Failu
         return Err(Failure::unable(anyhow!("{problem}; --all applies it unjudged")));
     }
     let workspace = workspace(flags.workspace, &record)?;
+    let state = State::of_user().map_err(Failure::unable)?;
+    let held = Workspace::hold(&workspace, &state, || eprintln!("Waiting for another `apply`."));
+    let (held, interrupted) = (held.map_err(Failure::unable)?, catch_signals()?);
+    if let Some(recovery) = held.recover().map_err(Failure::unable)? {
+        eprint!("{}", account_of(&recovery));
+    }
     let plan = Plan::new(&found, &record, &run, &workspace, flags.all);
-    let plan = match plan.and_then(|plan| plan.carry_out().map(|()| plan)) {
+    let plan = match plan.and_then(|plan| held.carry_out(&plan, &interrupted).map(|()| plan)) {
         Ok(plan) => plan,
         Err(Error::Conflict(paths)) => {
             eprint!(
@@ -83,6 +93,33 @@ pub fn apply(flags: ApplyFlags, config: Option<&Path>) -> Result<ExitCode, Failu
             "The repository lies outside this folder, so any commits of the run are not in it.\n";
     }
     exit::print(&text).map(|()| ExitCode::SUCCESS)
+}
+
+/// A second signal is caught too: taking the changes back is quick, and must not be cut short.
+fn catch_signals() -> Result<Arc<AtomicBool>, Failure> {
+    #[cfg(unix)]
+    let hang_up = [signal_hook::consts::SIGHUP];
+    #[cfg(not(unix))]
+    let hang_up = [];
+    let interrupted = Arc::default();
+    for signal in TERM_SIGNALS.iter().copied().chain(hang_up) {
+        signal_hook::flag::register(signal, Arc::clone(&interrupted)).map_err(Failure::unable)?;
+    }
+    Ok(interrupted)
+}
+
+fn account_of(Recovery { is_finished, left, kept }: &Recovery) -> String {
+    let outcome = if *is_finished { "finished" } else { "taken back" };
+    let mut text = format!("An earlier `apply` was cut short here, and is now {outcome}");
+    text += &match left.is_empty() {
+        true => ".\n".to_owned(),
+        false => format!(", but for these, which stay as they are:\n{}", listed(left)),
+    };
+    if let Some(kept) = kept {
+        let kept = printable(&kept.to_string_lossy());
+        text += &format!("What it had set aside is in {kept}; delete that when you have looked.\n");
+    }
+    text
 }
 
 fn open(place: &Path) -> Result<(Found, Record), Failure> {

@@ -14,12 +14,12 @@ const WORK: &str = "echo second >> notes.txt; mv docs manual; rm -r gone; printf
     sed -i s/^5000$/changed/ long; chmod +x tool; rm becomes-folder; mkdir becomes-folder; echo y > becomes-folder/y
     ln -sfn manual link; seq 300 | tr '\\n' '\\0' >> picture; printf 'c\\r\\n' >> dos; touch empty; echo q > 'a\"\\b'";
 
-fn shell(desk: &Desk, script: &str) -> String {
+pub fn shell(desk: &Desk, script: &str) -> String {
     run(desk.command("sh").args(["-ec", script]))
 }
 
 /// With `expected` as the same script leaves it, with no sandbox.
-fn worked_on(project: &str, script: &str) -> Desk {
+pub fn worked_on(project: &str, script: &str) -> Desk {
     let desk = Desk::new();
     shell(&desk, project);
     shell(&desk, &format!("cp -a work before; cp -a work expected; cd expected; {script}"));
@@ -35,11 +35,11 @@ fn assert_same(desk: &Desk, other: &str, format: &str) {
     shell(desk, &format!("diff -r --no-dereference work {other}"));
 }
 
-fn apply(desk: &Desk, flags: &[&str]) -> Ran {
+pub fn apply(desk: &Desk, flags: &[&str]) -> Ran {
     desk.run(&[&["apply"], flags, &["out"]].concat())
 }
 
-fn text(desk: &Desk, name: &str) -> String {
+pub fn text(desk: &Desk, name: &str) -> String {
     fs::read_to_string(desk.at("work").join(name)).unwrap()
 }
 

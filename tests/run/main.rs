@@ -6,6 +6,7 @@ mod batches;
 #[allow(dead_code, reason = "the scan's tests use the rest")]
 #[path = "../scan/run.rs"]
 mod desk;
+mod interrupting;
 mod kinds;
 mod network;
 mod observing;
