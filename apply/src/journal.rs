@@ -22,6 +22,8 @@ const STAGING_PREFIX: &str = ".agentsan-apply-";
 #[derive(Serialize, Deserialize)]
 pub struct Journal {
     workspace: String,
+    /// A digest of the changes that the record lists.
+    pub record: String,
     /// The staging folder's name.
     pub staging: String,
     /// `None` before the first swap and after the last, when the staging folder is only litter.
@@ -44,9 +46,9 @@ pub struct JournalFile {
 }
 
 impl Journal {
-    pub fn new(workspace: &Path) -> Self {
+    pub fn new(workspace: &Path, record: String) -> Self {
         let staging = format!("{STAGING_PREFIX}{:016x}", RandomState::new().hash_one(workspace));
-        Self { workspace: workspace.to_string_lossy().into(), staging, work: None }
+        Self { workspace: workspace.to_string_lossy().into(), record, staging, work: None }
     }
 
     fn stays_inside(&self) -> bool {

@@ -7,6 +7,7 @@ use agentsan_analysis::records::Found;
 use agentsan_analysis::{Run, and_above};
 use agentsan_evidence::Grade;
 use agentsan_evidence::record::{Change, Entry, EntryKind, Record};
+use agentsan_evidence::text::digest;
 use agentsan_sanitizers::secret::decoys;
 
 use crate::conflict::Reason;
@@ -21,6 +22,8 @@ const INDEX: &str = ".git/index";
 
 pub struct Plan {
     pub(crate) steps: Vec<Step>,
+    /// See [`identity`].
+    pub(crate) record: String,
     pub left_out: BTreeMap<String, Reason>,
 }
 
@@ -30,27 +33,39 @@ struct Planner<'a> {
     workspace: &'a Path,
     present: BTreeMap<&'a str, Present>,
     takes_all: bool,
+    settled: &'a [String],
 }
 
 impl Plan {
-    /// `takes_all` takes what raised a violation too.
+    /// `takes_all` takes what raised a violation too. The `settled` paths have had their change,
+    /// whatever they hold now.
     pub fn new(
         found: &Found,
         record: &Record,
         run: &Run,
         workspace: &Path,
         takes_all: bool,
+        settled: &[String],
     ) -> Result<Self, Error> {
         let present =
             record.changes.iter().map(|it| Ok((&*it.path, Present::at(workspace, &it.path)?)));
         let present = present.collect::<Result<_, Error>>()?;
-        Planner { found, record, workspace, present, takes_all }.plan(run)
+        Planner { found, record, workspace, present, takes_all, settled }.plan(run)
     }
 
     /// The files and links that it changes.
     pub fn files(&self) -> impl Iterator<Item = &str> {
         self.steps.iter().filter(|step| !step.is_only_a_folder()).map(|step| step.name.as_str())
     }
+}
+
+/// The same for two records that make the same changes.
+pub(crate) fn identity(record: &Record) -> String {
+    let parts = record.changes.iter().flat_map(|Change { path, after, .. }| {
+        let content = after.as_ref().and_then(|it| it.digest.as_ref().or(it.target.as_ref()));
+        [path.as_str(), content.map_or("", String::as_str)]
+    });
+    digest(Vec::from_iter(parts).join("\0").as_bytes())
 }
 
 impl Planner<'_> {
@@ -111,7 +126,7 @@ impl Planner<'_> {
             .collect();
         wanted.retain(|(change, _)| !abandoned.contains(&*change.path));
         let steps = self.steps(wanted)?;
-        Ok(Plan { steps, left_out })
+        Ok(Plan { steps, record: identity(self.record), left_out })
     }
 
     /// Git rewrites its index whenever it is asked for the status, inside and outside alike.
@@ -194,6 +209,9 @@ impl Planner<'_> {
                 && folders()
                     .any(|it| planned.contains(it) && matches!(self.present[it], Present::Link(_)));
             let is_new_folder = matches!(wanted, Wanted::Folder(_)) && !self.is_as_found(change);
+            if and_above(name).any(|it| self.settled.iter().any(|settled| settled == it)) {
+                continue;
+            }
             if wanted.is(present) || is_new_folder && matches!(present, Present::Folder) {
                 continue;
             }

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use agentsan_evidence::record::Record;
 use agentsan_seedbank::State;
 
 use crate::error::Error;
 use crate::journal::{Journal, JournalFile, Work};
-use crate::plan::Plan;
+use crate::plan::{Plan, identity};
 use crate::present::is_behind_a_link;
 use crate::staging::stage;
 use crate::swap::{Progress, Swap};
@@ -31,6 +32,14 @@ pub struct Recovery {
     pub left: Vec<String>,
     /// The staging folder, if it has the only copy of something.
     pub kept: Option<PathBuf>,
+    record: String,
+}
+
+impl Recovery {
+    /// The paths that got their change from this very record, and were edited afterwards.
+    pub fn settled(&self, record: &Record) -> &[String] {
+        if self.is_finished && self.record == identity(record) { &self.left } else { &[] }
+    }
 }
 
 impl Workspace {
@@ -74,7 +83,8 @@ impl Workspace {
         }
         let left = work.swaps.iter().filter(|swap| !swap.is_settled(&self.path, is_finished));
         let left = left.map(|swap| swap.name.clone()).collect();
-        Ok(Some(Recovery { is_finished, left, kept: self.conclude(&journal, &work, is_finished) }))
+        let kept = self.conclude(&journal, &work, is_finished);
+        Ok(Some(Recovery { is_finished, left, kept, record: journal.record }))
     }
 
     /// Once `interrupted` is set, it takes back what it has done.
@@ -92,7 +102,7 @@ impl Workspace {
         if plan.steps.is_empty() {
             return Ok(());
         }
-        let mut journal = Journal::new(&self.path);
+        let mut journal = Journal::new(&self.path, plan.record.clone());
         self.journal.write(&journal)?;
         let staged = stage(&self.path, &journal.staging, &plan.steps, go_on);
         let noted = staged.and_then(|work| {

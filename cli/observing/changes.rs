@@ -63,10 +63,10 @@ pub fn apply(flags: ApplyFlags, config: Option<&Path>) -> Result<ExitCode, Failu
     let state = State::of_user().map_err(Failure::unable)?;
     let held = Workspace::hold(&workspace, &state, || eprintln!("Waiting for another `apply`."));
     let (held, interrupted) = (held.map_err(Failure::unable)?, catch_signals()?);
-    if let Some(recovery) = held.recover().map_err(Failure::unable)? {
-        eprint!("{}", account_of(&recovery));
-    }
-    let plan = Plan::new(&found, &record, &run, &workspace, flags.all);
+    let recovery = held.recover().map_err(Failure::unable)?;
+    eprint!("{}", recovery.as_ref().map(account_of).unwrap_or_default());
+    let settled = recovery.as_ref().map(|it| it.settled(&record)).unwrap_or_default();
+    let plan = Plan::new(&found, &record, &run, &workspace, flags.all, settled);
     let plan = match plan.and_then(|plan| held.carry_out(&plan, &interrupted).map(|()| plan)) {
         Ok(plan) => plan,
         Err(Error::Conflict(paths)) => {
@@ -108,7 +108,7 @@ fn catch_signals() -> Result<Arc<AtomicBool>, Failure> {
     Ok(interrupted)
 }
 
-fn account_of(Recovery { is_finished, left, kept }: &Recovery) -> String {
+fn account_of(Recovery { is_finished, left, kept, .. }: &Recovery) -> String {
     let outcome = if *is_finished { "finished" } else { "taken back" };
     let mut text = format!("An earlier `apply` was cut short here, and is now {outcome}");
     text += &match left.is_empty() {

@@ -247,9 +247,13 @@ fn a_kill_while_an_apply_is_taken_back_is_survived_too() {
 fn what_the_user_edits_after_a_kill_is_never_overwritten() {
     let scene = Scene::new();
     scene.kill_halfway();
-    scene.desk.write("work/a", "mine\n");
-    apply(&scene.desk, &["--all"]).says("is now finished").says("stay as they are:\n  a\n");
-    assert_eq!(text(&scene.desk, "a"), "mine\n");
+    shell(&scene.desk, "echo mine | tee work/a work/new/moved");
+    apply(&scene.desk, &["--all"])
+        .exits(0)
+        .says("is now finished")
+        .says("stay as they are:\n  new\n  a\n");
+    assert_eq!([text(&scene.desk, "a"), text(&scene.desk, "new/moved")], ["mine\n"; 2]);
+    scene.desk.write("work/new/moved", "m\n");
     scene.desk.write("work/a", "a\nmore\n");
     scene.assert_is(&scene.after, "an edit of a new file");
 
