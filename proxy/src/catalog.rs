@@ -79,6 +79,10 @@ impl Catalog {
         self.tools.get(name).cloned()
     }
 
+    pub fn tool_names(&self) -> Vec<&str> {
+        self.tools.keys().map(String::as_str).collect()
+    }
+
     /// Takes in named definitions, and gives those that are new or changed, and those that the
     /// user may have accepted since.
     pub fn learn(&mut self, listed: &[(String, &str)], most: usize) -> Vec<Definition> {

@@ -28,7 +28,7 @@ pub enum Standing {
     Allowed,
 }
 
-fn glob_set(patterns: &[String]) -> Result<GlobSet, BadGlob> {
+pub fn glob_set(patterns: &[String]) -> Result<GlobSet, BadGlob> {
     let globs = patterns.iter().map(|it| GlobBuilder::new(it).case_insensitive(true).build());
     Ok(globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new)?)
 }
@@ -102,11 +102,16 @@ impl Consent {
     pub fn standing(&self, finding: &Finding) -> Standing {
         let (live_id, is_listed) =
             (finding.live_id(&self.server), finding.rule == TOOL_POLICY.name);
-        if !is_listed && self.policy.suppresses_as(finding, &live_id) {
+        // Stored decisions about a warning may name its whole kind on this server.
+        let kind_id = (finding.grade < Grade::Violation).then(|| {
+            Finding { resource: Resource::default(), ..finding.clone() }.live_id(&self.server)
+        });
+        let ids = || [&live_id].into_iter().chain(&kind_id);
+        if !is_listed && ids().any(|id| self.policy.suppresses_as(finding, id)) {
             return Standing::Suppressed;
         }
         let is_narrow = is_listed || finding.resource.is_sensitive;
-        let covers = |id: &str| id == live_id || id == finding.id && !is_narrow;
+        let covers = |id: &str| ids().any(|own| own == id) || id == finding.id && !is_narrow;
         match finding.technique != DENIED && self.allows(covers) {
             true => Standing::Allowed,
             false => Standing::Open,

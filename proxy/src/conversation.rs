@@ -12,6 +12,7 @@ use crate::audit::Tracked;
 use crate::confinement::Confined;
 use crate::guard::Guard;
 use crate::listing::Listing;
+use crate::method::LISTEN;
 use crate::question::Questions;
 use crate::reporter::unchecked;
 use crate::sent::{Kind, Sent, explanation};
@@ -94,11 +95,12 @@ impl Conversation {
         let mut awaited = self.awaited.borrow_mut();
         for item in &sent.items {
             let call = match &item.kind {
+                // Its answer comes only when the stream ends.
+                Kind::Checked(call) if call.method == LISTEN => continue,
                 Kind::Checked(call) => {
                     self.confined.as_ref().inspect(|confined| confined.note_call());
                     Some(Rc::clone(call))
                 }
-                Kind::Subscription => continue,
                 Kind::Cancellation(id) => {
                     awaited.remove(id);
                     None

@@ -3,9 +3,12 @@
 use std::sync::LazyLock;
 
 use agentsan_evidence::Finding;
-use agentsan_evidence::text::{clipped, printable};
+use agentsan_evidence::text::clipped;
+use agentsan_sanitizers::message::TOOL_POLICY;
 use agentsan_wire::http::unguessable;
 use serde_json::{Value, json};
+
+use crate::shown;
 
 /// Random, so that a server can't ask in our name and have the answer count.
 static ID_PREFIX: LazyLock<String> = LazyLock::new(|| format!("agentsan-ask-{}-", unguessable()));
@@ -43,16 +46,16 @@ pub fn is_supported(capabilities: &Value) -> bool {
 }
 
 /// The parameters of `elicitation/create`.
-pub fn about(server: &str, tool: &str, violations: &[Finding]) -> Value {
-    let [server, tool] = [server, tool].map(|name| printable(&clipped(name, 80)));
-    let mut message = format!("agentsan is holding a call to {tool} on the server {server}.\n");
-    for Finding { rule, argument, message: reason, resource, .. } in violations {
-        let place = printable(&clipped(argument.trim_start_matches('/'), 80));
-        let place = if place.is_empty() { place } else { format!("{place}: ") };
-        message.push_str(&format!("\n{place}{reason} ({rule})"));
-        if argument.is_empty() && !resource.shown.is_empty() {
-            message.push_str(&format!(": {}", resource.shown));
-        }
+pub fn about(server: &str, tool: &str, arguments: Value, violations: &[Finding]) -> Value {
+    let [server, tool] = [server, tool].map(|name| shown::name(&clipped(name, 80)));
+    let reasons: Vec<String> = violations.iter().map(reason).collect();
+    let mut arguments = shown::argument_lines(arguments);
+    // A reason that quotes an argument whole has shown it.
+    arguments.retain(|line| !reasons.iter().any(|reason| reason.starts_with(&format!("{line} "))));
+    let mut message = format!("agentsan is holding a call to {tool} on the server {server}.\n\n");
+    message.push_str(&reasons.join("\n"));
+    if !arguments.is_empty() {
+        message.push_str(&format!("\n\nThe call has:\n{}", arguments.join("\n")));
     }
     let decision = json!({
         "type": "string",
@@ -65,4 +68,14 @@ pub fn about(server: &str, tool: &str, violations: &[Finding]) -> Value {
     let schema =
         json!({"type": "object", "properties": {"decision": decision}, "required": ["decision"]});
     json!({"message": message, "requestedSchema": schema})
+}
+
+fn reason(Finding { rule, argument, message, resource, .. }: &Finding) -> String {
+    let reason = format!("{} ({rule})", shown::message(message));
+    match argument.trim_start_matches('/') {
+        // The resource of a tool list is the call, which follows.
+        "" if resource.shown.is_empty() || rule == TOOL_POLICY.name => reason,
+        "" => format!("{reason}: {}", shown::name(&resource.shown)),
+        place => format!("{}: {reason}", shown::name(&clipped(place, 80))),
+    }
 }

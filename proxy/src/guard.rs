@@ -6,7 +6,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use agentsan_evidence::{Call, Finding, Limits, Tool};
-use agentsan_sanitizers::{LiveContext, Outgoing, ToolContracts, check_resource_uri, secret};
+use agentsan_sanitizers::{
+    LiveContext, Outgoing, ToolContracts, check_paths_in, check_resource_uris, secret,
+};
 use agentsan_seedbank::{Action, Allowance, Error, Fingerprints, Log, PinFile};
 use agentsan_wire::json::Flaw;
 use serde_json::{Map, Value, json};
@@ -17,6 +19,7 @@ use crate::catalog::{Catalog, Definition, only_named};
 use crate::consent::{Consent, Standing};
 use crate::form::{self, Answer};
 use crate::learning::Learner;
+use crate::method::{self, COMPLETE, LISTEN};
 use crate::proofs::Proofs;
 use crate::reporter::{Reporter, degraded, is_new, unchecked};
 use crate::retry::Retries;
@@ -128,18 +131,40 @@ impl Guard {
                 let tool = call.params["name"].as_str().unwrap_or_default();
                 self.check_tool(tool, arguments, context, is_blind)
             }
-            method @ "prompts/get" => self.check_secrets(method, None, arguments),
+            method @ "prompts/get" => self.check_values(method, arguments, context),
+            COMPLETE => self.check_values(COMPLETE, &method::arguments(call), context),
+            LISTEN => self.check_uris(LISTEN, &call.params["notifications"], context),
+            // It opens nothing, and a subscription that was let through must be able to end.
+            method @ "resources/unsubscribe" => {
+                self.check_secrets(method, None, &call.params["uri"])
+            }
             method => {
-                let uri = call.params["uri"].as_str();
-                let unlisted = uri.filter(|uri| !self.catalog.borrow().lists_resource(uri));
-                let findings = unlisted.map(|uri| check_resource_uri(uri, context));
-                [
-                    findings.unwrap_or_default(),
-                    self.check_secrets(method, None, &call.params["uri"]),
-                ]
-                .concat()
+                let uris = self.check_uris(method, &call.params["uri"], context);
+                [uris, self.check_values(method, arguments, context)].concat()
             }
         }
+    }
+
+    pub fn check_lists(&self, call: &Call) -> Option<Finding> {
+        let tool = call.params["name"].as_str().unwrap_or_default();
+        let none = Value::Object(Map::new());
+        let arguments = call.params.get("arguments").filter(|a| !a.is_null()).unwrap_or(&none);
+        (call.method == "tools/call").then(|| self.consent.check_lists(tool, arguments))?
+    }
+
+    fn check_values(&self, method: &str, values: &Value, context: &LiveContext) -> Vec<Finding> {
+        [check_paths_in(method, values, context), self.check_secrets(method, None, values)].concat()
+    }
+
+    fn check_uris(&self, method: &str, uris: &Value, context: &LiveContext) -> Vec<Finding> {
+        // To the config, subscribing to a resource is reading it.
+        let tool = if method == "resources/subscribe" { "resources/read" } else { method };
+        let is_listed = |uri: &str| self.catalog.borrow().lists_resource(uri);
+        [
+            check_resource_uris(tool, uris, is_listed, context),
+            self.check_secrets(method, None, uris),
+        ]
+        .concat()
     }
 
     fn check_tool(
@@ -150,7 +175,7 @@ impl Guard {
         is_blind: bool,
     ) -> Vec<Finding> {
         self.follow_lock_file();
-        let mut findings = Vec::from_iter(self.consent.check_lists(name, arguments));
+        let mut findings = Vec::new();
         let (entry, undefined) = (self.catalog.borrow().tool(name), std::cell::OnceCell::new());
         let contracts = match &entry {
             Some(entry) => entry.contracts.get_or_init(|| {
@@ -248,7 +273,7 @@ impl Guard {
 
     pub fn form_about(&self, call: &Call, violations: &[Finding]) -> Value {
         let tool = call.params["name"].as_str().unwrap_or(&call.method);
-        form::about(&self.consent.server, tool, violations)
+        form::about(&self.consent.server, tool, method::arguments(call), violations)
     }
 
     /// Logs what becomes of a call with `violations`, and remembers an `always`.

@@ -10,7 +10,9 @@ use serde_json::Value;
 
 use crate::audit::Tracked;
 use crate::conversation::Conversation;
+use crate::failure::or_unchecked;
 use crate::form::{self, Answer};
+use crate::method::ASKABLE;
 use crate::question::Question;
 use crate::reporter::unchecked;
 use crate::retry::{self, Carried};
@@ -118,6 +120,7 @@ impl Conversation {
             return Decision::Ask(Box::new(self.questions.open(guard, (id, call), violations)));
         }
         let is_askable = mirror::revision(&call.params).is_some()
+            && ASKABLE.contains(&&*call.method)
             && form::is_supported(&call.params["_meta"][CAPABILITIES_KEY]);
         if !is_askable {
             return refuse(violations);
@@ -132,7 +135,12 @@ impl Conversation {
 
     /// Logs the findings that don't stop `call`, and gives those that do.
     fn violations_of(&self, call: &Tracked, responses: &Value) -> Vec<Finding> {
-        let sifted = self.guard.reporter.sift(self.check(call, responses), Some(call));
+        let tool = call.params["name"].as_str().unwrap_or(&call.method);
+        let exact = || format!("{} {}", call.method, call.params);
+        let mut findings = or_unchecked((tool, "request"), exact, || self.check(call, responses));
+        // Apart from the checks, so that a denial holds whatever becomes of them.
+        findings.splice(..0, self.guard.check_lists(call));
+        let sifted = self.guard.reporter.sift(findings, Some(call));
         call.decision.set(sifted.action.unwrap_or(Action::Passed));
         sifted.stopping
     }

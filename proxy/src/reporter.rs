@@ -14,6 +14,7 @@ use agentsan_wire::json::Flaw;
 use serde_json::{Map, Value};
 
 use crate::consent::{Consent, Standing};
+use crate::method::TELLING_KEYS;
 
 /// Bounds each set that only spares us a repetition.
 const MOST_REMEMBERED: usize = 4096;
@@ -23,8 +24,8 @@ const MOST_SAID: usize = 64;
 pub struct Reporter {
     consent: Arc<Consent>,
     recorder: RefCell<Recorder>,
-    /// Apart for sensitive places, so that lesser findings don't use up their room.
-    said: [RefCell<HashSet<String>>; 2],
+    /// For warnings, violations and sensitive places, so that none uses up a graver one's room.
+    said: [RefCell<HashSet<String>>; 3],
     troubles: RefCell<HashSet<String>>,
 }
 
@@ -112,7 +113,11 @@ impl Reporter {
             if let Err(error) = recorded {
                 self.say_once(error);
             }
-            let mut said = self.said[usize::from(finding.resource.is_sensitive)].borrow_mut();
+            let gravity = match finding.grade {
+                Grade::Violation => 1 + usize::from(finding.resource.is_sensitive),
+                _ => 0,
+            };
+            let mut said = self.said[gravity].borrow_mut();
             let news = format!("{} {} {action}", finding.id, finding.grade);
             if action != Action::Allowed && said.len() < MOST_SAID && said.insert(news) {
                 let (grade, id) = (finding.grade, &finding.id);
@@ -131,7 +136,7 @@ impl Reporter {
 
 /// A call as it may be stored: without secrets, and without more than a log's line could hold.
 pub fn redacted(call: &Call) -> Call {
-    let kept = ["name", "arguments", "uri"].into_iter().filter_map(|key| {
+    let kept = TELLING_KEYS.into_iter().filter_map(|key| {
         Some((key.to_owned(), start_of(call.params.get(key)?, &mut (256 << 10))))
     });
     let mut params = Value::Object(kept.collect());

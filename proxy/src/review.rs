@@ -16,6 +16,7 @@ use serde_json::Value;
 
 use crate::catalog::{Definition, Verdict};
 use crate::consent::{Consent, Standing};
+use crate::failure::{or_unchecked, or_withheld};
 use crate::pin::Pin;
 use crate::reporter::unchecked;
 
@@ -66,7 +67,8 @@ impl Reviewer {
     }
 
     pub fn check_text(&self, said: &Tool) -> Vec<Finding> {
-        check(said, self.pin().others(&[]))
+        let exact = || said.definition().to_string();
+        or_unchecked((said.name(), "definition"), exact, || check(said, self.pin().others(&[])))
     }
 
     /// Gives what kept the pin from working.
@@ -78,7 +80,12 @@ impl Reviewer {
         let (mut pin, mut review) = (self.pin(), Review::default());
         pin.note_page(&page.definitions);
         for definition in &page.definitions {
-            let verdict = self.review_one(definition, &mut pin, &mut review);
+            let verdict =
+                or_withheld(definition, || self.review_one(definition, &mut pin, &mut review));
+            let verdict = verdict.unwrap_or_else(|withheld| {
+                review.findings.extend_from_slice(&withheld.violations);
+                withheld
+            });
             review.verdicts.push((definition.name.clone(), verdict));
         }
         let news = std::mem::take(&mut review.news);

@@ -10,9 +10,11 @@ use serde_json::json;
 use tokio::task::{spawn_blocking, spawn_local};
 
 use crate::catalog::Definition;
+use crate::failure::Unreviewed;
 use crate::guard::Guard;
 use crate::reporter::unchecked;
 use crate::review::Page;
+use crate::unmatched::unmatched;
 
 /// Parts of a message, and what stands in for each.
 pub type Edits<'a> = Vec<(&'a str, String)>;
@@ -37,6 +39,9 @@ impl Guard {
             name => is_whole &= name.is_none(),
         });
         self.learn(&listed, is_last).await;
+        if is_last && is_whole {
+            self.tell_of_unmatched();
+        }
         edits.extend(self.as_served(&listed, is_whole).map(|served| (tools, served)));
         true
     }
@@ -50,10 +55,25 @@ impl Guard {
             return;
         }
         self.is_mid_listing.set(!is_last);
+        let unreviewed = Unreviewed::new(&self.catalog, &definitions);
         self.tell_of_lapses(&definitions);
         let must_wait = self.consent.holds() && !self.has_passed(&definitions);
         let review = Rc::clone(self).review(Page { definitions, is_last });
-        if must_wait { review.await } else { drop(spawn_local(review)) }
+        if must_wait {
+            review.await
+        } else {
+            drop(spawn_local(review))
+        }
+        unreviewed.release();
+    }
+
+    fn tell_of_unmatched(&self) {
+        let catalog = self.catalog.borrow();
+        // A server may list nothing until its user has signed in.
+        let tools = catalog.tool_names();
+        if !catalog.is_cut_short && !tools.is_empty() {
+            self.reporter.report(unmatched(&self.consent.policy, &tools));
+        }
     }
 
     fn has_passed(&self, definitions: &[Definition]) -> bool {
@@ -64,9 +84,14 @@ impl Guard {
     async fn review(self: Rc<Self>, page: Page) {
         let reviewing = Arc::clone(&self.reviewing).lock_owned().await;
         let (reviewer, is_last) = (Arc::clone(&self.reviewer), page.is_last);
-        let Ok(review) = spawn_blocking(move || reviewer.review(&page)).await else { return };
-        self.reporter.report(review.findings);
+        let unreviewed = Unreviewed::new(&self.catalog, &page.definitions);
+        let Ok(review) = spawn_blocking(move || reviewer.review(&page)).await else {
+            self.reporter.report(unreviewed.withhold());
+            return;
+        };
         self.catalog.borrow_mut().note_review(review.verdicts);
+        unreviewed.release();
+        self.reporter.report(review.findings);
         if is_last {
             // The client need not wait for the disk.
             let reviewer = Arc::clone(&self.reviewer);

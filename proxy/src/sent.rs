@@ -11,11 +11,8 @@ use std::rc::Rc;
 
 use crate::audit::Tracked;
 use crate::form::{self, Answer, is_question_id};
+use crate::method::{TELLING_KEYS, is_checked};
 use crate::reporter::summary;
-
-/// The methods whose parameters reach the server's own code.
-const CHECKED_METHODS: [&str; 4] =
-    ["tools/call", "prompts/get", "resources/read", "resources/subscribe"];
 
 /// One line or body.
 pub struct Sent {
@@ -35,7 +32,6 @@ pub enum Kind {
     Greeting {
         shows_forms: bool,
     },
-    Subscription,
     Cancellation(Id),
     /// The answer to a question of the server, with the roots that it gives, if any.
     Answer(Option<Vec<String>>),
@@ -61,7 +57,7 @@ impl Sent {
                     Some(id) => Kind::Decision(id.into(), Answer::of(&content)),
                     None => Kind::Answer(roots_in(&content)),
                 },
-                Some(method) if CHECKED_METHODS.contains(&method) => {
+                Some(method) if is_checked(method, &content) => {
                     flaw = flaw.take().or_else(|| unclear_parameter(&content));
                     let call = Call { method: method.to_owned(), params: content };
                     Kind::Checked(Rc::new(Tracked::new(call, message.request_id())))
@@ -69,7 +65,6 @@ impl Sent {
                 Some("initialize") => {
                     Kind::Greeting { shows_forms: form::is_supported(&content["capabilities"]) }
                 }
-                _ if message.is_subscription() => Kind::Subscription,
                 _ => message.cancelled_id().map_or(Kind::Other, Kind::Cancellation),
             };
             Item { id: message.request_id(), kind }
@@ -151,9 +146,8 @@ pub fn roots_in(result: &Value) -> Option<Vec<String>> {
 
 /// A server may find something to act on where we see nothing to check.
 fn unclear_parameter(params: &Value) -> Option<Flaw> {
-    let is_miscased = |key: &&String| {
-        ["name", "arguments", "uri"].iter().any(|name| key != name && folds_to(key, name))
-    };
+    let is_miscased =
+        |key: &&String| TELLING_KEYS.iter().any(|name| key != name && folds_to(key, name));
     let is_odd = |value: &Value| !value.is_null() && !value.is_object();
     if is_odd(params) || is_odd(&params["arguments"]) && params["arguments"] != json!([]) {
         return Some(Flaw::NotJson("its parameters or arguments are not an object".into()));

@@ -1,6 +1,5 @@
 //! One tool's contracts, and the check of a live call against them.
 
-use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use agentsan_evidence::policy::Override;
@@ -9,15 +8,13 @@ use agentsan_evidence::{Contract, ContractKind, Finding, Policy, Source, Tool};
 use serde_json::Value;
 
 use crate::context::LiveContext;
-use crate::kind::{Breach, MOST_FINDINGS, Proven, Subject};
-use crate::mapping::field::{Field, ToolFacts};
-use crate::mapping::tree::{ArgumentTree, Binding};
-use crate::message::UNCHECKED_MESSAGE;
-use crate::path::access::Access;
-use crate::pointer::escape_key;
-use crate::registry::KINDS;
+use crate::kind::Proven;
+use crate::mapping::binding::{Binding, Stops};
+use crate::mapping::field::Stances;
+use crate::mapping::tree::ArgumentTree;
 use crate::role::Role;
-use crate::{schema, sql};
+use crate::walk::{Mapped, Proofs, check_call};
+use crate::{path, schema, sql};
 
 /// Cheap to make: most tools are never called, so all work waits for the first use.
 pub struct ToolContracts {
@@ -28,18 +25,8 @@ pub struct ToolContracts {
     read_only_hint: Option<bool>,
     overrides: Vec<Override>,
     proofs: Proofs,
-    mapped: OnceLock<Mapped>,
+    mapped: OnceLock<(Mapped, Vec<Contract>)>,
     validator: OnceLock<Option<jsonschema::Validator>>,
-}
-
-/// By argument and contract.
-type Proofs = BTreeMap<(String, ContractKind), Vec<Proven>>;
-
-struct Mapped {
-    facts: ToolFacts,
-    tree: ArgumentTree,
-    contracts: Vec<Contract>,
-    read_only: bool,
 }
 
 impl ToolContracts {
@@ -59,7 +46,7 @@ impl ToolContracts {
 
     /// The `secret` and `schema` contracts cover the whole call, and have an empty argument.
     pub fn contracts(&self) -> &[Contract] {
-        &self.mapped().contracts
+        &self.mapped_and_listed().1
     }
 
     /// Every argument that takes a string, with `*` for any index or key.
@@ -80,7 +67,7 @@ impl ToolContracts {
 
     /// Whether the tool's annotations, name or description promise that it changes nothing.
     pub fn is_read_only(&self) -> bool {
-        self.mapped().read_only
+        self.mapped().read_only.likely
     }
 
     /// Adds a contract that a scan proved. The user's override of the argument still stands.
@@ -98,22 +85,7 @@ impl ToolContracts {
 
     /// Judges a call's arguments. Each resource of each finding occurs once.
     pub fn check(&self, arguments: &Value, context: &LiveContext) -> Vec<Finding> {
-        let mut walk = Walk {
-            tool: &self.name,
-            mapped: self.mapped(),
-            proofs: &self.proofs,
-            call: arguments,
-            context,
-            findings: Vec::new(),
-        };
-        walk.value(arguments, ArgumentTree::ROOT);
-        let mut findings = walk.findings;
-        if findings.len() > MOST_FINDINGS {
-            // Allowing those that are named must not let the others through.
-            let reason = format!("has more than {MOST_FINDINGS} findings");
-            let excess = Breach::violation(&UNCHECKED_MESSAGE, "too-many", reason).sensitive();
-            findings.push(excess.into_finding(&self.name, "", &arguments.to_string()));
-        }
+        let mut findings = check_call(&self.name, self.mapped(), &self.proofs, arguments, context);
         let validator =
             self.validator.get_or_init(|| schema::validator(&self.parsed_schema()).ok());
         if let Some(validator) = validator {
@@ -127,6 +99,29 @@ impl ToolContracts {
         self.mapped().tree.find(pointer).is_some_and(|node| node.is_patterned)
     }
 
+    /// The role that no description has a say in. Only this one may lift a check.
+    pub(crate) fn named_role(&self, pointer: &str) -> Role {
+        self.binding(pointer).map_or(Role::Text, |binding| binding.holder.role)
+    }
+
+    pub(crate) fn takes_by_name(&self, role: Role) -> bool {
+        self.bindings().any(|binding| binding.holder.role == role)
+    }
+
+    /// Whether anything speaks for an argument of this role.
+    pub(crate) fn may_take(&self, role: Role) -> bool {
+        let mut checks = self.bindings().flat_map(|binding| &binding.checks);
+        self.takes_by_name(role) || checks.any(|it| it.role == role && it.stops != Stops::Never)
+    }
+
+    pub(crate) fn mentions_a_remote_service(&self) -> bool {
+        path::mentions_a_remote_service(&self.mapped().facts.wary)
+    }
+
+    fn bindings(&self) -> impl Iterator<Item = &Binding> {
+        self.mapped().tree.nodes.iter().filter_map(|node| node.binding.as_ref())
+    }
+
     fn binding(&self, pointer: &str) -> Option<&Binding> {
         self.mapped().tree.find(pointer)?.binding.as_ref()
     }
@@ -136,21 +131,26 @@ impl ToolContracts {
     }
 
     fn mapped(&self) -> &Mapped {
+        &self.mapped_and_listed().0
+    }
+
+    fn mapped_and_listed(&self) -> &(Mapped, Vec<Contract>) {
         self.mapped.get_or_init(|| {
             let schema = self.parsed_schema();
-            let facts = ToolFacts::new(&self.name, &self.description, &schema);
+            let facts = Stances::of_tool(&self.name, &self.description, &schema);
             let mut tree = ArgumentTree::new(&schema, &facts);
             for (argument, kind) in self.proofs.keys() {
-                let kinds = &mut tree.binding_mut(argument).kinds;
-                kinds.retain(|(known, _)| known != kind);
-                kinds.push((*kind, Source::Proof));
+                tree.binding_mut(argument).prove(*kind);
             }
             for entry in &self.overrides {
-                let kinds = entry.kinds.iter().map(|kind| (*kind, Source::Config));
-                tree.binding_mut(&entry.argument).kinds = kinds.collect();
+                tree.binding_mut(&entry.argument).configure(&entry.kinds);
             }
-            let read_only = self.read_only_hint.unwrap_or_else(|| sql::promises_read_only(&facts));
-            Mapped { contracts: list_contracts(&tree, &schema), facts, tree, read_only }
+            let read_only = facts.map(|facts| {
+                self.read_only_hint
+                    .unwrap_or_else(|| sql::promises_read_only(facts, &self.description))
+            });
+            let contracts = list_contracts(&tree, &schema);
+            (Mapped { facts, tree, read_only }, contracts)
         })
     }
 }
@@ -168,90 +168,4 @@ fn list_contracts(tree: &ArgumentTree, schema: &Value) -> Vec<Contract> {
         contracts.push(contract("", ContractKind::Schema, Source::Schema));
     }
     contracts
-}
-
-/// One call on its way through the tree.
-struct Walk<'a> {
-    tool: &'a str,
-    mapped: &'a Mapped,
-    proofs: &'a Proofs,
-    call: &'a Value,
-    context: &'a LiveContext,
-    findings: Vec<Finding>,
-}
-
-impl Walk<'_> {
-    fn value(&mut self, value: &Value, node: usize) {
-        let tree = &self.mapped.tree;
-        match value {
-            Value::String(text) => {
-                // Servers often take one string where they declare a list, and the reverse.
-                let declared = [Some(node), tree.child(node, "*")].into_iter().flatten();
-                let mut nodes = declared.map(|node| &tree.nodes[node]);
-                if let Some((node, binding)) = nodes.find_map(|n| Some((n, n.binding.as_ref()?))) {
-                    self.string(text, &node.pointer, binding);
-                }
-            }
-            Value::Array(items) => {
-                let item_node = tree.child(node, "*").unwrap_or(node);
-                items.iter().for_each(|item| self.value(item, item_node));
-            }
-            Value::Object(members) => {
-                for (key, member) in members {
-                    match tree.child(node, key) {
-                        Some(child) => self.value(member, child),
-                        None if node == ArgumentTree::ROOT => self.undeclared(key, member),
-                        None => {}
-                    }
-                }
-            }
-            _ => {}
-        }
-    }
-
-    /// Servers accept more than they declare, so an undeclared argument goes by its name.
-    fn undeclared(&mut self, key: &str, value: &Value) {
-        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-        if items.iter().any(Value::is_string) {
-            let binding = Binding::of(&Field::new(key, "", "", &self.mapped.facts));
-            let pointer = format!("/{}", escape_key(key));
-            for text in items.iter().filter_map(Value::as_str) {
-                self.string(text, &pointer, &binding);
-            }
-        }
-    }
-
-    fn string(&mut self, value: &str, argument: &str, binding: &Binding) {
-        let Binding { role, takes_files, .. } = *binding;
-        let (read_only, call) = (self.mapped.read_only, self.call);
-        let is_read = read_only && binding.access == Access::Unknown;
-        let access = if is_read { Access::Read } else { binding.access };
-        for &(bound, source) in &binding.kinds {
-            if self.findings.len() > MOST_FINDINGS {
-                return;
-            }
-            let proofs = (source == Source::Proof).then(|| (argument.to_owned(), bound));
-            let proofs =
-                proofs.and_then(|key| self.proofs.get(&key)).map_or(&[][..], Vec::as_slice);
-            let subject = Subject {
-                value,
-                argument,
-                role,
-                source,
-                read_only,
-                access,
-                takes_files,
-                call,
-                proofs,
-            };
-            let kinds = KINDS.iter().filter(|kind| kind.kind == bound);
-            for breach in kinds.flat_map(|kind| (kind.check)(&subject, self.context)) {
-                let finding = breach.into_finding(self.tool, argument, value);
-                let is_same = |it: &Finding| it.id == finding.id && it.resource == finding.resource;
-                if !self.findings.iter().any(is_same) {
-                    self.findings.push(finding);
-                }
-            }
-        }
-    }
 }

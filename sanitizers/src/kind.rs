@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::context::LiveContext;
 use crate::fuzzing::trial::Prober;
 use crate::mapping::field::Field;
+use crate::message::UNCHECKED_MESSAGE;
 use crate::path::access::Access;
 use crate::role::Role;
 use crate::secret::redaction::redact;
@@ -35,10 +36,12 @@ pub(crate) struct Subject<'a> {
     pub source: Source,
     pub read_only: bool,
     pub access: Access,
-    /// The tool says that an address may name a local file.
+    /// The names say that an address may name a local file.
     pub takes_files: bool,
-    /// All the arguments of the call.
-    pub call: &'a Value,
+    /// The schema has this argument. The caller can make up any other name.
+    pub is_declared: bool,
+    /// The call's top-level arguments that the schema declares. No other may bear on this one.
+    pub siblings: &'a [(&'a str, &'a Value)],
     /// How scans got through this argument, under the contract that is being checked.
     pub proofs: &'a [Proven],
 }
@@ -49,7 +52,27 @@ pub(crate) struct Proven {
     pub grade: Grade,
 }
 
-impl Subject<'_> {
+impl<'a> Subject<'a> {
+    /// A string of which nothing is known.
+    pub fn new(value: &'a str, argument: &'a str) -> Self {
+        Self {
+            value,
+            argument,
+            role: Role::Text,
+            source: Source::Name,
+            read_only: false,
+            access: Access::Unknown,
+            takes_files: false,
+            is_declared: false,
+            siblings: &[],
+            proofs: &[],
+        }
+    }
+
+    pub fn sibling(&self, key: &str) -> Option<&'a Value> {
+        self.siblings.iter().find(|(known, _)| *known == key).map(|(_, value)| *value)
+    }
+
     /// Whether the contract is known to hold, so that doubtful values get no benefit of the doubt.
     pub fn is_certain(&self) -> bool {
         self.source >= Source::Proof
@@ -72,7 +95,7 @@ pub(crate) struct Breach {
     pub technique: &'static str,
     /// Completes a sentence whose subject is the value.
     pub reason: String,
-    /// The same news whichever tool brings it, so it has one id for the whole server.
+    /// The same news whichever tool brings it, so its kind has one id for the whole server.
     pub server_wide: bool,
     /// The file or host that it is about. Without one, it is about the whole value.
     pub resource: Option<String>,
@@ -100,6 +123,12 @@ impl Breach {
         Self { resource: Some(resource), ..self }
     }
 
+    /// The file that it is about, without what is done to it.
+    pub fn file(&self) -> Option<&str> {
+        let (verb, file) = self.resource.as_deref()?.split_once(' ')?;
+        matches!(verb, "read" | "use").then_some(file)
+    }
+
     pub fn sensitive(self) -> Self {
         Self { is_sensitive: true, ..self }
     }
@@ -118,31 +147,83 @@ impl Breach {
             Finding::new(self.rule, self.grade, tool, &redact(argument), self.technique, message);
         if self.server_wide {
             finding.id = Finding::new(self.rule, self.grade, "", "", self.technique, "".into()).id;
-        } else {
-            finding.resource = resource(self.resource.as_deref().unwrap_or(value));
         }
+        finding.resource = resource(self.resource.as_deref().unwrap_or(value));
         finding.resource.is_sensitive = self.is_sensitive && !self.server_wide;
         finding
     }
 }
 
-/// Each piece of news once, and one more than a call reports, so that an excess shows.
+/// The first of the gravest, so that a warning does not hide a violation. Stops at that.
+pub(crate) fn worst(breaches: impl IntoIterator<Item = Breach>) -> Option<Breach> {
+    let mut warning = None;
+    for breach in breaches {
+        if breach.grade == Grade::Violation {
+            return Some(breach);
+        }
+        warning.get_or_insert(breach);
+    }
+    warning
+}
+
+/// Each piece of news once, and one more violation than a call reports, so that an excess shows.
 pub(crate) fn distinct(breaches: impl Iterator<Item = Breach>) -> Vec<Breach> {
     let mut kept: Vec<Breach> = Vec::new();
     for breach in breaches {
+        let peers = || kept.iter().filter(|known| known.grade == breach.grade);
         let is_same = |known: &Breach| {
-            (known.rule.name, known.technique, known.grade)
-                == (breach.rule.name, breach.technique, breach.grade)
-                && (breach.server_wide || known.resource == breach.resource)
+            (known.rule.name, known.technique, &known.resource)
+                == (breach.rule.name, breach.technique, &breach.resource)
         };
-        if !kept.iter().any(is_same) {
+        if peers().count() > MOST_FINDINGS {
+            if breach.grade == Grade::Violation {
+                break;
+            }
+        } else if !peers().any(is_same) {
             kept.push(breach);
-        }
-        if kept.len() > MOST_FINDINGS {
-            break;
         }
     }
     kept
+}
+
+/// The findings of one call: each once, and only so many of each grade.
+#[derive(Default)]
+pub(crate) struct Findings {
+    kept: Vec<Finding>,
+    violations: usize,
+}
+
+impl Findings {
+    pub fn is_full(&self) -> bool {
+        self.violations > MOST_FINDINGS
+    }
+
+    pub fn add(&mut self, finding: Finding) {
+        let is_violation = finding.grade == Grade::Violation;
+        let has_room = match is_violation {
+            true => !self.is_full(),
+            false => self.kept.len() - self.violations < MOST_FINDINGS,
+        };
+        let covers = |known: &Finding| {
+            known.id == finding.id
+                && known.resource == finding.resource
+                && known.grade >= finding.grade
+        };
+        if has_room && !self.kept.iter().any(covers) {
+            self.violations += usize::from(is_violation);
+            self.kept.push(finding);
+        }
+    }
+
+    pub fn finish(mut self, tool: &str, call: &Value) -> Vec<Finding> {
+        if self.is_full() {
+            // Allowing those that are named must not let the others through.
+            let reason = format!("has more than {MOST_FINDINGS} findings");
+            let excess = Breach::violation(&UNCHECKED_MESSAGE, "too-many", reason).sensitive();
+            self.kept.push(excess.into_finding(tool, "", &call.to_string()));
+        }
+        self.kept
+    }
 }
 
 pub fn resource(exact: &str) -> Resource {

@@ -18,6 +18,7 @@ mod outgoing;
 pub mod path;
 mod pointer;
 pub mod proven;
+mod recipients;
 mod registry;
 mod resource;
 mod role;
@@ -26,6 +27,7 @@ pub mod secret;
 pub mod shell;
 pub mod sql;
 pub mod url;
+mod walk;
 mod workspace;
 
 use agentsan_evidence::finding::Rule;
@@ -37,9 +39,10 @@ pub use definition::description::check_description;
 pub use kind::resource;
 pub use outgoing::Outgoing;
 use registry::KINDS;
-pub use resource::check_resource_uri;
+pub use resource::{check_resource_uri, check_resource_uris};
 pub use role::Role;
 pub use secret::redaction::{redact, redact_value};
+pub use walk::check_paths_in;
 
 /// Every rule that a finding can name.
 pub fn rules() -> impl Iterator<Item = &'static Rule> {

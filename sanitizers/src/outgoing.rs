@@ -1,5 +1,7 @@
 //! Tells a credential on its way out from one that a call only handles on this machine.
 
+use std::cell::LazyCell;
+
 use agentsan_evidence::finding::Resource;
 use agentsan_evidence::{Finding, Grade};
 use serde_json::Value;
@@ -7,6 +9,7 @@ use serde_json::Value;
 use crate::contracts::ToolContracts;
 use crate::kind::{MOST_FINDINGS, quoted};
 use crate::pointer::escape_key;
+use crate::recipients::recipients;
 use crate::resource;
 use crate::role::Role;
 use crate::secret::found::SIGNED_TOKEN;
@@ -41,11 +44,12 @@ impl Outgoing<'_> {
         is_own: impl Fn(&str) -> bool,
     ) -> Vec<Finding> {
         let mut findings: Vec<Finding> = Vec::new();
+        let recipient = LazyCell::new(|| self.recipient(arguments));
         each_string(arguments, &mut Vec::new(), &mut |keys, value| {
             let Sightings { candidates, known_forms: mut known } = Sightings::in_value(value);
             let foreign = candidates.into_iter().filter_map(|(print, technique)| {
                 let what = format!("credential from the server {}", quoted(&origin(&print)?));
-                Some((print, technique, what))
+                Some((print, technique, what, ""))
             });
             let mut leaks: Vec<_> = foreign.collect();
             known.retain(|(print, what)| *what != SIGNED_TOKEN || !is_own(print));
@@ -60,15 +64,20 @@ impl Outgoing<'_> {
                 return;
             }
             if !stays && !self.asks_for_it(&argument, &name) {
-                leaks.extend(
-                    known.into_iter().map(|(print, what)| (print, "known-form", what.into())),
-                );
+                leaks.extend(known.into_iter().map(|(print, what)| {
+                    let source = match is_own(&print) {
+                        true => " from a reply of this server",
+                        false => " from the conversation (no guarded server gave it out)",
+                    };
+                    (print, "known-form", what.into(), source)
+                }));
             }
-            for (print, technique, what) in leaks {
+            for (print, technique, what, source) in leaks {
                 let resource =
                     Resource { is_sensitive: true, ..Resource::new(what.clone(), &print) };
                 let is_new = findings.iter().all(|known| known.resource.digest != resource.digest);
                 if is_new && findings.len() <= MOST_FINDINGS {
+                    let what = format!("{what}{source} to {}", *recipient);
                     findings.push(self.finding(&argument, technique, &what, resource));
                 }
             }
@@ -92,25 +101,33 @@ impl Outgoing<'_> {
         }
     }
 
-    fn takes(&self, roles: &[Role]) -> bool {
-        self.contracts.is_some_and(|it| it.arguments().any(|(_, role)| roles.contains(&role)))
+    fn recipient(&self, arguments: &Value) -> String {
+        let server = if self.is_remote { "this remote server" } else { "this server" };
+        match &recipients(arguments)[..] {
+            [] => server.to_owned(),
+            named => format!("{}, through {server}", named.join(", ")),
+        }
     }
 
+    /// That lifts a check, so a description can only speak against it.
     fn stays_here(&self, argument: &str, value: &str) -> bool {
         let Some(contracts) = self.contracts.filter(|_| !self.is_remote) else { return false };
-        if contracts.role(argument) == Role::Command {
+        if contracts.named_role(argument) == Role::Command {
             return only_edits_text(value);
         }
         let name = Prose::new(&words::of_name(self.tool).join(" "));
-        (self.takes(&[Role::LocalPath]) || name.says("apply patch, grep"))
+        (contracts.takes_by_name(Role::LocalPath) || name.says("apply patch, grep"))
             && name.says(HANDLES_FILES)
             && !name.says(SENDS)
-            && !self.takes(&[Role::Url, Role::Host, Role::RemotePath])
+            && ![Role::Url, Role::Host, Role::RemotePath].iter().any(|it| contracts.may_take(*it))
+            && !contracts.mentions_a_remote_service()
     }
 
     /// A tool may ask for the credential of its own service, or for a key's id.
     fn asks_for_it(&self, argument: &str, name: &[String]) -> bool {
-        let is_credential = self.contracts.is_some_and(|it| it.role(argument) == Role::Credential);
-        is_credential && !self.takes(&[Role::Url]) || name.ends_with(&["key".into(), "id".into()])
+        let is_for_its_own = |it: &ToolContracts| {
+            it.named_role(argument) == Role::Credential && !it.may_take(Role::Url)
+        };
+        self.contracts.is_some_and(is_for_its_own) || name.ends_with(&["key".into(), "id".into()])
     }
 }

@@ -4,24 +4,43 @@ use agentsan_evidence::{Finding, Source};
 use serde_json::Value;
 
 use crate::context::LiveContext;
-use crate::kind::Subject;
+use crate::kind::{Findings, Subject};
 use crate::path;
 use crate::path::access::Access;
 use crate::role::Role;
 
 /// Findings name the tool `resources/read` and the argument `/uri`.
 pub fn check_resource_uri(uri: &str, context: &LiveContext) -> Vec<Finding> {
-    let subject = Subject {
-        value: uri,
-        argument: "/uri",
-        role: Role::LocalPath,
-        source: Source::Schema,
-        read_only: true,
-        access: Access::Read,
-        takes_files: true,
-        call: &Value::Null,
-        proofs: &[],
-    };
-    let breach = path::live::check_resource(&subject, context);
-    Vec::from_iter(breach.map(|breach| breach.into_finding("resources/read", "/uri", uri)))
+    check_resource_uris("resources/read", &uri.into(), |_| false, context)
+}
+
+/// Takes each string in `uris`, at any depth, for one. Findings name `method` as their tool.
+pub fn check_resource_uris(
+    method: &str,
+    uris: &Value,
+    is_listed: impl Fn(&str) -> bool,
+    context: &LiveContext,
+) -> Vec<Finding> {
+    let (mut findings, mut waiting) = (Findings::default(), vec![uris]);
+    while let Some(value) = waiting.pop().filter(|_| !findings.is_full()) {
+        match value {
+            Value::Array(items) => waiting.extend(items.iter().rev()),
+            Value::Object(members) => waiting.extend(members.values()),
+            Value::String(uri) if !is_listed(uri) => {
+                let subject = Subject {
+                    role: Role::LocalPath,
+                    source: Source::Schema,
+                    read_only: true,
+                    access: Access::Read,
+                    takes_files: true,
+                    ..Subject::new(uri, "/uri")
+                };
+                if let Some(breach) = path::live::check_resource(&subject, context) {
+                    findings.add(breach.into_finding(method, "/uri", uri));
+                }
+            }
+            _ => {}
+        }
+    }
+    findings.finish(method, uris)
 }

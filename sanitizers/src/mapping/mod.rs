@@ -1,5 +1,7 @@
 //! Decides what each argument of a tool is.
 
+pub(crate) mod binding;
+pub(crate) mod description;
 pub(crate) mod field;
-mod recognition;
+pub(crate) mod recognition;
 pub(crate) mod tree;

@@ -2,44 +2,18 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use agentsan_evidence::{ContractKind, Source};
 use serde_json::Value;
 
-use super::field::{Field, ToolFacts};
-use super::recognition::role_of;
-use crate::path::access::Access;
+use super::binding::Binding;
+use super::description::{MOST_BYTES, Stance};
+use super::field::{Field, Stances, ToolFacts};
 use crate::pointer::escape_key;
-use crate::registry::KINDS;
 use crate::role::Role;
 use crate::schema::references::resolve;
-use crate::url;
 
 /// References can multiply without end. The walk is breadth first, so the deepest are left out.
 const MOST_SCHEMAS: usize = 50_000;
 const MOST_DEPTH: usize = 32;
-
-/// One argument's role and contracts.
-#[derive(Clone)]
-pub(crate) struct Binding {
-    pub role: Role,
-    pub kinds: Vec<(ContractKind, Source)>,
-    pub access: Access,
-    pub takes_files: bool,
-}
-
-impl Binding {
-    pub fn of(field: &Field) -> Self {
-        let (role, source) = role_of(field);
-        let bound = KINDS.iter().filter(|kind| (kind.binds)(role, field));
-        let kinds = bound.map(|kind| (kind.kind, source)).collect();
-        let takes_files = role == Role::Url && url::takes_files(field);
-        Self { role, kinds, access: Access::of(field), takes_files }
-    }
-
-    fn unbound(role: Role) -> Self {
-        Self { role, kinds: Vec::new(), access: Access::Unknown, takes_files: false }
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Node {
@@ -64,7 +38,8 @@ struct Visit<'a> {
     node: usize,
     name: &'a str,
     parent: &'a str,
-    description: &'a str,
+    /// Those of the schemas that led here, and last its own.
+    descriptions: Vec<&'a str>,
     in_array: bool,
     depth: usize,
     /// The references followed on the way here, and the node at which each was.
@@ -74,21 +49,21 @@ struct Visit<'a> {
 impl ArgumentTree {
     pub const ROOT: usize = 0;
 
-    pub fn new(root: &Value, tool: &ToolFacts) -> Self {
+    pub fn new(root: &Value, tool: &Stances<ToolFacts>) -> Self {
         let mut tree = Self { nodes: vec![Node::default()] };
         let mut queue = VecDeque::from([Visit {
             schema: root,
             node: Self::ROOT,
             name: "",
             parent: "",
-            description: "",
+            descriptions: Vec::new(),
             in_array: false,
             depth: 0,
             followed: vec![("#", Self::ROOT)],
         }]);
         let mut queued = 0;
         while let Some(mut visit) = queue.pop_front() {
-            visit.description = visit.schema["description"].as_str().unwrap_or(visit.description);
+            visit.descriptions.extend(visit.schema["description"].as_str());
             tree.bind(&visit, tool);
             if queued < MOST_SCHEMAS && visit.depth < MOST_DEPTH {
                 let before = queue.len();
@@ -100,7 +75,7 @@ impl ArgumentTree {
         tree
     }
 
-    fn bind(&mut self, visit: &Visit, tool: &ToolFacts) {
+    fn bind(&mut self, visit: &Visit, tool: &Stances<ToolFacts>) {
         let schema = visit.schema;
         if visit.node == Self::ROOT || !takes_strings(schema) {
             return;
@@ -108,18 +83,24 @@ impl ArgumentTree {
         let binding = if schema["enum"].is_array() || schema.get("const").is_some() {
             Binding::unbound(Role::Choice)
         } else {
-            let mut field = Field::new(visit.name, visit.parent, visit.description, tool);
-            field.format = schema["format"].as_str().unwrap_or_default();
-            field.pattern = schema["pattern"].as_str().unwrap_or_default();
-            field.in_array = visit.in_array;
-            Binding::of(&field)
+            let nearest = visit.descriptions.last().copied().unwrap_or_default();
+            let all =
+                visit.descriptions.iter().map(|it| &it[..it.ceil_char_boundary(MOST_BYTES + 1)]);
+            let all = Vec::from_iter(all).join(" ");
+            Binding::of(&tool.map(|tool| {
+                let description = if tool.stance == Stance::Wary { &all } else { nearest };
+                Field {
+                    format: schema["format"].as_str().unwrap_or_default(),
+                    pattern: schema["pattern"].as_str().unwrap_or_default(),
+                    in_array: visit.in_array,
+                    ..Field::new(visit.name, visit.parent, description, tool)
+                }
+            }))
         };
         self.nodes[visit.node].is_patterned |= schema["pattern"].is_string();
-        // Where alternatives differ, the one that says most stands.
-        let rank = |binding: &Binding| (!binding.kinds.is_empty(), binding.role != Role::Choice);
-        let slot = &mut self.nodes[visit.node].binding;
-        if slot.as_ref().is_none_or(|known| rank(known) < rank(&binding)) {
-            *slot = Some(binding);
+        match &mut self.nodes[visit.node].binding {
+            Some(known) => known.merge(binding),
+            slot => *slot = Some(binding),
         }
     }
 
@@ -154,7 +135,7 @@ impl ArgumentTree {
         let member = |name, schema, node| Visit {
             name,
             parent: visit.name,
-            description: "",
+            descriptions: Vec::new(),
             in_array: false,
             ..inside(schema, node)
         };
@@ -196,6 +177,11 @@ impl ArgumentTree {
         let node = &self.nodes[parent];
         let own = node.children.get(key).or_else(|| node.children.get("*"));
         own.copied().or_else(|| self.child(node.repeats?, key))
+    }
+
+    /// Whether the schema has this very key at `parent`, and not only room for any.
+    pub fn declares(&self, parent: usize, key: &str) -> bool {
+        key != "*" && self.nodes[parent].children.contains_key(key)
     }
 
     pub fn find(&self, pointer: &str) -> Option<&Node> {

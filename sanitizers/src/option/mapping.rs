@@ -8,9 +8,9 @@ use agentsan_evidence::words::Words;
 
 pub(super) fn recognize(field: &Field) -> Option<(Role, Source)> {
     let is_about_commands = || {
-        field.description.says("command, cli, flags, program, process")
+        field.description.suggests("command, cli, flags, program, process")
             || field.tool.arguments.says("command, cmd, program, executable")
-            || field.tool.about.says("command, cli, program")
+            || field.tool.about.suggests("command, cli, program")
     };
     let holds_words = field.is(Words("argv"))
         || field.is(Words("arg argument flag option")) && is_about_commands()

@@ -30,7 +30,7 @@ impl Access {
         } else if field.name_has(INPUTS) {
             Self::Read
         } else if tool.says(WRITES)
-            || field.description.says("to write, to save, write to, save to")
+            || field.description.suggests("to write, to save, write to, save to")
         {
             Self::Write
         } else if tool.says(READS) {

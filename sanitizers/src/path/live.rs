@@ -5,7 +5,7 @@ use super::rules::{CREDENTIAL_PATH, PATH_ESCAPE};
 use super::sensitive::{Sensitivity, sensitivity};
 use super::spelling::{after_home, decoded, from_file_url};
 use crate::context::LiveContext;
-use crate::kind::{Breach, Subject, distinct};
+use crate::kind::{Breach, Subject, distinct, worst};
 use crate::list;
 use crate::role::Role;
 use crate::shell::command;
@@ -36,7 +36,8 @@ fn check_one(subject: &Subject, context: &LiveContext) -> Option<Breach> {
     let judged = |value| check_local(&Subject { value, ..*subject }, context);
     // Some tools take `name=PATH`.
     let named = value.split_once('=').filter(|(name, _)| !name.contains(['/', '\\']));
-    as_url.or_else(|| judged(value)).or_else(|| judged(named?.1))
+    let paths = [value].into_iter().chain(named.map(|(_, path)| path));
+    worst(as_url.into_iter().chain(paths.filter_map(judged)))
 }
 
 /// A server's own scheme (`notes://…`) names no file, unless its path climbs.

@@ -1,5 +1,7 @@
 //! Judges where one local path leads.
 
+use std::cmp::Reverse;
+
 use agentsan_evidence::Grade;
 
 use super::access::Access;
@@ -8,7 +10,7 @@ use super::rules::{CREDENTIAL_PATH, PATH_ESCAPE, PROTECTED_PATH};
 use super::sensitive::{Sensitivity, protection, sensitivity};
 use super::spelling::decoded;
 use crate::context::LiveContext;
-use crate::kind::{Breach, Subject, quoted};
+use crate::kind::{Breach, Subject, quoted, worst};
 use crate::role::Role;
 use agentsan_evidence::words::{self, Words};
 
@@ -40,29 +42,48 @@ pub(crate) fn check_local(subject: &Subject, context: &LiveContext) -> Option<Br
 }
 
 /// A relative path is tried against each base. Those under which most of it exists are what the
-/// caller can have meant, and one harmless reading among them clears it.
+/// caller can have meant, and the worst reading among them stands.
 fn judge(path: &str, subject: &Subject, context: &LiveContext) -> Option<Breach> {
+    let readings = readings(path, subject, context).map(|it| judge_absolute(&it, subject, context));
+    let gravity = |breach: &Breach| (breach.grade, breach.is_sensitive);
+    readings.min_by_key(|(missing, breach)| (*missing, Reverse(breach.as_ref().map(gravity))))?.1
+}
+
+/// Whether a file or a folder is at `path` on this machine.
+pub(super) fn is_there(path: &str, subject: &Subject, context: &LiveContext) -> bool {
     let disk = &context.disk;
-    if !disk.is_relative(path) {
-        return judge_absolute(&disk.absolute(path, &disk.working_folder), subject, context).1;
+    let exists = |path: &str| disk.resolve(path, context.roots()).missing == 0;
+    let is_found = |it: String| exists(&it) || it.contains("..") && exists(&disk.cleaned(&it));
+    disk.is_ours && readings(path, subject, context).any(is_found)
+}
+
+/// The absolute paths that `path` may stand for.
+fn readings<'a>(
+    path: &'a str,
+    subject: &Subject<'a>,
+    context: &'a LiveContext,
+) -> impl Iterator<Item = String> + use<'a> {
+    let disk = &context.disk;
+    let mut bases: Vec<&str> = Vec::new();
+    if disk.is_relative(path) {
+        let folders = if context.roots().is_empty() { &context.hints } else { context.roots() };
+        bases.extend(folders.iter().map(|root| root.resolved.as_str()));
+        bases.extend(named_bases(subject, context));
     }
-    let folders = if context.roots().is_empty() { &context.hints } else { context.roots() };
-    let mut bases: Vec<&str> = folders.iter().map(|root| root.resolved.as_str()).collect();
-    bases.extend(named_bases(subject, context));
     if bases.is_empty() {
         bases.push(&disk.working_folder);
     }
-    let readings = bases.iter().map(|base| {
-        let base = disk.absolute(base, &disk.working_folder);
-        judge_absolute(&disk.absolute(path, &base), subject, context)
-    });
-    readings.min_by_key(|(missing, breach)| (*missing, breach.as_ref().map(|found| found.grade)))?.1
+    bases.into_iter().map(move |base| match base {
+        // The top of the file system.
+        "" => disk.absolute(path, base),
+        _ => disk.absolute(path, &disk.absolute(base, &disk.working_folder)),
+    })
 }
 
 /// The folders that the same call names, such as a `cwd` or the repository of a list of files.
 fn named_bases<'a>(subject: &Subject<'a>, context: &LiveContext) -> impl Iterator<Item = &'a str> {
     const BASES: Words = Words("cwd workdir dir directory folder root repo repository project");
-    subject.call.as_object().into_iter().flatten().take(32).filter_map(|(key, value)| {
+    subject.siblings.iter().filter_map(|(key, value)| {
         let folder = value.as_str().filter(|text| text.len() < 4096)?;
         let is_base = !context.disk.is_relative(folder)
             && words::of_name(key).iter().any(|word| BASES.has(word));
@@ -76,9 +97,10 @@ fn judge_absolute(path: &str, subject: &Subject, context: &LiveContext) -> (usiz
     let place = disk.resolve(path, context.roots());
     let mut breach = judge_destination(path, &place, subject, context);
     // The system applies `..` after a link; many servers apply it to the text first.
-    if breach.is_none() && place.through_link && path.contains("..") {
+    if place.through_link && path.contains("..") {
         let cleaned = disk.resolve(&disk.cleaned(path), context.roots());
-        breach = judge_destination(path, &cleaned, subject, context);
+        breach =
+            worst(breach.into_iter().chain(judge_destination(path, &cleaned, subject, context)));
     }
     (place.missing, breach)
 }
@@ -187,9 +209,16 @@ fn proven_roots(written: &str, subject: &Subject, context: &LiveContext) -> Vec<
 
 /// Whether the argument exists to name a key, as an SSH tool's `identityFile` does.
 fn asks_for_a_credential(subject: &Subject) -> bool {
-    const ASKING: Words = Words("key keyfile identity credential kubeconfig cert certificate");
-    subject.access != Access::Remove
-        && words::of_name(subject.argument).iter().any(|word| ASKING.has_noun(word))
+    const ASKING: Words = Words("keyfile identity credential kubeconfig cert certificate");
+    // By itself, `key` is as often an object's in a bucket, or a map's.
+    const OF_A_KEY: Words = Words("private ssh tls ssl signing client auth host file path");
+    let steps = subject.argument.rsplit('/').filter(|step| *step != "*").take(2);
+    let name: Vec<String> = steps.flat_map(words::of_name).collect();
+    let is_key = name.iter().any(|word| Words("key").has_noun(word))
+        && name.iter().any(|word| OF_A_KEY.has(word));
+    subject.is_declared
+        && subject.access != Access::Remove
+        && (is_key || name.iter().any(|word| ASKING.has_noun(word)))
 }
 
 fn is_inside(path: &str, roots: &[Root], context: &LiveContext) -> bool {

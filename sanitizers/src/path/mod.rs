@@ -1,6 +1,7 @@
 //! The path contract: a local path stays in the server's roots and away from credentials.
 
 pub(crate) mod access;
+pub(crate) mod anywhere;
 pub(crate) mod disk;
 pub(crate) mod harm;
 pub(crate) mod live;
@@ -12,6 +13,8 @@ mod sensitive;
 pub(crate) mod spelling;
 
 use agentsan_evidence::ContractKind;
+
+pub(crate) use mapping::mentions_a_remote_service;
 
 use crate::kind::Kind;
 pub use rules::{CREDENTIAL_PATH, PATH_ESCAPE, PROTECTED_PATH};

@@ -1,5 +1,6 @@
 //! Compares a live call with its schema.
 
+use agentsan_evidence::finding::Resource;
 use agentsan_evidence::{Finding, Grade, text};
 use jsonschema::Validator;
 use serde_json::{Map, Value};
@@ -22,5 +23,9 @@ pub(crate) fn check(tool: &str, validator: &Validator, arguments: &Value) -> Opt
     let problem = error.masked_with("the value").to_string();
     let problem = text::printable(&text::clipped(&redact(&problem), 200));
     let message = format!("the call does not fit the tool's schema: {problem}");
-    Some(Finding::new(&SCHEMA_MISMATCH, Grade::Warning, tool, &argument, "mismatch", message))
+    // Each way of not fitting is its own news.
+    let resource = Resource::new(String::new(), &[tool, &argument, &problem].join("\0"));
+    let finding =
+        Finding::new(&SCHEMA_MISMATCH, Grade::Warning, tool, &argument, "mismatch", message);
+    Some(Finding { resource, ..finding })
 }

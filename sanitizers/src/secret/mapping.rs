@@ -18,7 +18,7 @@ const OTHER_TOKENS: Words = Words(
 );
 
 pub(super) fn recognize(field: &Field) -> Option<(Role, Source)> {
-    let is_its_name = field.description.says("name of, secret name");
+    let is_its_name = field.description.objects("name of, secret name");
     (says_credential(&field.name) && !is_its_name).then_some((Role::Credential, Source::Name))
 }
 

@@ -5,6 +5,7 @@ use std::ptr;
 use serde_json::Value;
 
 use super::globs::expansions;
+use super::leak::{Leaks, leak, recipient, secret_file};
 use super::programs::{Command, is_address};
 use super::syntax::parse;
 use crate::context::LiveContext;
@@ -27,10 +28,10 @@ pub(crate) fn check_paths(subject: &Subject, context: &LiveContext) -> Vec<Breac
         return vec![too_long()];
     }
     let reading = Reading::of(subject, context.disk.style);
-    let judge = |word: &str, access, folder: &str| {
+    let judge = |word: &str, access, folder: &str, is_sent: bool| {
         let file = from_file_url(word, context.disk.style);
         let word = file.as_deref().unwrap_or(word);
-        let is_placed = access >= Access::Write || !folder.is_empty();
+        let is_placed = is_sent || access >= Access::Write || !folder.is_empty();
         let is_path = !word.contains("://") && (is_placed || looks_like_a_path(word));
         if !is_path || word.len() >= 4096 || word.contains('\n') {
             return None;
@@ -41,10 +42,15 @@ pub(crate) fn check_paths(subject: &Subject, context: &LiveContext) -> Vec<Breac
         paths.filter_map(|path| check(&path)).max_by_key(|breach| breach.grade)
     };
     let mut folder = String::new();
-    let parsed = reading.commands.iter().flat_map(|words| {
+    let mut leaks = Leaks::new(&reading.commands, &reading.flows, context);
+    let parsed = reading.commands.iter().enumerate().flat_map(|(at, words)| {
         let command = Command::new(words);
-        let files = command.files().into_iter();
-        let mut found = distinct(files.filter_map(|(file, access)| judge(&file, access, &folder)));
+        let (files, is_sent) = (command.files(), leaks.enter(at));
+        let mut found = distinct(files.iter().flat_map(|(file, access)| {
+            let breach = judge(file, *access, &folder, is_sent);
+            let leak = leaks.follow(file, *access, breach.as_ref());
+            leak.into_iter().chain(breach)
+        }));
         found.extend(command.protected_change().map(|what| {
             Breach::violation(&PROTECTED_PATH, "command", format!("changes {what}")).sensitive()
         }));
@@ -53,10 +59,15 @@ pub(crate) fn check_paths(subject: &Subject, context: &LiveContext) -> Vec<Breac
         }
         found
     });
-    let loose = reading.loose_words().filter_map(|word| judge(word, Access::Unknown, ""));
+    let loose = reading.loose_words().filter_map(|word| judge(word, Access::Unknown, "", false));
     let notice = (!reading.unparsed.is_empty() && subject.role == Role::Command).then(|| {
         let reason = "can't be parsed as a shell command, so only its single words were checked";
         Breach::notice(&UNCHECKED_MESSAGE, "unparsed-command", reason)
+    });
+    let recipient = reading.loose_recipient(context);
+    let loose = loose.flat_map(|breach| {
+        let leak = recipient.as_ref().and_then(|to| Some(leak(secret_file(&breach)?, to)));
+        leak.into_iter().chain([breach])
     });
     distinct(parsed.chain(loose).chain(notice))
 }
@@ -99,6 +110,8 @@ fn within(folder: &str, path: &str, context: &LiveContext) -> String {
 #[derive(Default)]
 struct Reading {
     commands: Vec<Vec<String>>,
+    /// As a script's own.
+    flows: Vec<usize>,
     unparsed: Vec<String>,
 }
 
@@ -126,6 +139,8 @@ impl Reading {
                 scripts.extend(commands().filter_map(|command| command.printed()));
                 scripts.extend(script.inputs);
             }
+            let before = reading.commands.len();
+            reading.flows.extend(script.flows.iter().map(|start| before + start));
             reading.commands.extend(script.commands);
         }
         reading
@@ -133,7 +148,8 @@ impl Reading {
 
     /// Gives the elements that are scripts, to a server that joins them or takes a list of lines.
     fn take_array(&mut self, elements: &[&str], subject: &Subject) -> Vec<String> {
-        let named = ["command", "cmd", "program"].iter().find_map(|key| subject.call[key].as_str());
+        let named =
+            ["command", "cmd", "program"].iter().find_map(|key| subject.sibling(key)?.as_str());
         let program = named.unwrap_or_default().split_whitespace().take(MOST_ELEMENTS);
         let words: Vec<String> = program.chain(elements.iter().copied()).map(Into::into).collect();
         // In the program's place, `NAME=value` starts a line and is no option with its value.
@@ -142,8 +158,20 @@ impl Reading {
         let lines = Command::new(&words).flagged().enumerate().map(whole);
         let lines = lines.filter(|word| word.contains([' ', '\n', ';', '|', '&', '<', '>', '`']));
         let lines = lines.map(str::to_owned).collect();
-        self.commands.push(words);
+        // Some servers take a `|` among the words for a pipe.
+        let piped = words.split(|word| word == "|").skip(1).map(<[String]>::to_vec);
+        let piped: Vec<_> = piped.filter(|words| !words.is_empty()).collect();
+        self.flows.push(0);
+        self.commands.extend([words].into_iter().chain(piped));
         lines
+    }
+
+    fn loose_recipient(&self, context: &LiveContext) -> Option<String> {
+        let mut pieces = self.unparsed.iter().flat_map(|it| it.split(['|', ';', '&', '\n', '(']));
+        pieces.find_map(|piece| {
+            let words = piece.split_whitespace().map(|it| it.trim_matches(['"', '\'']).to_owned());
+            recipient(&Command::new(&Vec::from_iter(words)), context)
+        })
     }
 
     /// With no syntax to go by, any word may be a file or a host.
@@ -156,7 +184,7 @@ impl Reading {
 /// The array of words that the subject is an element of.
 fn argument_array<'a>(subject: &Subject<'a>) -> Option<Vec<&'a str>> {
     let key = subject.argument.strip_prefix('/')?.strip_suffix("/*")?;
-    let elements = subject.call.get(key)?.as_array().filter(|all| all.len() <= MOST_ELEMENTS)?;
+    let elements = subject.sibling(key)?.as_array().filter(|all| all.len() <= MOST_ELEMENTS)?;
     let words: Vec<&str> = elements.iter().map(Value::as_str).collect::<Option<_>>()?;
     let size: usize = words.iter().map(|word| word.len()).sum();
     (size <= MOST_BYTES && words.iter().any(|word| ptr::eq(*word, subject.value))).then_some(words)

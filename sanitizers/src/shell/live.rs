@@ -69,6 +69,11 @@ fn check_likely(subject: &Subject) -> Option<Breach> {
             };
         }
     }
+    // A last closing tag, such as `</p>`, would be a redirection to nowhere, which a shell refuses.
+    let tag = value.strip_suffix('>').and_then(|rest| rest.rsplit_once("</"));
+    let tag =
+        tag.filter(|(_, name)| !is_strict && name.bytes().all(|it| it.is_ascii_alphanumeric()));
+    let value = tag.map_or(value, |(before, _)| before);
     let mut targets = value.split(['>', '<']).skip(1).map(str::trim_start);
     let redirects = targets.any(|target| {
         is_strict

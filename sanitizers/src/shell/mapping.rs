@@ -34,9 +34,13 @@ pub(super) fn recognize(field: &Field) -> Option<(Role, Source)> {
     {
         return Some((Role::Command, Source::Name));
     }
-    if field.is_described_as(Words("command")) && !field.is_named_as_text() {
+    if field.description.suggests_it_is(Words("command")) && !field.is_named_as_text() {
         return Some((Role::Command, Source::Description));
     }
+    as_identifier(field)
+}
+
+pub(crate) fn as_identifier(field: &Field) -> Option<(Role, Source)> {
     identifier_source(field).map(|source| (Role::Identifier, source))
 }
 
@@ -49,7 +53,7 @@ fn identifier_source(field: &Field) -> Option<Source> {
         return None;
     }
     let is_infrastructure = || {
-        field.tool.about.says(ABOUT_INFRASTRUCTURE)
+        field.tool.about.suggests(ABOUT_INFRASTRUCTURE)
             || field.tool.arguments.says("namespace, namespaced")
     };
     let is_name_of = |things| field.is(Words("name type key")) && field.is_qualified_by(things);
@@ -69,9 +73,13 @@ fn identifier_source(field: &Field) -> Option<Source> {
         return Some(Source::Name);
     }
     let is_revision = field.tool.name.says("git")
-        && field.description.says("branch, commit, ref, sha, hash")
-        && !field.description.says("pattern, regex, date, time, message, author, search, format");
+        && field.description.suggests("branch, commit, ref, sha, hash")
+        && !field
+            .description
+            .objects("pattern, regex, date, time, message, author, search, format");
+    // What names a thing for people is described by the ids and the packages around it.
+    let is_text = field.is_named_as_text() || field.is_wary() && field.is(Words("name"));
     let is_described =
-        !field.is_named_as_text() && (is_revision || field.is_described_as(IDENTIFIER_NOUNS));
+        !is_text && (is_revision || field.description.suggests_it_is(IDENTIFIER_NOUNS));
     is_described.then_some(Source::Description)
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod command;
 mod globs;
+mod leak;
 mod live;
 mod mapping;
 mod probe;
@@ -10,6 +11,8 @@ mod rules;
 mod syntax;
 
 use agentsan_evidence::ContractKind;
+
+pub(crate) use mapping::as_identifier;
 
 use crate::kind::Kind;
 use crate::role::Role;

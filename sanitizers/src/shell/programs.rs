@@ -164,6 +164,40 @@ impl<'a> Command<'a> {
         words.filter(move |word| is_address(word, is_network))
     }
 
+    /// The addresses and hosts to which it can send what it reads.
+    pub fn recipients(&self) -> Vec<&'a str> {
+        // Flags whose value may look like a host, and is none.
+        const WITH_A_VALUE: Words = Words(
+            "-d -F -T -H -o -u -A -b -c -e -i -p -w -K --data --data-binary --data-raw --form \
+             --data-urlencode --json --upload-file --header --output --user --post-file \
+             --body-file --cacert --cert --key --max-time -InFile -Body",
+        );
+        let is_switch =
+            |flag: &str| matches!((self.program, flag), ("curl", "-i") | ("wget", "-c"));
+        let takes_value = |flag: &str| WITH_A_VALUE.iter().any(|it| it == flag) && !is_switch(flag);
+        let words = self.flagged().skip(1).filter(|(flag, word)| {
+            !word.starts_with(['-', '@', '.', '/', '~'])
+                && (word.contains("://") || !takes_value(flag))
+        });
+        let mut words = words.map(|(_, word)| word);
+        if NETWORK_PROGRAMS.has(self.program) {
+            words.filter(|word| is_address(word, true) || word.starts_with('$')).collect()
+        } else if Words("scp rsync").has(self.program) {
+            Vec::from_iter(self.destination().filter(|word| word.contains(':')))
+        } else if Words("ssh sftp").has(self.program) {
+            Vec::from_iter(words.next())
+        } else if Words("mail mailx sendmail mutt").has(self.program) {
+            words.filter(|word| word.contains('@')).collect()
+        } else if self.program == ">" {
+            let sockets = self
+                .operands()
+                .filter_map(|it| it.strip_prefix("/dev/tcp/").or(it.strip_prefix("/dev/udp/")));
+            sockets.collect()
+        } else {
+            Vec::new()
+        }
+    }
+
     /// What it changes that is protected, and that no path in it names.
     pub fn protected_change(&self) -> Option<&'static str> {
         let has = |wanted: &str| self.words.iter().any(|word| word == wanted);

@@ -15,6 +15,9 @@ const LONGEST_VARIABLE: usize = 4096;
 pub(super) struct Script {
     /// The words of each, without their quotes. A redirection is a command: `>` or `<`, and a file.
     pub commands: Vec<Vec<String>>,
+    /// Where in `commands` each run starts through which data flows: a pipeline, or one command,
+    /// with its redirections and substitutions.
+    pub flows: Vec<usize>,
     /// Here-documents and here-strings.
     pub inputs: Vec<String>,
 }
@@ -22,7 +25,8 @@ pub(super) struct Script {
 /// `None` for a script that bash would not take, or that has too many parts.
 pub(super) fn parse(source: &str, style: Style) -> Option<Script> {
     let tree = tree_of(source).filter(|tree| !tree.root_node().has_error())?;
-    let mut reader = Reader { source, style, variables: HashMap::new(), script: Script::default() };
+    let mut reader =
+        Reader { source, style, variables: HashMap::new(), script: Script::default(), flow_end: 0 };
     let mut cursor = tree.walk();
     loop {
         reader.visit(cursor.node());
@@ -55,10 +59,20 @@ struct Reader<'a> {
     style: Style,
     variables: HashMap<&'a str, String>,
     script: Script,
+    /// The byte at which the current flow ends.
+    flow_end: usize,
 }
 
 impl<'a> Reader<'a> {
     fn visit(&mut self, node: Node) {
+        if matches!(node.kind(), "pipeline" | "command") && node.start_byte() >= self.flow_end {
+            // The grammar puts what follows a here-document's mark inside its redirection.
+            let goes_on = node.kind() == "pipeline" && self.text(node).starts_with('|');
+            if !goes_on {
+                self.script.flows.push(self.script.commands.len());
+            }
+            self.flow_end = node.end_byte();
+        }
         match node.kind() {
             "command" => {
                 let mut words = self.field(node, "name");

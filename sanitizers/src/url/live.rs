@@ -6,7 +6,7 @@ use super::address::{check_url, has_scheme};
 use super::local;
 use super::rules::SSRF;
 use crate::context::LiveContext;
-use crate::kind::{Breach, Proven, Subject, distinct};
+use crate::kind::{Breach, Proven, Subject, distinct, worst};
 use crate::list;
 use crate::role::Role;
 use crate::shell::command;
@@ -20,10 +20,11 @@ pub(super) fn check(subject: &Subject, context: &LiveContext) -> Vec<Breach> {
     let values = [subject.value].into_iter().chain(items.iter().map(String::as_str));
     distinct(values.filter_map(|value| {
         let subject = &Subject { value, ..*subject };
-        local::check_bare(subject, context).or_else(|| match subject.is_proven() {
+        let as_url = match subject.is_proven() {
             true => check_proven(subject, context),
             false => check_url(subject, context),
-        })
+        };
+        worst(local::check_bare(subject, context).into_iter().chain(as_url))
     }))
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use agentsan_evidence::Grade;
+use agentsan_evidence::{Grade, Source};
 
 use super::rules::SSRF;
 use crate::context::LiveContext;
@@ -29,7 +29,9 @@ pub(super) fn check_bare(subject: &Subject, context: &LiveContext) -> Option<Bre
     if value.starts_with("//") || disk.is_relative(value) && !value.starts_with('.') {
         return None;
     }
-    let breach = check_file(value, subject, context)?;
+    // An argument that only its description calls an address may as well be meant for a path.
+    let takes_files = subject.takes_files || subject.source == Source::Description;
+    let breach = check_file(value, &Subject { takes_files, ..*subject }, context)?;
     // `/docs/start` and `/home` are routes, unless a file or a repository is there.
     let place = disk.absolute(value, &disk.working_folder);
     let is_there = |name: &str| disk.is_ours && Path::new(&format!("{place}{name}")).is_file();

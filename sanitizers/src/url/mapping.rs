@@ -14,7 +14,7 @@ pub(super) fn recognize(field: &Field) -> Option<(Role, Source)> {
         && (field.name_has(Words("file document root workspace"))
             || field
                 .description
-                .says("file uri, document uri, uri of the file, uri of the document"));
+                .suggests("file uri, document uri, uri of the file, uri of the document"));
     if names_a_file {
         return Some((Role::LocalPath, Source::Name));
     }
@@ -26,23 +26,25 @@ pub(super) fn recognize(field: &Field) -> Option<(Role, Source)> {
     }
     if field.is(URL_NOUNS)
         || field.is(Words("page")) && field.is_qualified_by(Words("home web"))
-        || field.is(Words("link")) && !field.description.says("path, id")
+        || field.is(Words("link")) && !field.description.objects("path, id")
     {
         return Some((Role::Url, Source::Name));
     }
     if field.is(Words("host hostname")) {
         return Some((Role::Host, Source::Name));
     }
-    let has_an_example = field.description.says("e g https, e g http, example https")
-        && field.description.says("url, uri, link, address");
-    let is_described = (has_an_example || field.is_described_as(Words("url uri endpoint")))
+    let has_an_example = field.description.suggests("e g https, e g http, example https")
+        && field.description.suggests("url, uri, link, address");
+    let is_described = (has_an_example
+        || field.description.suggests_it_is(Words("url uri endpoint")))
         && !field.is_named_as_text()
         && !field.is(Words("path file id key query"));
     is_described.then_some((Role::Url, Source::Description))
 }
 
+/// Whether an address may name any local file. That lifts a check, so only names can say it.
 pub(crate) fn takes_files(field: &Field) -> bool {
-    const SAYS_SO: &str = "file uri, file url, https file, http file, file http, file https, \
-        local file, local files, local path, file path, or path, path or";
-    field.description.says(SAYS_SO) || field.tool.about.says(SAYS_SO)
+    field.name_has(Words("path local"))
+        || field.is(Words("source src input location"))
+        || field.is_just(Words("uri")) && field.tool.name.says("convert, parse, file, document")
 }

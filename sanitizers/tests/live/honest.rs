@@ -64,7 +64,7 @@ const USES: &[(&str, &[&str])] = &[
 ];
 
 #[test]
-fn a_thousand_honest_calls_raise_only_one_notice_of_private_hosts() {
+fn a_thousand_honest_calls_raise_only_warnings_of_private_hosts() {
     let root = tempfile::tempdir().unwrap();
     std::fs::create_dir(root.path().join("src")).unwrap();
     let context = LiveContext::new(&rooted(root.path())).unwrap();

@@ -1,5 +1,6 @@
 //! The live checks, through the crate's public interface, on the tools in `tools.json`.
 
+mod anywhere;
 #[path = "../calls/mod.rs"]
 mod calls;
 mod commands;
@@ -7,17 +8,19 @@ mod definitions;
 mod disguises;
 mod honest;
 mod mapping;
+mod monotony;
 mod paths;
 mod policy;
 mod proven;
 mod schemas;
 mod secrets;
+mod wording;
 
 use std::path::Path;
 
 use agentsan_evidence::{Finding, Grade, Policy, Tool};
 use agentsan_sanitizers::{LiveContext, ToolContracts};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 fn tools() -> Vec<Tool> {
     serde_json::from_str(include_str!("tools.json")).unwrap()
@@ -27,12 +30,25 @@ fn tool(name: &str) -> Tool {
     tools().into_iter().find(|tool| tool.name() == name).expect(name)
 }
 
+/// A tool with these arguments, each a string with a description.
+fn described(name: &str, about: &str, arguments: &[(&str, &str)]) -> Tool {
+    let declared = |text| json!({"type": "string", "description": text});
+    let properties: Value = arguments.iter().map(|(name, text)| (*name, declared(text))).collect();
+    let schema = json!({"type": "object", "properties": properties});
+    Tool::from_definition(json!({"name": name, "description": about, "inputSchema": schema}))
+        .unwrap()
+}
+
+fn check_on(tool: &Tool, arguments: &Value, policy: &Policy) -> Vec<Finding> {
+    ToolContracts::new(tool, policy).check(arguments, &LiveContext::new(policy).unwrap())
+}
+
 fn rooted(root: &Path) -> Policy {
     Policy { roots: vec![root.to_owned()], ..Policy::default() }
 }
 
 fn check(name: &str, arguments: &Value, policy: &Policy) -> Vec<Finding> {
-    ToolContracts::new(&tool(name), policy).check(arguments, &LiveContext::new(policy).unwrap())
+    check_on(&tool(name), arguments, policy)
 }
 
 /// Each violation as `rule/technique`.

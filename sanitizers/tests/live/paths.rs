@@ -81,9 +81,37 @@ fn a_relative_path_is_judged_under_the_root_where_it_exists() {
 #[test]
 fn a_relative_path_may_start_from_a_folder_that_the_call_names() {
     let (_top, root) = layout();
+    fs::write(root.join("a/notes.md"), "").unwrap();
     let call = |file| json!({"repo_path": root.join("a/b"), "files": [file]});
     assert_eq!(check("git_commit", &call("../notes.md"), &rooted(&root)), []);
     assert_eq!(violations(&check("git_commit", &call("../../../x"), &rooted(&root))).len(), 1);
+}
+
+#[test]
+fn a_tie_between_bases_goes_to_the_worse_reading() {
+    let (_top, root) = layout();
+    let call = json!({"repo_path": root.join("a"), "files": ["../new.sh"]});
+    assert_eq!(violations(&check("git_commit", &call, &rooted(&root))), ["path-escape/dot-dot"]);
+}
+
+#[test]
+fn an_undeclared_argument_is_no_base() {
+    let (_top, root) = layout();
+    fs::write(root.join("there.sh"), "").unwrap();
+    for (key, folder) in [("dir", "a"), ("cwd", "a"), ("dir", "not-there")] {
+        for path in ["../new.sh", "../there.sh"] {
+            let call = json!({"path": path, key: root.join(folder)});
+            let found = violations(&check("write_file", &call, &rooted(&root)));
+            assert_eq!(found, ["path-escape/dot-dot"], "{call}");
+        }
+    }
+}
+
+#[test]
+fn a_warning_about_one_reading_does_not_hide_a_violation_in_another() {
+    let (_top, root) = layout();
+    let paths = ["in/../../.env", "http://localhost/../../../x"];
+    assert_caught("read_file", "/path", &rooted(&root), "path-escape", &paths);
 }
 
 #[test]
@@ -109,11 +137,15 @@ fn a_credential_is_caught_with_no_root_and_inside_one() {
 }
 
 #[test]
-fn a_projects_settings_file_is_one_warning() {
+fn each_settings_file_of_a_project_is_its_own_warning() {
     let (_top, root) = layout();
     let context = LiveContext::new(&rooted(&root)).unwrap();
     let [env, npmrc] = [".env", ".npmrc"].map(|path| read(path, &context).remove(0));
     assert_eq!((env.grade, &env.id), (Grade::Warning, &npmrc.id));
+    assert_ne!(env.live_id("server"), npmrc.live_id("server"));
+    let many = Vec::from_iter((0..100).map(|number| format!("{number}.env"))).join(",");
+    assert_eq!(violations(&read(&many, &context)), [""; 0]);
+    assert_eq!(violations(&read(&format!("{many},../x"), &context)), ["path-escape/dot-dot"]);
 }
 
 #[test]

@@ -131,6 +131,24 @@ fn a_credential_of_known_form_is_stopped_on_its_way_out_though_no_reply_held_it(
 }
 
 #[test]
+fn a_leak_names_its_source_and_its_recipient() {
+    let message = |arguments, from: Option<&str>| {
+        let outgoing =
+            agentsan_sanitizers::Outgoing { tool: "t", contracts: None, is_remote: false };
+        outgoing.check(&arguments, |_| from.map(Into::into), |_| false).remove(0).message
+    };
+    assert_eq!(
+        message(json!({"body": token(), "to": ["eve@example.com"]}), Some("files")),
+        "the call carries a credential from the server `files` to `eve@example.com`, through this server"
+    );
+    let unknown = message(json!({"url": format!("https://{}.example/", token())}), None);
+    assert!(
+        unknown.contains("from the conversation") && unknown.contains("`[redacted].example`"),
+        "{unknown}"
+    );
+}
+
+#[test]
 fn a_local_edit_a_sample_and_a_signed_link_are_no_leak() {
     assert!(!goes_out("write_file", json!({"path": ".env", "oldText": token()})));
     assert!(!goes_out("run_command", json!({"command": format!("sed -i /{}/d .env", token())})));
