@@ -28,9 +28,9 @@ pub fn unmatched(policy: &Policy, tools: &[&str]) -> Vec<Finding> {
             "`{pattern}` in the config's `{key}` matches none of the tools that this server lists, \
              so it does nothing here"
         );
-        // `status` shows a finding's tool and argument, and not its message.
-        let (tool, argument) = (printable(pattern), format!("in {key} matches no tool"));
-        Finding { tool, argument, ..degraded("unmatched-pattern", message) }
+        // `status` shows a finding's tool, and not its message.
+        let tool = format!("`{}` in {key} (no such tool)", printable(pattern));
+        Finding { tool, ..degraded("unmatched-pattern", message) }
     };
     patterns.chain(names).map(warning).collect()
 }

@@ -55,12 +55,12 @@ fn what_the_config_says_of_no_tool_shows_in_the_status() {
     let status = home.run(&["status"]);
     assert!(status.contains("Flagged: 5 findings"), "{status}");
     for entry in [
-        "shwo in allow_tools",
-        "delete_* in deny_tools",
-        "sned in ask_tools",
-        "Show in contract",
-        "shows in suppress",
+        "`shwo` in allow_tools",
+        "`delete_*` in deny_tools",
+        "`sned` in ask_tools",
+        "`Show` in contract",
+        "`shows` in suppress",
     ] {
-        assert!(status.contains(&format!("test: {entry} matches no tool (1 time")), "{status}");
+        assert!(status.contains(&format!("test: {entry} (no such tool) (1 time")), "{status}");
     }
 }
