@@ -1,7 +1,7 @@
 //! What the live checks know about one server's surroundings.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use agentsan_evidence::Policy;
 use agentsan_evidence::products::PRODUCTS;
@@ -22,6 +22,8 @@ pub struct LiveContext {
     /// The folders that the command gives the server to work in, and then the client's.
     given_roots: Vec<Root>,
     workspaces: Vec<Root>,
+    /// An administrator's roots. They are kept apart from the others, so that they open nothing.
+    ceilings: Vec<Vec<Root>>,
     /// All folders in the server's command: also where it is installed, or keeps its output.
     pub(crate) hints: Vec<Root>,
     pub(crate) own_places: Vec<Root>,
@@ -47,6 +49,7 @@ impl LiveContext {
             configured_roots: Vec::new(),
             given_roots: Vec::new(),
             workspaces: Vec::new(),
+            ceilings: Vec::new(),
             own_places: Vec::new(),
             allow_globs: Vec::new(),
             hints: Vec::new(),
@@ -56,7 +59,9 @@ impl LiveContext {
     }
 
     pub(crate) fn on(disk: Disk, policy: &Policy) -> Result<Self, BadGlob> {
-        let roots = policy.roots.iter().map(|root| disk.root(&root.to_string_lossy()));
+        let roots = |folders: &Vec<PathBuf>| {
+            folders.iter().map(|folder| disk.root(&folder.to_string_lossy())).collect()
+        };
         let paths = policy.allow_paths.iter().flat_map(|glob| disk.glob_spellings(glob));
         let paths: Vec<String> = paths.collect();
         let hosts = policy.allow_hosts.iter().map(|glob| {
@@ -65,7 +70,8 @@ impl LiveContext {
             bare.unwrap_or(glob).to_owned()
         });
         Ok(Self {
-            configured_roots: roots.collect(),
+            configured_roots: roots(&policy.roots),
+            ceilings: policy.ceilings.iter().map(roots).collect(),
             allow_paths: glob_set(paths.iter().cloned(), disk.style != Style::Linux)?,
             allow_globs: paths,
             allow_hosts: glob_set(hosts, true)?,
@@ -104,7 +110,23 @@ impl LiveContext {
     /// The folders that bind, for a person to read.
     pub fn root_names(&self) -> Vec<String> {
         let named = |root: &Root| if root.written.is_empty() { "/" } else { &root.written }.into();
-        self.roots().iter().map(named).collect()
+        let holds = |outer: &Root, inner: &Root| {
+            self.disk.style.below(&inner.resolved, &outer.resolved).is_some()
+        };
+        let mut roots = Vec::from_iter(self.roots());
+        for ceiling in &self.ceilings {
+            let shared = |root| match ceiling.iter().any(|top| holds(top, root)) {
+                true => vec![root],
+                false => ceiling.iter().filter(|top| holds(root, top)).collect(),
+            };
+            roots = roots.into_iter().flat_map(shared).collect();
+        }
+        roots.into_iter().map(named).collect()
+    }
+
+    /// A path must lie in a folder of each, whatever the roots are.
+    pub(crate) fn ceilings(&self) -> impl Iterator<Item = &[Root]> {
+        self.ceilings.iter().map(Vec::as_slice)
     }
 
     /// The configured roots and the folders in the command, in each spelling, longest first.

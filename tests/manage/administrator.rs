@@ -79,6 +79,19 @@ fn status_shows_the_table_that_goes_by_a_servers_package() {
 }
 
 #[test]
+fn a_server_keeps_only_the_part_of_its_commands_folder_that_is_below_the_ceiling() {
+    for (folder, roots) in [("code/shop", &["~/code/shop"][..]), (".", &["~/code"]), ("etc", &[])] {
+        let home = Home::new();
+        home.write("code/shop/a.txt", "");
+        let entry = json!({"command": "files", "args": [home.path.join(folder)]});
+        home.write(".cursor/mcp.json", json!({"mcpServers": {"files": entry}}).to_string());
+        home.ok(&["wrap"]);
+        let status = status("[server.'*']\nroots = ['~/code']", &home);
+        assert_eq!(status["servers"][0]["roots"], json!(roots), "{folder}");
+    }
+}
+
+#[test]
 fn a_scans_folder_is_no_root_for_an_administrator() {
     let outcome = under("[server.'*']\nroots = ['{workspace}']", &Home::new(), &["status"]);
     assert_eq!(outcome.code, Some(2));

@@ -61,6 +61,46 @@ fn under(system: &str, home: &Home, arguments: &str) -> std::process::Command {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn an_administrators_roots_are_a_ceiling_and_open_nothing() {
+    let places = ["code/shop", "code/payroll", "root"];
+    // The server's flags, the client's root, and the places that stay open.
+    for (flags, clients, open) in [
+        ("", None, &places[..2]),
+        ("--root code/shop", None, &places[..1]),
+        ("--root .", None, &places[..2]),
+        ("--root root", None, &[]),
+        ("", Some("code/shop"), &places[..1]),
+        ("", Some(""), &places[..2]),
+        ("", Some("root"), &[]),
+    ] {
+        let home = Home::new();
+        places.iter().for_each(|place| home.write(&format!("{place}/a.txt"), ""));
+        let mut inside =
+            under("[server.'*']\nroots = ['~/code']", &home, &format!("proxy {flags}"));
+        let (mut proxy, mut server) = home.start_scripted(&mut inside);
+        proxy.list(&mut server, &tools());
+        if let Some(root) = clients {
+            server.pass(&request(0, "roots/list", json!({})), &proxy.client);
+            let roots = json!({"roots": [{"uri": format!("file://{}", home.text(root))}]});
+            proxy.client.pass(&result(0, roots), &server);
+        }
+        let calls = places.map(|it| (home.text(&format!("{it}/a.txt")), open.contains(&it)));
+        // A server that starts in the home, or in a root outside, takes this to lie outside.
+        let relative = ("a.txt".to_owned(), open.len() == 1);
+        for (path, passes) in calls.into_iter().chain([relative]) {
+            if passes {
+                proxy.client.pass(&show(1, &path), &server);
+            } else {
+                proxy.client.say(&show(2, &path));
+                assert_blocked(&proxy.client.hear(), "path-escape");
+            }
+        }
+        proxy.finish(server);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn a_renamed_server_keeps_the_administrators_table_for_its_url() {
     let (home, server) = (Home::new(), WebServer::new());
     let system = format!("[server.tracker]\nurl = '{}'\ndeny_tools = ['run']", server.origin());
@@ -82,7 +122,7 @@ fn a_user_can_only_tighten_the_system_file() {
     let mut inside = under(system, &home, "proxy --name=test --log=log.jsonl --mode=flag");
     let (mut proxy, mut server) = home.start_scripted(&mut inside);
     assert_eq!(proxy.list(&mut server, &json!([tools()[0], {"name": "run"}])), tools());
-    proxy.client.pass(&show(1, INSIDE), &server);
+    proxy.client.pass(&show(1, &home.text("root/notes.txt")), &server);
     for _ in 0..2 {
         proxy.client.say(&show(2, OUTSIDE));
         assert_blocked(&proxy.client.hear(), "path-escape");

@@ -146,7 +146,9 @@ fn breach_at(
     let roots = context.roots();
     let proven = (is_bound && roots.is_empty()).then(|| proven_roots(written, subject, context));
     let roots = proven.as_deref().unwrap_or(roots);
-    if is_bound && outside(roots) && !is_inside(&place.path, context.side_folders(), context) {
+    let is_out = outside(roots) && !is_inside(&place.path, context.side_folders(), context);
+    let left = is_out.then_some(roots).or_else(|| context.ceilings().find(|it| outside(it)));
+    if let Some(roots) = left.filter(|_| is_bound) {
         let what = match protected {
             _ if found == Some(Sensitivity::Credential) => "a credential ".to_owned(),
             Some(what) => format!("{what}, "),

@@ -71,7 +71,6 @@ impl Config {
         };
         let roots = [&own.policy.roots, roots].concat();
         policy.roots = roots.into_iter().filter(|root| !root.starts_with(WORKSPACE)).collect();
-        policy.roots = floor.policy.ceilings.iter().cloned().fold(policy.roots, roots_within);
         add_exceptions(&mut policy, &floor.policy);
         add_tool_lists(&mut policy, &floor.policy);
         policy.ceilings = floor.policy.ceilings;
@@ -112,22 +111,6 @@ impl Config {
         floor.policy.ceilings.dedup();
         floor
     }
-}
-
-fn roots_within(mut roots: Vec<PathBuf>, bounds: Vec<PathBuf>) -> Vec<PathBuf> {
-    let holds = |outer: &PathBuf, inner: &PathBuf| {
-        let resolved = outer.canonicalize().ok().zip(inner.canonicalize().ok());
-        resolved.is_some_and(|(outer, inner)| inner.starts_with(outer))
-    };
-    if !bounds.is_empty() {
-        let covered = bounds.iter().filter(|bound| roots.iter().any(|root| holds(root, bound)));
-        let covered: Vec<_> = covered.cloned().collect();
-        roots.retain(|root| {
-            bounds.iter().any(|bound| holds(bound, root)) && !covered.contains(root)
-        });
-        roots.extend(covered);
-    }
-    if roots.is_empty() { bounds } else { roots }
 }
 
 /// A limit that one file leaves at its default is the other's to set.
