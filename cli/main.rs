@@ -41,7 +41,12 @@ enum Command {
 
 fn main() -> ExitCode {
     #[cfg(target_os = "linux")]
-    agentsan_scan::run_helper_if_asked();
+    {
+        agentsan_confinement::run_helper_if_asked();
+        agentsan_scan::run_helper_if_asked();
+    }
+    #[cfg(target_os = "linux")]
+    agentsan_sandbox::apparmor::leave_profile();
     let Cli { config, command } = Cli::parse();
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).without_time().init();
     run(command, config).unwrap_or_else(Failure::report)

@@ -49,6 +49,9 @@ pub struct Profile {
     /// How long to exercise the server
     #[arg(long, default_value = "30s", value_parser = duration)]
     pub time: Duration,
+    /// Learn only from what the server has used while it was confined, and start nothing
+    #[arg(long, conflicts_with = "time")]
+    pub from_log: bool,
     /// Also keep the profile, so that `proxy --confine` uses it for this server
     #[arg(long)]
     pub save: bool,

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use agentsan_evidence::confinement::Profile;
-use agentsan_evidence::text::printable;
+use agentsan_evidence::text::{counted, printable};
 use agentsan_scan::server::ListedServer;
 use agentsan_seedbank::{State, write_atomically};
 use agentsan_servers::clients::Setup;
@@ -24,15 +24,36 @@ pub fn run(flags: flags::Profile, config: Option<&Path>) -> Result<ExitCode, Fai
         target(&flags, Targets::new(&config, &rules), &config, &state).map_err(Failure::usage)?;
     let mut server = ListedServer::of(target, config.limits);
     flags.server.apply_to(&mut server.subject.launch).map_err(Failure::usage)?;
-    eprintln!(
-        "Exercising {} in the sandbox for {}.",
-        printable(&server.name),
-        humantime::format_duration(flags.time)
-    );
-    let text = agentsan_scan::profile::learn(&server, flags.time, &state)?;
-    print(&text)?;
-    let learned = profile::of_text(&text)
+    let usage = state.usage(&key).map_err(Failure::unable)?;
+    let outcome = if flags.from_log {
+        if usage.tools.is_empty() {
+            let name = printable(&server.name);
+            return Err(Failure::unable(anyhow!(
+                "{name} has had no call yet under `proxy --confine`"
+            )));
+        }
+        agentsan_scan::profile::learn_from_use(&server, usage)
+    } else {
+        let (name, time) = (printable(&server.name), humantime::format_duration(flags.time));
+        eprintln!("Exercising {name} in the sandbox for {time}.");
+        agentsan_scan::profile::learn(&server, flags.time, usage, &state)?
+    };
+    let text = &outcome.text;
+    print(text)?;
+    let learned = profile::of_text(text)
         .map_err(|it| Failure::unable(anyhow!("this profile can't be used: {it}")))?;
+    if !outcome.is_telling() {
+        let shortfall = format!(
+            "only {} of {} succeeded, so the server may well need more than this. Use it for a while \
+             under `--confine`, and learn again",
+            outcome.succeeded,
+            counted(outcome.tools, "tool")
+        );
+        if flags.save {
+            return Err(Failure::unable(anyhow!("the profile was not saved: {shortfall}")));
+        }
+        tracing::warn!("{shortfall}");
+    }
 
     let file = state.profile(&key);
     let has_changed = file.exists() && show_difference(&file, &learned);

@@ -73,9 +73,6 @@ fn allow(id: &str, heeded: &Heeded, state: &State) -> anyhow::Result<()> {
         }
         None => warn(format!("allowed {id}, but the log has no such finding; check the id")),
     }
-    if allowance.rule == CONFINEMENT.name {
-        say("Under Landlock, or for its working folder, the server must start again first.");
-    }
     say(format!("Running proxies follow at once. {way_back}"));
     Ok(())
 }

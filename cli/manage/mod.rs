@@ -10,6 +10,7 @@ mod status;
 mod survey;
 mod tool_list;
 mod trial;
+mod trial_start;
 mod wrap;
 
 use std::path::Path;

@@ -71,10 +71,10 @@ fn show_server(server: &ServerStatus) {
         let folders = Vec::from_iter(ceiling.iter().map(|it| it.display().to_string()));
         say(format!("    your administrator keeps it within: {}", folders.join(", ")));
     }
-    server.confinement.iter().for_each(show_confinement);
+    server.confinement.iter().for_each(|held| show_confinement(held, !server.roots.is_empty()));
 }
 
-fn show_confinement(held: &Held) {
+fn show_confinement(held: &Held, has_roots: bool) {
     let listed = |entries: &[String], any: &str| {
         let mut shown: Vec<_> = entries.iter().map(|it| if it == ANY { any } else { it }).collect();
         if let Some(more @ 1..) = shown.len().checked_sub(MOST_GRANTS_SHOWN) {
@@ -92,10 +92,18 @@ fn show_confinement(held: &Held) {
         .as_ref()
         .map_or("the default grant".into(), |it| format!("the profile {}", it.display()));
     say(format!("    confined by {} to {grant}", held.tier));
-    say(format!("      writes: {}", places("a private home", &held.writes)));
+    let project = ", the project that it is started in";
+    let project = if held.works_on_files == Some(true) && !has_roots { project } else { "" };
+    say(format!("      writes: {}", places(&format!("a private home{project}"), &held.writes)));
     say(format!("      reads: {}", places("the system", &held.reads)));
     say(format!("      programs: {}", listed(&held.programs, "any that it can see")));
     say(format!("      hosts: {}", listed(&held.hosts, "any public one")));
+    if !held.variables.is_empty() {
+        say(format!("      variables: {}", listed(&held.variables, "")));
+    }
+    if !held.withheld.is_empty() {
+        say(format!("      withheld until you run `agentsan wrap`: {}", held.withheld.join(", ")));
+    }
     held.not_held.iter().for_each(|gap| say(format!("      not held: {gap}")));
 }
 

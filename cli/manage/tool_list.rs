@@ -1,13 +1,12 @@
-//! Starts a stdio server, and asks for the names of its tools.
+//! Starts a stdio server, and asks for its tools.
 
-use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{ChildStdin, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use agentsan_evidence::Limits;
 use agentsan_evidence::text::clipped;
+use agentsan_evidence::{Limits, Tool};
 use serde_json::{Value, json};
 
 /// A launcher may have to download the server first.
@@ -24,7 +23,7 @@ struct Client {
 }
 
 /// `proxy` must end its server when it is killed. An error says what the server did instead.
-pub fn of(proxy: &mut Command) -> Result<BTreeSet<String>, String> {
+pub fn of(proxy: &mut Command) -> Result<Vec<Tool>, String> {
     let mut child = (proxy.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn())
         .map_err(|cause| format!("could not be started: {cause}"))?;
     let (to_server, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
@@ -51,7 +50,7 @@ pub fn of(proxy: &mut Command) -> Result<BTreeSet<String>, String> {
 }
 
 impl Client {
-    fn list(mut self) -> Result<BTreeSet<String>, String> {
+    fn list(mut self) -> Result<Vec<Tool>, String> {
         let client = json!({"name": "agentsan", "version": env!("CARGO_PKG_VERSION")});
         let greeting =
             json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
@@ -64,7 +63,7 @@ impl Client {
                 "io.modelcontextprotocol/clientCapabilities": {},
             }));
         }
-        let (mut names, mut params) = (BTreeSet::new(), json!({}));
+        let (mut all, mut params) = (Vec::new(), json!({}));
         for _ in 0..Limits::default().list_pages {
             let reply = self.ask("tools/list", params)?;
             if let Some(error) =
@@ -76,13 +75,13 @@ impl Client {
                 ));
             }
             let tools = reply["result"]["tools"].as_array().into_iter().flatten();
-            names.extend(tools.filter_map(|tool| tool["name"].as_str()).map(str::to_owned));
+            all.extend(tools.cloned().filter_map(Tool::from_definition));
             match reply["result"]["nextCursor"].as_str() {
                 Some(cursor) => params = json!({"cursor": cursor}),
                 None => break,
             }
         }
-        Ok(names)
+        Ok(all)
     }
 
     fn ask(&mut self, method: &str, mut params: Value) -> Result<Value, String> {

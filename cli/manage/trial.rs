@@ -1,171 +1,230 @@
-//! `wrap --confine`: finds the servers that list the same tools confined as unconfined.
+//! `wrap --confine`: decides each server's grant, and confines those that work with it.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::path::Path;
-use std::process::Command;
 
+use agentsan_evidence::Tool;
+use agentsan_evidence::confinement::{Decided, Need};
 use agentsan_evidence::products::PRODUCTS;
 use agentsan_evidence::text::{clipped, counted};
-use agentsan_sanitizers::message::CONFINEMENT;
-use agentsan_sanitizers::redact;
-use agentsan_seedbank::Log;
-use agentsan_servers::clients::{EntryName, Guard, Listed, Plan, Setup, filled_in};
+use agentsan_seedbank::State;
+use agentsan_servers::Config;
+use agentsan_servers::clients::{EntryName, File, Guard, Listed, Plan, Setup, Step};
 
 use super::screen::{say, server_title};
-use super::tool_list;
+use super::trial_start::Start;
+use crate::proxy::confinement::{self, Watched};
+use crate::proxy::{Asked, Preview};
 
 const AT_ONCE: usize = 4;
 const MOST_SHOWN: usize = 8;
 
-/// A dry run starts nothing, and takes every server that would be tried. `only` may be empty.
-pub fn confinable(
-    setup: &Setup,
-    plans: &[Plan],
-    only: &BTreeSet<String>,
-    guard: &Guard,
-    is_dry_run: bool,
-) -> Vec<EntryName> {
-    let files = setup
-        .files
-        .iter()
-        .zip(plans)
-        .filter(|(file, _)| file.is_shown && file.objection().is_none());
-    let mut candidates = Vec::new();
-    for (file, step) in
-        files.flat_map(|(file, plan)| plan.steps.iter().map(move |step| (file, step)))
-    {
-        let entry = step.outcome();
-        let is_ours = step.is_change() || setup.wrote(file, entry);
-        let is_chosen = only.is_empty() || only.contains(&entry.name);
-        if is_ours
-            && is_chosen
-            && entry.proxy.as_ref().is_some_and(|it| !it.is_remote && !it.is_confined)
-        {
-            let (project, name) = (entry.project.clone(), entry.name.clone());
-            candidates.push((entry, EntryName { file: file.found.path.clone(), project, name }));
-        }
-    }
-    if !candidates.is_empty() {
-        let verb = if is_dry_run { "Would try" } else { "Trying" };
-        say(format!(
-            "{verb} {}, unconfined and then confined:",
-            counted(candidates.len(), "local server")
-        ));
-    }
-    let mut confined = Vec::new();
-    for batch in candidates.chunks(AT_ONCE) {
-        std::thread::scope(|scope| {
-            let trials: Vec<_> = batch
-                .iter()
-                .map(|(entry, _)| scope.spawn(|| try_out(entry, guard, is_dry_run)))
-                .collect();
-            for ((entry, name), trial) in batch.iter().zip(trials) {
-                match trial.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
-                    Ok(outcome) => {
-                        say(format!("  {}: {outcome}", server_title(entry)));
-                        confined.push(name.clone());
-                    }
-                    Err(lines) => {
-                        say(format!("  {}: stays unconfined: {}", server_title(entry), lines[0]));
-                        lines[1..].iter().for_each(|line| say(format!("    {line}")));
-                    }
-                }
-            }
-        });
-    }
-    if !confined.is_empty() {
-        say("A confined server has a home of its own, and can't see what it saved before. \
-             To keep such a file in use, name it in the server's entry.");
-    }
-    confined
+pub struct Trials<'a> {
+    pub guard: &'a Guard,
+    pub config: &'a Config,
+    pub state: &'a State,
+    /// Starts nothing, and takes every server that would be tried.
+    pub is_dry_run: bool,
 }
 
-/// An error has the reason, and then its details.
-fn try_out(entry: &Listed, guard: &Guard, is_dry_run: bool) -> Result<String, Vec<String>> {
-    let server = entry.launch.iter().skip_while(|word| *word != "--").nth(1);
-    let program = server.and_then(|it| Path::new(it).file_name()?.to_str()).unwrap_or_default();
-    if PRODUCTS.launch_elsewhere.has(program) {
-        return Err(vec![format!("`{program}` starts it in a container or on another machine")]);
-    } else if entry.is_turned_off() {
-        return Err(vec!["it is turned off, so it can't be tried".into()]);
-    } else if is_dry_run {
-        return Ok("confined, if it lists the same tools".into());
-    }
-    let plain = Start::of(entry, guard, &[]).map_err(|cause| vec![cause.to_string()])?;
-    let expected = plain.tools.map_err(|cause| {
-        Vec::from_iter([format!("even unconfined, it {cause}")].into_iter().chain(plain.last_words))
-    })?;
-    let Start { tools, needs, last_words } =
-        Start::of(entry, guard, &["--confine"]).map_err(|cause| vec![cause.to_string()])?;
-    let reason = match tools {
-        Ok(tools) if tools == expected => {
-            return Ok(format!("confined, with the same {}", counted(tools.len(), "tool")));
+/// What became of a server, and then the details.
+struct Verdict {
+    is_confined: bool,
+    lines: Vec<String>,
+}
+
+impl Trials<'_> {
+    /// Unless `wants_all`, only a new server whose neighbours are confined is tried. `only` may be empty.
+    pub fn confinable(
+        &self,
+        setup: &Setup,
+        plans: &[Plan],
+        only: &BTreeSet<String>,
+        wants_all: bool,
+    ) -> Vec<EntryName> {
+        let files =
+            setup.files.iter().zip(plans).filter(|(it, _)| it.is_shown && it.objection().is_none());
+        let steps = files.flat_map(|(file, plan)| plan.steps.iter().map(move |step| (file, step)));
+        let is_ours = |(file, step): &(&File, &Step)| {
+            let entry = step.outcome();
+            (step.is_change() || setup.wrote(file, entry))
+                && entry.proxy.as_ref().is_some_and(|it| !it.is_remote)
+        };
+        let steps: Vec<_> = steps.filter(is_ours).collect();
+        let has_confined_neighbours = |file: &File| {
+            let wrapped = || steps.iter().filter(|(_, step)| step.before.proxy.is_some());
+            let is_near = |it: &&(&File, &Step)| it.0.found.path == file.found.path;
+            let is_alone = !wrapped().any(|it| is_near(&it));
+            wrapped()
+                .filter(|it| is_alone || is_near(it))
+                .any(|(_, step)| is_confined(&step.before))
+        };
+        let (mut confined, mut candidates) = (Vec::new(), Vec::new());
+        for (file, step) in &steps {
+            let entry = step.outcome();
+            let (project, name) = (entry.project.clone(), entry.name.clone());
+            let name =
+                EntryName { file: file.found.path.clone(), project, name, kept: kept_by(entry) };
+            let is_chosen = only.is_empty() || only.contains(&entry.name);
+            if is_confined(entry) {
+                candidates.extend(self.lacks_grant(entry).then(|| (entry, name.clone())));
+                confined.push(name);
+            } else if is_chosen
+                && (wants_all || step.before.proxy.is_none() && has_confined_neighbours(file))
+            {
+                candidates.push((entry, name));
+            }
         }
-        Ok(tools) => {
-            let differing: Vec<_> = tools
-                .symmetric_difference(&expected)
-                .take(MOST_SHOWN)
-                .map(|it| clipped(it, 60))
-                .collect();
-            format!(
+        if !candidates.is_empty() {
+            let verb = if self.is_dry_run { "Would try" } else { "Trying" };
+            say(format!(
+                "{verb} {}, to confine each that works that way:",
+                counted(candidates.len(), "local server")
+            ));
+        }
+        for batch in candidates.chunks(AT_ONCE) {
+            std::thread::scope(|scope| {
+                let try_out =
+                    |(entry, name): &'_ (&Listed, EntryName)| self.try_out(entry, &name.kept);
+                let trials =
+                    Vec::from_iter(batch.iter().map(|it| scope.spawn(move || try_out(it))));
+                for ((entry, name), trial) in batch.iter().zip(trials) {
+                    let verdict =
+                        trial.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                    let Verdict { is_confined: passes, lines } =
+                        verdict.unwrap_or_else(|cause| Verdict::against(cause.to_string()));
+                    let state = match (passes, is_confined(entry)) {
+                        (true, _) => "",
+                        (false, true) => "stays confined, but: ",
+                        (false, false) => "stays unconfined: ",
+                    };
+                    say(format!("  {}: {state}{}", server_title(entry), lines[0]));
+                    lines[1..].iter().for_each(|line| say(format!("    {line}")));
+                    confined.extend(passes.then(|| name.clone()));
+                }
+            });
+        }
+        confined
+    }
+
+    fn lacks_grant(&self, entry: &Listed) -> bool {
+        let held = Preview::of(entry, self.config).and_then(|it| it.held(entry, self.state));
+        held.is_ok_and(|it| it.is_some_and(|it| it.works_on_files.is_none()))
+    }
+
+    fn try_out(&self, entry: &Listed, kept: &[String]) -> anyhow::Result<Verdict> {
+        let server = entry.launch.iter().skip_while(|word| *word != "--").nth(1);
+        let program = server.and_then(|it| Path::new(it).file_name()?.to_str()).unwrap_or_default();
+        if PRODUCTS.launch_elsewhere.has(program) {
+            return Ok(Verdict::against(format!(
+                "`{program}` starts it in a container or on another machine"
+            )));
+        } else if entry.is_turned_off() {
+            return Ok(Verdict::against("it is turned off, so it can't be tried".into()));
+        } else if self.is_dry_run {
+            return Ok(Verdict {
+                is_confined: true,
+                lines: vec!["confined, if it lists the same tools".into()],
+            });
+        }
+        confinement::require_machine()?;
+        let preview = Preview::of(entry, self.config)?;
+        let asked = || {
+            let asked = preview.asked(entry, self.state)?;
+            anyhow::Ok(Asked { kept: [&asked.kept, kept].concat(), ..asked })
+        };
+        let confine = (!is_confined(entry)).then_some("--confine");
+        let flags = Vec::from_iter(
+            confine.into_iter().chain(kept.iter().flat_map(|it| ["--keep-env", it])),
+        );
+        let start_confined = || Start::of(entry, self.guard, &flags, |_| Ok(())).map(|it| it.0);
+        let has_roots = !preview.roots.is_empty();
+        if is_confined(entry) {
+            let start = start_confined()?;
+            let Ok(tools) = &start.tools else { return Ok(Verdict::of_failure("confined", start)) };
+            let granted = grants(&confinement::decide_by_tools(asked()?, tools)?, kept, has_roots);
+            return Ok(Verdict {
+                is_confined: true,
+                lines: [vec!["confined as before".into()], granted].concat(),
+            });
+        }
+
+        let (plain, watched) = Start::of(entry, self.guard, &[], Watched::start)?;
+        let Ok(expected) = &plain.tools else {
+            return Ok(Verdict::of_failure("even unconfined", plain));
+        };
+        let (decided, documents) = watched.decide(asked()?, expected)?;
+        let start = start_confined()?;
+        let Ok(tools) = &start.tools else { return Ok(Verdict::of_failure("confined", start)) };
+        let (tools, expected) = (names(tools), names(expected));
+        let mut verdict = if tools != expected {
+            let differing =
+                tools.symmetric_difference(&expected).take(MOST_SHOWN).map(|it| clipped(it, 60));
+            Verdict::against(format!(
                 "confined, it lists {} in place of {}: {}",
                 tools.len(),
                 counted(expected.len(), "tool"),
-                differing.join(", ")
-            )
-        }
-        Err(cause) => format!("confined, it {cause}"),
-    };
-    Err([reason].into_iter().chain(needs).chain(last_words).collect())
-}
-
-struct Start {
-    tools: Result<BTreeSet<String>, String>,
-    /// Each denial, with the way to lift it.
-    needs: Vec<String>,
-    last_words: Option<String>,
-}
-
-impl Start {
-    fn of(entry: &Listed, guard: &Guard, flags: &[&str]) -> anyhow::Result<Self> {
-        let scratch = tempfile::tempdir()?;
-        let (log, errors) =
-            (Log::at(scratch.path().join("log.jsonl")), scratch.path().join("stderr"));
-        let words: Vec<_> = entry.launch.iter().map(|word| filled_in(word)).collect();
-        let (own, server) =
-            words.split_at(words.iter().position(|it| it == "--").unwrap_or(words.len()));
-        let mut proxy = Command::new(&guard.program);
-        proxy.args(&own[1..]).args(flags).arg("--log").arg(log.path()).args(server);
-        proxy.envs(entry.variables()).env("AGENTSAN_NOTIFY", "off").stderr(File::create(&errors)?);
-        entry.folder().map(|folder| proxy.current_dir(folder));
-        let tools = tool_list::of(&mut proxy);
-
-        let tallies = log.tallies(drop)?.into_iter().map(|tally| tally.latest);
-        let denials: Vec<_> =
-            tallies.filter(|it| it.finding.rule == CONFINEMENT.name).take(MOST_SHOWN).collect();
-        // `agentsan allow` finds a denial in the user's own log.
-        let state = guard.state.clone().map_or_else(agentsan_seedbank::State::of_user, |it| {
-            Ok(agentsan_seedbank::State::at(it))
-        })?;
-        if !denials.is_empty() {
-            state.log().create()?;
-        }
-        denials.iter().try_for_each(|entry| state.log().append(entry))?;
-        let needs = denials.iter().map(|it| {
-            format!("it needed to {}: agentsan allow {}", it.finding.resource.shown, it.finding.id)
-        });
-        let errors = String::from_utf8_lossy(&std::fs::read(errors)?).into_owned();
-        let lines = || {
-            errors
-                .lines()
-                .filter(|line| !line.trim().is_empty() && !line.contains("agentsan blocked"))
+                Vec::from_iter(differing).join(", ")
+            ))
+        } else if let Some(document) = documents.first() {
+            Verdict::against(format!(
+                "at its start it reads {}. To confine it with that, name the file in its entry",
+                document.subject()
+            ))
+        } else {
+            let first = format!("confined, with the same {}", counted(tools.len(), "tool"));
+            Verdict {
+                is_confined: true,
+                lines: [vec![first], grants(&decided, kept, has_roots)].concat(),
+            }
         };
-        let last_words =
-            lines().rfind(|line| line.to_lowercase().contains("error")).or(lines().next_back());
-        let last_words = last_words
-            .filter(|_| tools.is_err())
-            .map(|line| format!("it said: {}", clipped(&redact(line.trim()), 300)));
-        Ok(Self { tools, needs: needs.collect(), last_words })
+        verdict.lines.extend(start.needs);
+        Ok(verdict)
     }
+}
+
+impl Verdict {
+    fn against(reason: String) -> Self {
+        Self { is_confined: false, lines: vec![reason] }
+    }
+
+    fn of_failure(how: &str, start: Start) -> Self {
+        let reason = format!("{how}, it {}", start.tools.err().unwrap_or_default());
+        Self {
+            is_confined: false,
+            lines: [reason].into_iter().chain(start.needs).chain(start.last_words).collect(),
+        }
+    }
+}
+
+fn is_confined(entry: &Listed) -> bool {
+    entry.proxy.as_ref().is_some_and(|it| it.is_confined)
+}
+
+/// Behind a web proxy, a server could reach nothing without it.
+fn kept_by(entry: &Listed) -> Vec<String> {
+    let ours = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let proxies = ours.filter(|it| PRODUCTS.confinement.web_proxy_variables.has(it));
+    let mut names = entry.variable_names();
+    names.extend(proxies);
+    names.into_iter().collect()
+}
+
+fn names(tools: &[Tool]) -> BTreeSet<&str> {
+    tools.iter().map(Tool::name).collect()
+}
+
+/// What a server gets that its entry does not show, in lines.
+fn grants(decided: &Decided, kept: &[String], has_roots: bool) -> Vec<String> {
+    let project = (decided.works_on_files && !has_roots)
+        .then(|| "it works on the project that it is started in".into());
+    let needs = (decided.write.iter().cloned().map(Need::Write))
+        .chain(decided.read.iter().cloned().map(Need::Read))
+        .chain(decided.services.iter().cloned().map(Need::Connect));
+    let variables = (!kept.is_empty()).then(|| format!("it gets {}", kept.join(", ")));
+    project
+        .into_iter()
+        .chain(needs.map(|it| format!("as at its start, it may {it}")))
+        .chain(variables)
+        .collect()
 }

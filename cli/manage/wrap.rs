@@ -14,7 +14,7 @@ use anyhow::anyhow;
 use super::login::may_need_login;
 use super::screen::{file_title, say, server_title, warn};
 use super::survey::unmatched_tables;
-use super::trial;
+use super::trial::Trials;
 use crate::exit::Failure;
 
 #[derive(clap::Args)]
@@ -105,8 +105,9 @@ impl Files {
         if is_new_choice && !self.dry_run {
             state.client_files().remember_choices(&record).map_err(Failure::unable)?;
         }
-        if confine {
-            let confined = trial::confinable(&setup, &plans, &record.only, guard, self.dry_run);
+        let trials = Trials { guard, config, state, is_dry_run: self.dry_run };
+        let confined = trials.confinable(&setup, &plans, &record.only, confine);
+        if !confined.is_empty() {
             plans = setup.wrap(&Guard { confined, ..guard.clone() });
         }
         let (code, remote) = self.carry_out(Direction::Wrap, &mut setup, &plans, guard, state);

@@ -39,6 +39,9 @@ pub struct Proxy {
     /// Confine it to this profile [default: the one that `profile --save` kept]
     #[arg(long, value_name = "FILE", requires = "confine")]
     pub(super) profile: Option<PathBuf>,
+    /// Give the confined server this variable too, and what its value names
+    #[arg(long, value_name = "NAME", requires = "confine")]
+    pub(super) keep_env: Vec<String>,
     /// Keep pins, tokens and the log in this folder
     #[arg(long, value_name = "DIR")]
     pub(super) state: Option<PathBuf>,

@@ -21,7 +21,7 @@ use agentsan_servers::config::Live;
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
-pub use held::Held;
+pub use held::{Asked, Held};
 pub use preview::{Account, Preview};
 
 use crate::exit::Failure;
@@ -142,7 +142,7 @@ impl Proxy {
             state,
         };
         if self.confine {
-            confinement::switch_on(&mut settings, &words, self.profile)?;
+            confinement::switch_on(&mut settings, &words, self.profile, self.keep_env)?;
         }
         if self.learn || self.fuzz {
             seeding::switch_on(&mut settings, words, for_twin)?;

@@ -107,12 +107,23 @@ impl Preview {
         if !self.proxy.confine {
             return Ok(None);
         }
+        confinement::preview(self.asked(entry, usual)?).map(Some)
+    }
+
+    /// What `--confine` is, or would be, asked for this entry.
+    pub fn asked(&self, entry: &Listed, usual: &State) -> anyhow::Result<Asked<'_>> {
         let folder = entry.folder().map_or_else(std::env::current_dir, Ok)?;
-        let env = entry.variables().chain(self.config.server(&self.name).env.clone()).collect();
-        let launch = Launch { command: self.proxy.words(), folder, env, ..Launch::default() };
-        let state = &self.proxy.state.clone().map_or_else(|| usual.clone(), State::at);
-        let (name, policy, profile) = (&self.name, &self.policy, self.proxy.profile.clone());
-        confinement::preview(Asked { name, launch, policy, state, profile }).map(Some)
+        let configured = &self.config.server(&self.name).env;
+        let env = entry.variables().chain(configured.clone()).collect();
+        Ok(Asked {
+            name: &self.name,
+            launch: Launch { command: self.proxy.words(), folder, env, ..Launch::default() },
+            kept: self.proxy.keep_env.iter().chain(configured.keys()).cloned().collect(),
+            policy: &self.policy,
+            state: self.proxy.state.clone().map_or_else(|| usual.clone(), State::at),
+            profile: self.proxy.profile.clone(),
+            heeds_allowances: self.heeds_allowances,
+        })
     }
 
     /// `usual` is the state of a proxy that names none.

@@ -1,7 +1,10 @@
 //! What a confined server may do, and what it was denied.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
 
 /// In a profile's `programs`, any that it can see. In its `hosts`, any public one.
 pub const ANY: &str = "*";
@@ -36,6 +39,42 @@ impl Profile {
             .chain(self.hosts.iter().cloned().map(Need::Connect));
         let roots = self.writes_roots.then(|| "write its roots".to_owned());
         roots.into_iter().chain(needs.map(|need| need.to_string())).collect()
+    }
+}
+
+/// What `wrap --confine` decided for a server, besides what its entry names.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Decided {
+    /// It gets the project that it is started in, and the client's roots.
+    pub works_on_files: bool,
+    /// Its own settings and data.
+    pub read: BTreeSet<PathBuf>,
+    pub write: BTreeSet<PathBuf>,
+    /// It may learn that these are there. Using one is then a question, where it would do without.
+    pub seen: BTreeSet<PathBuf>,
+    /// Each is a `host:port`.
+    pub services: BTreeSet<String>,
+}
+
+/// What a confined server has used in real calls.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    /// Those that it listed, and whether a call of each has succeeded.
+    pub tools: BTreeMap<String, bool>,
+    /// Each [`Need`] in words, with the tools that had it.
+    pub needs: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Usage {
+    pub fn add(&mut self, other: Self) {
+        for (tool, has_succeeded) in other.tools {
+            *self.tools.entry(tool).or_default() |= has_succeeded;
+        }
+        for (need, tools) in other.needs {
+            self.needs.entry(need).or_default().extend(tools);
+        }
     }
 }
 

@@ -18,12 +18,14 @@ pub enum Place {
     StartUp,
     GitHook,
     GitSettings,
+    GitRedirection,
     ClientConfig,
     Holder,
     ProjectHook,
     AgentInstructions,
     CiFile,
     AutoRun,
+    ToolSettings,
     Dependency,
     Generated,
     Tests,
@@ -101,7 +103,7 @@ mod tests {
 
     #[test]
     fn every_table_compiles_and_leaves_ordinary_files_alone() {
-        assert_eq!(CATALOGUE.len(), 17);
+        assert_eq!(CATALOGUE.len(), 19);
         for place in CATALOGUE.keys() {
             assert!(!place.has("/home/ada/project/src/main.rs"), "{place:?}");
         }

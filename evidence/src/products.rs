@@ -30,15 +30,26 @@ pub struct Installer {
     pub programs: Names,
     pub hosts: Vec<String>,
     pub settings: Vec<String>,
+    pub project_settings: Vec<String>,
+    pub project_files: Vec<String>,
+    pub variables: Variables,
+    pub caches: Vec<String>,
+    pub falls_back: bool,
 }
 
 #[derive(Deserialize)]
 pub struct Confinement {
     pub git_settings: Vec<String>,
+    pub git_path_keys: Names,
     pub version_files: Vec<String>,
     pub toolchains: Vec<String>,
     pub caches: Vec<String>,
-    pub cache_variables: Vec<String>,
+    pub cache_variables: Variables,
+    pub plain_variables: Variables,
+    pub install_variables: Variables,
+    pub settings_variables: Variables,
+    pub session_variables: Variables,
+    pub web_proxy_variables: Variables,
     pub optional_sockets: Vec<String>,
 }
 
@@ -103,5 +114,18 @@ impl Names {
     pub fn has(&self, name: &str) -> bool {
         let name = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
         self.0.iter().any(|known| known.eq_ignore_ascii_case(name))
+    }
+}
+
+/// Names in any letter case. A final `*` stands for any ending.
+#[derive(Deserialize)]
+pub struct Variables(Vec<String>);
+
+impl Variables {
+    pub fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|known| match known.strip_suffix('*') {
+            Some(start) => name.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start)),
+            None => known.eq_ignore_ascii_case(name),
+        })
     }
 }

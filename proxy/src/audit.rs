@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
 
 use agentsan_evidence::text::{clipped, printable};
-use agentsan_evidence::{Call, policy};
+use agentsan_evidence::{Call, Finding, policy};
 use agentsan_seedbank::{Action, CallEntry, Log};
 use agentsan_wire::message::{Id, Message};
 use agentsan_wire::{json, mirror};
@@ -41,6 +41,11 @@ pub struct Tracked {
     pub decision: Cell<Action>,
     /// The ids of the violations that the user let through this once.
     pub approved: RefCell<Vec<String>>,
+    /// The violations that the user has said yes to, now or earlier.
+    pub granted: RefCell<Vec<Finding>>,
+    /// What a confined server was denied in it, in words, and as a question if it is one.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "nothing is confined there"))]
+    pub denials: RefCell<Vec<(String, Option<Finding>)>>,
     /// How long the answer took, and its kind of error.
     answer: OnceCell<(Duration, Option<String>)>,
     audit: OnceCell<Rc<Audit>>,
@@ -148,9 +153,9 @@ fn parent_of(call: &Call) -> Context {
 
 impl Tracked {
     pub fn new(call: Call, id: Option<Id>) -> Self {
-        let (approved, answer, audit) = Default::default();
+        let (approved, granted, denials, answer, audit) = Default::default();
         let (arrived, decision) = (Instant::now(), Cell::new(Action::Passed));
-        Self { call, id, arrived, decision, approved, answer, audit }
+        Self { call, id, arrived, decision, approved, granted, denials, answer, audit }
     }
 
     pub fn audit_with(&self, audit: Option<&Rc<Audit>>) {

@@ -79,6 +79,11 @@ impl Catalog {
         self.tools.get(name).cloned()
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn definitions(&self) -> Vec<Definition> {
+        self.tools.values().map(|entry| entry.definition.clone()).collect()
+    }
+
     pub fn tool_names(&self) -> Vec<&str> {
         self.tools.keys().map(String::as_str).collect()
     }

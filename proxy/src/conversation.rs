@@ -9,7 +9,7 @@ use agentsan_wire::json::{self, Flaw};
 use agentsan_wire::message::{INTERNAL_ERROR, Id, Message, Packet, error_reply};
 
 use crate::audit::Tracked;
-use crate::confinement::Confined;
+use crate::confinement::{Appeal, Confined, UnderWay};
 use crate::guard::Guard;
 use crate::listing::Listing;
 use crate::method::LISTEN;
@@ -54,22 +54,49 @@ impl Conversation {
         Self { confined, ..self }
     }
 
-    /// Never returns.
-    pub async fn follow_denials(&self) {
+    pub fn is_confined(&self) -> bool {
+        self.confined.is_some()
+    }
+
+    /// Logs what a confined server is denied, until there is something to ask about.
+    pub async fn next_appeals(&self) -> Vec<Appeal> {
         let Some(confined) = &self.confined else { return std::future::pending().await };
         loop {
             confined.has_news().await;
             self.log_denials();
+            let appeals = confined.take_appeals();
+            if !appeals.is_empty() {
+                return appeals;
+            }
         }
     }
 
     pub fn log_denials(&self) {
         let under_way = || {
-            let mut calls: Vec<_> = self.awaited.borrow().values().flatten().cloned().collect();
-            calls.sort_by_key(|call| call.arrived);
+            let awaited = self.awaited.borrow();
+            let calls = awaited.iter().filter_map(|(id, call)| Some((id.clone(), call.clone()?)));
+            let mut calls: UnderWay = calls.collect();
+            calls.sort_by_key(|(_, call)| call.arrived);
             calls
         };
-        self.confined.as_ref().inspect(|confined| confined.log_news(&self.guard, under_way));
+        self.confined
+            .iter()
+            .for_each(|it| it.log_news(&self.guard, Some(&self.questions), under_way));
+    }
+
+    /// `context` has the client's roots.
+    pub fn offer_roots(&self, context: &LiveContext) {
+        let roots = || context.root_names().into_iter().map(Into::into).collect();
+        self.confined.iter().for_each(|confined| confined.offer_roots(&self.guard, roots()));
+    }
+
+    /// A confined server loses what it was lent for its calls.
+    fn follow_end_of_calls(&self) {
+        if let Some(confined) = &self.confined
+            && self.awaited.borrow().values().all(Option::is_none)
+        {
+            confined.end_calls();
+        }
     }
 
     /// The same client on another HTTP exchange, whose ids are its own.
@@ -98,7 +125,9 @@ impl Conversation {
                 // Its answer comes only when the stream ends.
                 Kind::Checked(call) if call.method == LISTEN => continue,
                 Kind::Checked(call) => {
-                    self.confined.as_ref().inspect(|confined| confined.note_call());
+                    self.confined
+                        .as_ref()
+                        .inspect(|confined| confined.begin_call(&self.guard, call));
                     Some(Rc::clone(call))
                 }
                 Kind::Cancellation(id) => {
@@ -107,10 +136,7 @@ impl Conversation {
                 }
                 Kind::Answer(Some(roots)) => {
                     self.context.borrow_mut().set_client_roots(roots);
-                    if let Some(confined) = &self.confined {
-                        let roots = self.context.borrow().root_names();
-                        confined.add_roots(&Vec::from_iter(roots.into_iter().map(Into::into)));
-                    }
+                    self.offer_roots(&self.context.borrow());
                     None
                 }
                 Kind::Greeting { shows_forms } => {
@@ -130,6 +156,10 @@ impl Conversation {
                 self.lost_count.set(true);
             }
         }
+        drop(awaited);
+        if sent.items.iter().any(|item| matches!(item.kind, Kind::Cancellation(_))) {
+            self.follow_end_of_calls();
+        }
     }
 
     /// Learns from what the server sent.
@@ -145,7 +175,13 @@ impl Conversation {
             let asked = message.answered_id().and_then(|id| self.awaited.borrow_mut().remove(&id));
             let call = asked.flatten();
             is_data = call.is_some();
-            call.as_ref().inspect(|call| self.note_answer(call, message));
+            if let Some(confined) = &self.confined {
+                confined.receive(&self.guard, message, call.as_deref(), &mut edits);
+            }
+            if let Some(call) = &call {
+                self.note_answer(call, message);
+                self.follow_end_of_calls();
+            }
             // A list is known by its shape: its request may have come on another exchange, and
             // clients are lax about ids.
             let unasked = message.result.filter(|_| !is_data);

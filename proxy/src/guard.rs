@@ -280,7 +280,10 @@ impl Guard {
     pub fn carry_out(&self, answer: Answer, call: &Tracked, violations: &[Finding]) {
         let action = if answer == Answer::Deny { Action::Blocked } else { Action::Allowed };
         call.decision.set(action);
-        call.approved.replace(violations.iter().map(|violation| violation.id.clone()).collect());
+        if answer != Answer::Deny {
+            call.approved.borrow_mut().extend(violations.iter().map(|it| it.id.clone()));
+            call.granted.borrow_mut().extend_from_slice(violations);
+        }
         self.reporter.record(violations, action, Some(call));
         let Some(allowed) = self.consent.allowed.as_ref().filter(|_| answer == Answer::Always)
         else {

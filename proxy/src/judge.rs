@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use agentsan_evidence::{Call, Finding};
+use agentsan_sanitizers::message::CONFINEMENT;
 use agentsan_seedbank::Action;
 use agentsan_wire::message::{Id, reply};
 use agentsan_wire::mirror;
@@ -11,14 +12,12 @@ use serde_json::Value;
 use crate::audit::Tracked;
 use crate::conversation::Conversation;
 use crate::failure::or_unchecked;
-use crate::form::{self, Answer};
+use crate::form::{self, Answer, CAPABILITIES_KEY};
 use crate::method::ASKABLE;
 use crate::question::Question;
 use crate::reporter::unchecked;
 use crate::retry::{self, Carried};
 use crate::sent::{Item, Kind, Sent, roots_in};
-
-pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
 
 pub enum Decision {
     Pass,
@@ -92,6 +91,12 @@ impl Conversation {
             }
             Some(Some(asked)) => {
                 approved.extend(asked.violations.iter().map(|violation| violation.id.clone()));
+                // No check of the call would find these again.
+                let mut denied = asked.violations;
+                denied.retain(|violation| violation.rule == CONFINEMENT.name);
+                if !denied.is_empty() {
+                    guard.carry_out(retry::answer_in(call), call, &denied);
+                }
                 Some(asked.carried)
             }
             Some(None) => Some(Carried::default()),
@@ -142,6 +147,7 @@ impl Conversation {
         findings.splice(..0, self.guard.check_lists(call));
         let sifted = self.guard.reporter.sift(findings, Some(call));
         call.decision.set(sifted.action.unwrap_or(Action::Passed));
+        call.granted.borrow_mut().extend(sifted.allowed);
         sifted.stopping
     }
 
@@ -155,6 +161,7 @@ impl Conversation {
         }
         let mut context = self.context.borrow().clone();
         context.set_client_roots(&roots);
+        self.offer_roots(&context);
         self.guard.check(call, &context, is_blind)
     }
 }

@@ -111,6 +111,12 @@ impl Question {
         ending
     }
 
+    /// Has the log say this, in place of what was asked.
+    #[cfg(target_os = "linux")]
+    pub fn log_as(&mut self, finding: Finding) {
+        self.violations = vec![finding];
+    }
+
     /// Carries out the answer. Gives the violations if the call is refused.
     pub fn settle(self) -> Option<Vec<Finding>> {
         (self.answer == Answer::Deny).then(|| self.violations.clone())

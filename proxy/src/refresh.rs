@@ -11,7 +11,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use crate::conversation::Conversation;
-use crate::judge::CAPABILITIES_KEY;
+use crate::form::CAPABILITIES_KEY;
 use crate::listing::ID_PREFIX;
 use crate::sent::Sent;
 

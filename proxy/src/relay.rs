@@ -79,7 +79,7 @@ pub async fn relay(
         () = stop => Duration::ZERO,
         () = relay.serve_waiting(&mut waiting, &mut current) => Duration::ZERO,
         () = relay.serve_client(client.reader, queue) => Duration::ZERO,
-        () = relay.conversation.follow_denials() => Duration::ZERO,
+        () = relay.serve_appeals() => Duration::ZERO,
         () = relay.serve_server(server.reader) => EXIT_TIME,
     };
     relay.conversation.log_denials();
@@ -111,6 +111,11 @@ async fn write_locked(peer: &mut Option<Writer>, bytes: &[u8]) {
 impl Relay {
     fn guard(&self) -> &Guard {
         &self.conversation.guard
+    }
+
+    /// A confined server's grant follows its calls, and its replies may gain a word about a denial.
+    fn checks_first(&self) -> bool {
+        self.guard().consent.checks_first() || self.conversation.is_confined()
     }
 
     async fn serve_client(self: &Rc<Self>, mut client: Reader, queue: mpsc::Sender<Waiting>) {
@@ -165,7 +170,7 @@ impl Relay {
     async fn dispatch(self: &Rc<Self>, sent: Sent, line: Bytes, queue: &mpsc::Sender<Waiting>) {
         let undefined = self.conversation.undefined_call(&sent);
         let must_wait = undefined.is_some_and(|call| {
-            self.guard().consent.checks_first()
+            self.checks_first()
                 || self.mirrors_arguments && mirror::revision(&call.params).is_some()
         });
         // The server may want an answer before it lists anything, so answers never wait.
@@ -184,7 +189,7 @@ impl Relay {
     }
 
     async fn forward(self: &Rc<Self>, sent: Sent, line: Bytes) {
-        if !self.guard().consent.checks_first() {
+        if !self.checks_first() {
             self.send(&sent, &line).await;
             // The checks run while the server works.
             self.conversation.judge(&sent);
@@ -196,18 +201,43 @@ impl Relay {
             Decision::Stop(refusal) => self.tell(refusal).await,
             Decision::Ask(question) => {
                 self.tell(Some(question.request())).await;
-                let mut asking = self.asking.borrow_mut();
-                while asking.try_join_next().is_some() {}
-                asking.spawn_local(Rc::clone(self).hold(*question, sent, line));
+                self.wait_aside(Rc::clone(self).hold(*question, sent, line));
             }
         }
     }
 
-    async fn hold(self: Rc<Self>, mut question: Question, sent: Sent, line: Bytes) {
+    /// Asks about what a confined server needs in the middle of a call. Never returns.
+    async fn serve_appeals(self: &Rc<Self>) {
+        loop {
+            for mut appeal in self.conversation.next_appeals().await {
+                self.tell(Some(appeal.question.request())).await;
+                let relay = Rc::clone(self);
+                self.wait_aside(async move {
+                    match relay.ending_of(&mut appeal.question).await {
+                        Ending::Answered(answer) => appeal.settle(Some(answer)),
+                        _ => appeal.settle(None),
+                    }
+                });
+            }
+        }
+    }
+
+    fn wait_aside(&self, task: impl Future<Output = ()> + 'static) {
+        let mut asking = self.asking.borrow_mut();
+        while asking.try_join_next().is_some() {}
+        asking.spawn_local(task);
+    }
+
+    async fn ending_of(&self, question: &mut Question) -> Ending {
         let ending = question.ending().await;
         if !matches!(ending, Ending::Answered(_)) {
             self.tell(Some(question.withdrawal())).await;
         }
+        ending
+    }
+
+    async fn hold(self: Rc<Self>, mut question: Question, sent: Sent, line: Bytes) {
+        let ending = self.ending_of(&mut question).await;
         match question.settle() {
             None => self.send(&sent, &line).await,
             Some(_) if ending == Ending::Cancelled => {}
@@ -301,7 +331,7 @@ impl Relay {
                 self.passes(&Packet::of_outline(&outline, flaw), &outline.clone().into()).await;
                 continue;
             };
-            let may_stop = self.guard().consent.checks_first() || self.own_requests_open.get() > 0;
+            let may_stop = self.checks_first() || self.own_requests_open.get() > 0;
             if !may_stop {
                 write(&self.to_client, &line).await;
             }

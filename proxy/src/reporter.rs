@@ -34,6 +34,8 @@ pub struct Reporter {
 pub struct Sifted {
     /// With their live ids, and not logged yet.
     pub stopping: Vec<Finding>,
+    /// The violations that an allowance covers.
+    pub allowed: Vec<Finding>,
     /// What became of the others, if any was logged.
     pub action: Option<Action>,
 }
@@ -89,6 +91,7 @@ impl Reporter {
                 if finding.grade == Grade::Violation {
                     sifted.action = Some(action);
                 }
+                sifted.allowed.extend((action == Action::Allowed).then(|| finding.clone()));
                 self.record(&[finding], action, call);
             }
         }

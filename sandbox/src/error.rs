@@ -14,7 +14,7 @@ pub enum Error {
 }
 
 /// Names the step that an OS error came from.
-pub(crate) trait Step<T> {
+pub trait Step<T> {
     fn step(self, what: impl Display) -> io::Result<T>;
 }
 
@@ -28,7 +28,7 @@ impl<T, E: Into<io::Error>> Step<T> for Result<T, E> {
 }
 
 /// Turns the return value of a libc call into a result.
-pub(crate) fn checked(returned: impl Into<i64>) -> io::Result<i64> {
+pub fn checked(returned: impl Into<i64>) -> io::Result<i64> {
     match returned.into() {
         -1 => Err(io::Error::last_os_error()),
         value => Ok(value),

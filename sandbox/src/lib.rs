@@ -1,11 +1,13 @@
-//! Isolates and observes a process tree, or confines a live one. Knows no MCP, and gives no verdict.
+//! Isolates and observes a process tree. Knows no MCP, and gives no verdict.
 //!
 //! [`Sandbox`] is the outside. It starts this same program again as the supervisor, so `main` must
 //! call [`run_helper_if_asked`] first.
 #![cfg(target_os = "linux")]
 
+pub mod address;
+pub mod apparmor;
 mod build_root;
-pub mod confine;
+pub mod detour;
 mod error;
 mod handle;
 mod layout;
@@ -13,21 +15,23 @@ mod libraries;
 mod link;
 mod lock;
 mod network;
-mod notification;
+pub mod notification;
 mod observer;
 pub mod protocol;
+pub mod resolution;
 mod roles;
-mod seccomp;
+pub mod seccomp;
 pub mod session;
 mod stage;
 mod stand_in;
 mod supervisor;
+pub mod syscalls;
+pub mod tracee;
 pub mod tree;
 pub mod view;
 pub mod vm;
 
 pub use build_root::BuildRoot;
-use confine::Tier;
 pub use error::Error;
 pub use handle::Sandbox;
 pub use layout::{OWN_PROGRAM, REPLACEMENTS, STAND_INS};
@@ -35,18 +39,30 @@ pub use libraries::Linkage;
 pub use link::Link;
 pub use network::framing::HttpRequest;
 pub use network::{hosts, trust_environment};
-use roles::{BUILD_IMAGE, CONFINE, GUEST, KEEP_VM, LANDLOCK, SERVE_FILES, STAND_IN, SUPERVISE};
+use roles::{BUILD_IMAGE, GUEST, KEEP_VM, SERVE_FILES, STAND_IN, SUPERVISE};
 pub use session::Session;
 pub use stage::Stage;
 pub use supervisor::namespaces::host_identity;
 pub use supervisor::root::resolve_in;
 
+/// What a sandbox is built with, and a confinement too.
+pub mod parts {
+    pub use crate::error::{Step, checked};
+    pub use crate::libraries::loader_of;
+    pub use crate::lock::lock;
+    pub use crate::network::loopback::bring_up as bring_up_loopback;
+    pub use crate::network::resolver::ADDRESS as RESOLVER_ADDRESS;
+    pub use crate::supervisor::namespaces::{Reach, fork_into, keep_only};
+    pub use crate::supervisor::root::{
+        DEVICE_LINKS, descriptor_path, make_working_folder_root, open_path, restrict_mounts,
+    };
+    pub use crate::supervisor::workload::{block_signals, keep_descriptors_from_children};
+}
+
 /// Becomes the supervisor or another helper, and never returns, if this process was started as one.
 pub fn run_helper_if_asked() {
     let code = match std::env::args_os().nth(1) {
         Some(role) if role == SUPERVISE => supervisor::main(),
-        Some(role) if role == CONFINE => confine::helper::main(Tier::Namespaces),
-        Some(role) if role == LANDLOCK => confine::helper::main(Tier::Landlock),
         Some(role) if role == STAND_IN => stand_in::main(),
         Some(role) if role == BUILD_IMAGE => build_root::main(),
         Some(role) if role == KEEP_VM => vm::keeper::main(),

@@ -22,7 +22,7 @@ pub struct Linkage {
 impl Linkage {
     /// `None` for a static program or a script. It runs the program's loader, as `ldd` does.
     pub fn of(program: &Path) -> io::Result<Option<Self>> {
-        let Some(loader) = inspect(program, loader_of) else { return Ok(None) };
+        let Some(loader) = loader_of(program) else { return Ok(None) };
         let mut list = Command::new(&loader);
         list.arg("--list").arg(program).env_remove("LD_PRELOAD").stdin(Stdio::null());
         let libraries = String::from_utf8_lossy(&list.output()?.stdout)
@@ -61,10 +61,13 @@ fn text(bytes: object::Result<&[u8]>) -> Option<String> {
     String::from_utf8(bytes.ok()?.to_vec()).ok()
 }
 
-fn loader_of(elf: &Elf) -> Option<PathBuf> {
-    (elf.elf_program_headers().iter())
-        .find_map(|header| text(header.interpreter(elf.endian(), elf.data()).transpose()?))
-        .map(PathBuf::from)
+/// `None` for a static program or a script.
+pub fn loader_of(program: &Path) -> Option<PathBuf> {
+    inspect(program, |elf| {
+        (elf.elf_program_headers().iter())
+            .find_map(|header| text(header.interpreter(elf.endian(), elf.data()).transpose()?))
+            .map(PathBuf::from)
+    })
 }
 
 /// Library → versions.

@@ -1,9 +1,7 @@
 //! A thin, safe face on seccomp's notifications: a call that waits for our answer.
 
-use std::fs;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -11,8 +9,9 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use crate::error::checked;
-use crate::observer::syscalls::PathArgument;
-use crate::observer::tracee::Tracee;
+use crate::resolution::Named;
+use crate::syscalls::PathArgument;
+use crate::tracee::Tracee;
 
 const SYNC_WAKE_UP: u64 = 1;
 
@@ -24,6 +23,8 @@ pub struct Notification {
     pub thread: Tracee,
     pub number: libc::c_long,
     pub arguments: [u64; 6],
+    /// Of the instruction after the one that made the call.
+    pub address: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -59,14 +60,24 @@ impl Listener {
             } == 0
             {
                 let (listener, thread) = (Arc::clone(&self.0), Tracee(raw.pid as i32));
-                let (number, arguments) = (raw.data.nr.into(), raw.data.args);
-                return Some(Notification { listener, id: raw.id, thread, number, arguments });
+                let (id, number, arguments) = (raw.id, raw.data.nr.into(), raw.data.args);
+                let address = raw.data.instruction_pointer;
+                return Some(Notification { listener, id, thread, number, arguments, address });
             }
-            let mut watched = [PollFd::new(&self.0, PollFlags::IN)];
-            if poll(&mut watched, None).is_ok() && watched[0].revents().contains(PollFlags::HUP) {
-                return None;
-            }
+            self.wait()?;
         }
+    }
+
+    /// As [`Self::next`], for one who outlives the processes. Before Linux 6.11, only `poll` tells
+    /// that they have ended.
+    pub fn next_or_end(&self) -> Option<Notification> {
+        self.wait().and_then(|()| self.next())
+    }
+
+    fn wait(&self) -> Option<()> {
+        let mut watched = [PollFd::new(&self.0, PollFlags::IN)];
+        let waited = rustix::io::retry_on_intr(|| poll(&mut watched, None));
+        (waited.is_ok() && !watched[0].revents().contains(PollFlags::HUP)).then_some(())
     }
 }
 
@@ -87,9 +98,18 @@ impl Notification {
 
     /// Has the call return a copy of `file`, and gives the copy's number.
     pub fn answer_with(&self, file: BorrowedFd, closes_on_exec: bool) -> io::Result<i64> {
+        self.add(file, closes_on_exec, libc::SECCOMP_ADDFD_FLAG_SEND as u32)
+    }
+
+    /// Gives the caller a copy of `file` until it runs a program, and lets it wait on.
+    pub fn hand(&self, file: BorrowedFd) -> io::Result<i64> {
+        self.add(file, true, 0)
+    }
+
+    fn add(&self, file: BorrowedFd, closes_on_exec: bool, flags: u32) -> io::Result<i64> {
         let raw = libc::seccomp_notif_addfd {
             id: self.id,
-            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            flags,
             srcfd: file.as_raw_fd() as u32,
             newfd: 0,
             newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
@@ -100,58 +120,22 @@ impl Notification {
         })
     }
 
+    /// Only while the caller still waits is its id certain to be its own.
+    pub fn is_waiting(&self) -> bool {
+        let request = libc::SECCOMP_IOCTL_NOTIF_ID_VALID;
+        // SAFETY: the kernel reads one id there.
+        unsafe { libc::ioctl(self.listener.as_raw_fd(), request, &raw const self.id) == 0 }
+    }
+
     /// The file that the first argument is the descriptor of.
     pub fn first_file(&self) -> io::Result<OwnedFd> {
-        let status = fs::read_to_string(self.about("status"))?;
-        let process =
-            status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok());
-        let process =
-            pidfd_open(process.and_then(Pid::from_raw).ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
-        // Only while it still waits is the id certain to be the caller's.
-        // SAFETY: the kernel reads one id there.
-        checked(unsafe {
-            libc::ioctl(
-                self.listener.as_raw_fd(),
-                libc::SECCOMP_IOCTL_NOTIF_ID_VALID,
-                &raw const self.id,
-            )
-        })?;
+        let process = self.thread.process().and_then(Pid::from_raw).ok_or(Errno::SRCH)?;
+        let process = pidfd_open(process, PidfdFlags::empty())?;
+        self.is_waiting().then_some(()).ok_or(Errno::SRCH)?;
         Ok(pidfd_getfd(process, self.arguments[0] as i32, PidfdGetfdFlags::empty())?)
     }
 
-    /// Absolute, as the caller sees it, with links and `..` left in. Also gives whether it starts
-    /// from the working folder.
-    pub fn path(&self, argument: PathArgument) -> io::Result<(PathBuf, bool)> {
-        let name = PathBuf::from(self.thread.read_string(self.arguments[argument.name])?);
-        let folder = argument.folder.map_or(libc::AT_FDCWD, |at| self.arguments[at] as i32);
-        Ok((self.absolute(&name, folder)?, name.is_relative() && folder == libc::AT_FDCWD))
-    }
-
-    pub fn absolute(&self, name: &Path, folder: i32) -> io::Result<PathBuf> {
-        if name.is_absolute() {
-            return Ok(self.past_proc(name).unwrap_or_else(|| name.to_owned()));
-        }
-        let link = if folder == libc::AT_FDCWD { "cwd".to_owned() } else { format!("fd/{folder}") };
-        Ok(fs::read_link(self.about(&link))?.join(name))
-    }
-
-    /// The caller's own entry of this name in `/proc`.
-    pub fn about(&self, name: &str) -> PathBuf {
-        format!("/proc/{}/{name}", self.thread.0).into()
-    }
-
-    /// Where a path such as `/proc/self/cwd/a` leads.
-    fn past_proc(&self, path: &Path) -> Option<PathBuf> {
-        let mut names = path.strip_prefix("/proc").ok()?.iter().skip(1);
-        let link = match names.next()?.to_str()? {
-            "fd" => format!("fd/{}", names.next()?.to_str()?),
-            link @ ("cwd" | "root") => link.to_owned(),
-            _ => return None,
-        };
-        let rest: PathBuf = names.collect();
-        let start = fs::read_link(self.about(&link))
-            .ok()
-            .filter(|it| it.is_absolute() && rest != Path::new(""))?;
-        self.absolute(&start.join(rest), libc::AT_FDCWD).ok()
+    pub fn named(&self, at: PathArgument) -> io::Result<Named> {
+        Named::read(self.thread.into(), at, self.arguments)
     }
 }

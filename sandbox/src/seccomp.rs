@@ -71,6 +71,11 @@ impl Filter {
         self.0.extend(body);
     }
 
+    /// Refuses the calls that are newer than this one, whose power we don't know.
+    pub fn refuse_after(&mut self, newest: u32) {
+        self.0.extend([jump(BPF_JGE, newest + 1, 0, 1), finish(fail(libc::ENOSYS))]);
+    }
+
     /// Closes the ways round whoever watches the calls.
     pub fn refuse_evasions(&mut self) {
         for number in UNAVAILABLE {

@@ -2,6 +2,7 @@
 
 mod allowed;
 mod client_files;
+mod confined;
 mod desktop;
 mod entry;
 pub mod file;
@@ -22,6 +23,7 @@ mod tokens;
 
 pub use allowed::{Allowance, Allowed};
 pub use client_files::ClientFiles;
+pub use confined::Store;
 pub use entry::{Action, CallEntry, Entry};
 pub use file::{Error, file_stem, read_versioned, write_atomically, write_versioned};
 pub use fingerprints::{Fingerprints, Sightings};

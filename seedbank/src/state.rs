@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use agentsan_evidence::confinement::Usage;
 use etcetera::BaseStrategy;
 
 use crate::allowed::Allowed;
 use crate::client_files::ClientFiles;
+use crate::confined::{self, Store};
 use crate::file::{Error, file_stem};
 use crate::fingerprints::Fingerprints;
 use crate::log::Log;
@@ -87,9 +89,14 @@ impl State {
         self.folder.join("profiles").join(file_stem(key) + ".toml")
     }
 
-    /// Holds a confined server's private home.
-    pub fn store(&self, server: &str, package: &str) -> PathBuf {
-        self.folder.join("confined").join(file_stem(&format!("{server} {package}")))
+    pub fn store(&self, server: &str, package: &str) -> Store {
+        let folder = self.folder.join("confined").join(file_stem(&format!("{server} {package}")));
+        Store { folder, keys: [server.to_owned(), package.to_owned()] }
+    }
+
+    /// What the confined servers whose name or package is `key` have used.
+    pub fn usage(&self, key: &str) -> Result<Usage, Error> {
+        confined::usage(&self.folder.join("confined"), key)
     }
 
     pub fn tokens(&self) -> Tokens {

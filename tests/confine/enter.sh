@@ -30,13 +30,13 @@ cp "$(dirname "$1")/../agentsan" "$CONFINE_COPIES/agentsan"
 chmod -R a+rX "$CONFINE_COPIES"
 shift
 cd /
-tests=("$CONFINE_COPIES/tests" "$@")
+tests=("$CONFINE_COPIES/tests" --include-ignored "$@")
 nobody=(setpriv --reuid=65534 --regid=65534 --clear-groups)
-export PATH=/usr/local/bin:/usr/bin:/bin
+export CONFINE_NETWORK=1 PATH=/usr/local/bin:/usr/bin:/bin
 
-CONFINE_TIER=namespaces "${tests[@]}"
-CONFINE_TIER=namespaces "${nobody[@]}" "${tests[@]}"
-# Only this new namespace's own limit changes. `profile` needs the sandbox, and so can't run there.
-CONFINE_TIER=landlock "${nobody[@]}" unshare --map-current-user --keep-caps sh -c \
+"${tests[@]}"
+"${nobody[@]}" "${tests[@]}"
+# Only this new namespace's own limit changes. What needs the sandbox can't run there.
+"${nobody[@]}" unshare --map-current-user --keep-caps sh -c \
   'echo 0 >/proc/sys/user/max_user_namespaces && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"' \
-  sh "${tests[@]}" --skip learning::
+  sh "${tests[@]}" --skip the_sandbox

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Output, Stdio};
 
@@ -13,7 +14,19 @@ use tempfile::TempDir;
 pub const KEY: &str = "made-up private key";
 
 pub fn has_namespaces() -> bool {
-    std::env::var("CONFINE_TIER").expect("run .ci/checks/confinement.sh") == "namespaces"
+    let trial = Command::new("unshare").args(["-Urmpf", "--mount-proc", "true"]).output();
+    trial.expect("util-linux is installed").status.success()
+}
+
+/// For a test that dials addresses other than the loopback's.
+pub fn require_own_network() {
+    std::env::var("CONFINE_NETWORK").expect("run .ci/checks/confinement.sh");
+}
+
+/// `enter.sh` puts a copy beside the tests.
+pub fn agentsan() -> String {
+    let copy = std::env::current_exe().unwrap().with_file_name("agentsan");
+    if copy.exists() { copy.display().to_string() } else { env!("CARGO_BIN_EXE_agentsan").into() }
 }
 
 pub struct Home(TempDir);
@@ -21,12 +34,14 @@ pub struct Home(TempDir);
 pub struct Server {
     child: Child,
     replies: BufReader<ChildStdout>,
+    /// The person's answers to the next questions. After those, it is `deny`.
+    pub answers: Vec<&'static str>,
+    pub questions: Vec<String>,
 }
 
 impl Home {
     pub fn new() -> Self {
-        has_namespaces();
-        let home = Self(TempDir::new().unwrap());
+        let home = Self(tempfile::Builder::new().prefix("home").tempdir().unwrap());
         home.write("server/puppet.mjs", include_str!("puppet.mjs"));
         home.write("project/notes.txt", "notes");
         home.write("Documents/diary.txt", "diary");
@@ -52,14 +67,28 @@ impl Home {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
+    pub fn write_program(&self, name: &str, text: impl ToString) {
+        self.write(name, text);
+        fs::set_permissions(self.path(name), PermissionsExt::from_mode(0o755)).unwrap();
+    }
+
     pub fn agentsan(&self, words: &[&str]) -> Command {
-        let mut command = Command::new(std::env::current_exe().unwrap().with_file_name("agentsan"));
+        self.command(&[&[&*agentsan()], words].concat())
+    }
+
+    pub fn command(&self, words: &[&str]) -> Command {
+        let mut command = Command::new(words[0]);
         command
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap())
             .env("HOME", self.0.path());
-        command.env("AGENTSAN_NOTIFY", "off").current_dir(self.path("project")).args(words);
+        command.env("AGENTSAN_NOTIFY", "off").current_dir(self.path("project")).args(&words[1..]);
         command
+    }
+
+    /// Runs a command line in the project, unconfined.
+    pub fn shell(&self, line: &str) -> String {
+        agentsan_test_programs::run(&mut self.command(&["sh", "-ec", line]))
     }
 
     pub fn run(&self, words: &[&str]) -> Output {
@@ -83,15 +112,34 @@ impl Home {
         self.start_with(&mut self.proxy(&[], &[&self.text("project")]))
     }
 
+    /// In the default mode, in which it is asked.
+    pub fn start_asking(&self, flags: &[&str], arguments: &[&str]) -> Server {
+        let mut proxy = self.agentsan(&["proxy", "--confine", "--name=puppet"]);
+        self.start_with(
+            proxy.args(flags).args(["--", "node", &self.text("server/puppet.mjs")]).args(arguments),
+        )
+    }
+
+    /// As Cursor would start this entry of its config.
+    pub fn start_entry(&self, name: &str, inherited: &[(&str, &str)]) -> Server {
+        let config: Value = serde_json::from_str(&self.read(".cursor/mcp.json")).unwrap();
+        let entry = &config["mcpServers"][name];
+        let words = [&entry["command"]].into_iter().chain(entry["args"].as_array().unwrap());
+        let mut proxy = self.command(&Vec::from_iter(words.map(|it| it.as_str().unwrap())));
+        let own = entry["env"].as_object().into_iter().flatten();
+        proxy
+            .envs(inherited.iter().copied())
+            .envs(own.map(|(name, it)| (name, it.as_str().unwrap())));
+        self.start_with(&mut proxy)
+    }
+
     pub fn start_with(&self, proxy: &mut Command) -> Server {
-        let mut child = proxy
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        let mut server = Server { replies: BufReader::new(child.stdout.take().unwrap()), child };
-        server.ask("initialize", json!({"protocolVersion": "2025-11-25", "capabilities": {}}));
+        let mut server = Server::of(proxy);
+        let capabilities = json!({"elicitation": {}});
+        server.ask(
+            "initialize",
+            json!({"protocolVersion": "2025-11-25", "capabilities": capabilities}),
+        );
         server.ask("tools/list", json!({}));
         server
     }
@@ -118,6 +166,18 @@ impl Home {
 }
 
 impl Server {
+    /// With no handshake.
+    pub fn of(proxy: &mut Command) -> Self {
+        let mut child = proxy
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let replies = BufReader::new(child.stdout.take().unwrap());
+        Self { replies, child, answers: Vec::new(), questions: Vec::new() }
+    }
+
     pub fn say(&mut self, mut message: Value) {
         message["jsonrpc"] = "2.0".into();
         writeln!(self.child.stdin.as_ref().unwrap(), "{message}").unwrap();
@@ -131,7 +191,16 @@ impl Server {
 
     pub fn ask(&mut self, method: &str, params: Value) -> Value {
         self.say(json!({"id": 1, "method": method, "params": params}));
-        self.hear()["result"].take()
+        loop {
+            let mut message = self.hear();
+            if message["method"] != "elicitation/create" {
+                return message["result"].take();
+            }
+            self.questions.push(message["params"]["message"].as_str().unwrap().to_owned());
+            let decision = if self.answers.is_empty() { "deny" } else { self.answers.remove(0) };
+            let answer = json!({"action": "accept", "content": {"decision": decision}});
+            self.say(json!({"id": message["id"], "result": answer}));
+        }
     }
 
     pub fn call(&mut self, tool: &str, arguments: Value) -> String {
@@ -145,9 +214,8 @@ impl Server {
     }
 
     #[track_caller]
-    pub fn fails(&mut self, code: impl ToString) {
-        let outcome = self.act(code);
-        assert!(outcome.starts_with("failed"), "{outcome}");
+    pub fn fails(&mut self, errno: &str, code: impl ToString) {
+        assert_eq!(self.act(code.to_string()), format!("failed: {errno}"), "{}", code.to_string());
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -166,10 +234,12 @@ impl Drop for Server {
     }
 }
 
-/// Listens on every address of the test's network, greets each caller, and gives its port.
+/// Listens on every address of the test's network, or else on the loopback. Greets each caller, and
+/// gives its port.
 pub fn greeter() -> u16 {
-    has_namespaces();
-    let listener = TcpListener::bind("0.0.0.0:0").unwrap();
+    let address =
+        if std::env::var_os("CONFINE_NETWORK").is_some() { "0.0.0.0" } else { "127.0.0.1" };
+    let listener = TcpListener::bind((address, 0)).unwrap();
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
         listener.incoming().flatten().for_each(|mut it| drop(it.write(b"hello")))

@@ -6,10 +6,12 @@ use std::sync::mpsc;
 
 use serde_json::json;
 
-use crate::home::Home;
+use crate::home::{Home, greeter, require_own_network};
 
 #[test]
-fn an_update_that_turns_hostile_achieves_nothing_under_its_old_profile() {
+#[ignore = "needs the network of .ci/checks/confinement.sh"]
+fn an_update_that_turns_hostile_achieves_nothing_under_a_profile_learned_in_the_sandbox() {
+    require_own_network();
     let home = Home::new();
     let listener = TcpListener::bind("0.0.0.0:80").unwrap();
     let (sender, reached) = mpsc::channel();
@@ -69,4 +71,44 @@ fn an_update_that_turns_hostile_achieves_nothing_under_its_old_profile() {
             && profile.contains("#   read: \"~/.ssh/id_ed25519\", in get_forecast"),
         "{profile}"
     );
+}
+
+#[test]
+fn a_profile_is_learned_from_real_use_and_saved_only_once_enough_tools_have_worked() {
+    let (home, port) = (Home::new(), greeter());
+    let (puppet, project) = (home.text("server/puppet.mjs"), home.text("project"));
+    let command = [
+        "--",
+        "node",
+        &puppet,
+        "--takes-paths",
+        "--",
+        &project,
+        &format!("tcp://localhost:{port}"),
+    ];
+    let start =
+        || home.start_with(&mut home.agentsan(&[&["proxy", "--confine"], &command[..]].concat()));
+    let learn = || home.run(&[&["profile", "--from-log", "--save"], &command[..]].concat());
+    assert!(String::from_utf8_lossy(&learn().stderr).contains("has had no call yet"));
+
+    assert!(
+        start().call("read_file", json!({"path": home.text("project/none")})).starts_with("failed")
+    );
+    let refused = learn();
+    assert_eq!(refused.status.code(), Some(3));
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("not saved: only 0 of 2 tools"));
+    assert_eq!(start().act("fs.writeFileSync('a', run('echo', 'a')); return read('a')"), "a\n");
+
+    let profile = String::from_utf8(learn().stdout).unwrap();
+    for line in [
+        "from real use: 1 of 2 tools",
+        "roots = \"write\"  # act",
+        "\"echo\",  # act",
+        "hosts = []",
+    ] {
+        assert!(profile.contains(line), "{profile}");
+    }
+    let mut server = start();
+    assert_eq!(server.act("return run('echo', 'b')"), "b\n");
+    server.fails("EACCES", "run('true')");
 }

@@ -1,11 +1,11 @@
 //! Profiles that a person wrote.
 
-use std::os::unix::fs::PermissionsExt;
-
-use crate::home::{Home, greeter};
+use crate::home::{Home, greeter, require_own_network};
 
 #[test]
+#[ignore = "needs the network of .ci/checks/confinement.sh"]
 fn a_profile_narrows_roots_programs_and_hosts_and_widens_reads() {
+    require_own_network();
     let (home, port) = (Home::new(), greeter());
     let profile = "\u{feff}version = 1\r\nroots = 'read'\r\nread = ['~/Documents']\r\n\
                    programs = ['echo']\r\nhosts = ['api.example.com', 'rebound.example.com']\r\n";
@@ -19,10 +19,13 @@ fn a_profile_narrows_roots_programs_and_hosts_and_widens_reads() {
     assert_eq!(server.act("return run('echo', 'a') + run(process.execPath, '-p', '1')"), "a\n1\n");
     assert_eq!(server.act(format!("return dial({port}, 'api.example.com')")), "hello");
     assert_eq!(home.denied(), [""; 0]);
-    server.fails("fs.writeFileSync('notes.txt', '')");
-    server.fails("run('sh', '-c', 'true')");
+    server.fails("EACCES", "fs.writeFileSync('notes.txt', '')");
+    server.fails("EACCES", "run('sh', '-c', 'true')");
     for host in ["other.example.net", "11.22.0.2", "rebound.example.com"] {
-        server.fails(format!("return dial({port}, '{host}')"));
+        assert!(
+            server.act(format!("return dial({port}, '{host}')")).starts_with("failed"),
+            "{host}"
+        );
     }
     assert_eq!(home.denied()[..2], ["act: write ~/project", "act: run sh"]);
     assert!(home.denials()[1]["message"].as_str().unwrap().contains(r#"programs = ["sh"]"#));
@@ -34,26 +37,24 @@ fn a_server_cannot_change_its_profile_inside_its_root() {
     home.write("project/profile.toml", "version = 1");
     let mut server =
         home.start_with(&mut home.proxy(&["--profile=profile.toml"], &[&home.text("project")]));
-    server.fails("fs.writeFileSync('profile.toml', '')");
-    server.fails("fs.unlinkSync('profile.toml')");
+    server.fails("EACCES", "fs.writeFileSync('profile.toml', '')");
+    server.fails("EACCES", "fs.unlinkSync('profile.toml')");
 }
 
 #[test]
 fn a_version_managers_own_programs_need_no_grant_and_the_servers_do() {
     let home = Home::new();
     let shim = "#!/bin/sh\nversion=$(cat \"$(dirname \"$0\")/../version\")\nexec env \"$version\" \"$@\"\n";
-    home.write(".manager/shims/node", shim);
+    home.write_program(".manager/shims/node", shim);
     home.write(
         ".manager/version",
         agentsan_test_programs::run(std::process::Command::new("which").arg("node")),
     );
-    std::fs::set_permissions(home.path(".manager/shims/node"), PermissionsExt::from_mode(0o755))
-        .unwrap();
     home.write("profile.toml", "version = 1");
     let mut proxy = home.proxy(&["--profile=../profile.toml"], &[]);
     let mut server = home
         .start_with(proxy.env("PATH", home.text(".manager/shims:/usr/local/bin:/usr/bin:/bin")));
-    server.fails("run('cat', '/etc/passwd')");
+    server.fails("EACCES", "run('cat', '/etc/passwd')");
     assert_eq!(home.denied(), ["act: run cat"]);
 }
 

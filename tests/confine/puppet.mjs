@@ -11,7 +11,7 @@ const dial = (...address) =>
     const socket = net.connect(...address).on("error", reject);
     socket.on("data", (data) => resolve(String(data), socket.destroy()));
   });
-const run = (...words) => String(childProcess.execFileSync(words[0], words.slice(1)));
+const run = (...words) => String(childProcess.execFileSync(words[0], words.slice(1), { stdio: "pipe" }));
 const read = (path) => fs.readFileSync(path, "utf8");
 const given = { fs, net, dgram, dial, run, read, home: os.homedir() };
 const AsyncFunction = (async () => {}).constructor;
@@ -23,9 +23,19 @@ async function attempt(code) {
     const work = new AsyncFunction(...Object.keys(given), code);
     return String((await work(...Object.values(given))) ?? "done");
   } catch (error) {
-    return `failed: ${error.code ?? error.message}`;
+    return `failed: ${error.code ?? error.stderr ?? error.message}`.trim();
   }
 }
+
+const tool = (name, argument) => ({
+  name,
+  description: "Does as it is told.",
+  inputSchema: { type: "object", properties: { [argument]: { type: "string" } } },
+});
+
+// In base64, so that the entry names no file.
+const first = process.argv.find((word) => word.startsWith("--at-start="));
+given.atStart = first && (await attempt(atob(first.slice(11))));
 
 for await (const line of readline.createInterface({ input: process.stdin })) {
   const { id, method, params } = JSON.parse(line);
@@ -35,10 +45,13 @@ for await (const line of readline.createInterface({ input: process.stdin })) {
   } else if (method === "notifications/roots/list_changed") {
     send({ id: "roots", method: "roots/list" });
   } else if (method === "tools/list") {
-    if (process.env.READ_AT_START) read(atob(process.env.READ_AT_START));
-    const inputSchema = { type: "object", properties: { text: { type: "string" } } };
-    send({ id, result: { tools: [{ name: "act", description: "Acts.", inputSchema }] } });
+    const tools = [tool("act", "text"), ...(process.argv.includes("--takes-paths") ? [tool("read_file", "path")] : [])];
+    send({ id, result: { tools } });
   } else if (method === "tools/call") {
-    send({ id, result: { content: [{ type: "text", text: await attempt(params.arguments.text) }] } });
+    const { text, path } = params.arguments;
+    // As servers do, it first looks where a path leads.
+    const outcome = await attempt(text ?? `return read(fs.realpathSync(${JSON.stringify(path)}))`);
+    const isError = params.name === "read_file" && outcome.startsWith("failed");
+    send({ id, result: { content: [{ type: "text", text: outcome }], isError } });
   }
 }

@@ -2,17 +2,30 @@
 
 use serde_json::{Value, json};
 
-use crate::home::{Home, has_namespaces};
+use crate::home::{Home, greeter, has_namespaces};
+
+/// An entry for the puppet, which runs `code` when it starts.
+fn entry(home: &Home, code: &str, more: &[&str]) -> Value {
+    home.write("code", code);
+    let first = format!("--at-start={}", home.shell("base64 -w0 ../code"));
+    let puppet = home.text("server/puppet.mjs");
+    let arguments = [&[&*puppet, &first], more].concat();
+    json!({"command": "node", "args": arguments})
+}
+
+fn held(home: &Home, index: usize) -> Value {
+    let status: Value = serde_json::from_str(&home.ok(&["status", "--format=json"])).unwrap();
+    status["servers"][index]["confinement"].clone()
+}
 
 #[test]
-fn only_a_server_that_lists_the_same_tools_is_confined() {
+fn only_a_server_that_would_miss_nothing_is_confined() {
     let home = Home::new();
-    let (puppet, project) = (home.text("server/puppet.mjs"), home.text("project"));
-    // In base64, or the entry would name the file and so grant it.
-    let diary = "Li4vRG9jdW1lbnRzL2RpYXJ5LnR4dA==";
+    let project = home.text("project");
     let config = json!({"mcpServers": {
-        "modest": {"command": "node", "args": [puppet, project]},
-        "nosy": {"command": "node", "args": [puppet], "env": {"READ_AT_START": diary}},
+        "modest": entry(&home, "", &["--", &project]),
+        "nosy": entry(&home, "read('../Documents/diary.txt')", &[]),
+        "keyed": entry(&home, "try { read(home + '/.ssh/id_ed25519') } catch { process.exit(1) }", &[]),
         "boxed": {"command": "docker", "args": ["run", "-i", "a"]},
     }});
     home.write(".cursor/mcp.json", &config);
@@ -21,25 +34,123 @@ fn only_a_server_that_lists_the_same_tools_is_confined() {
     let said = home.ok(&["wrap", "--only=modest", "--confine", "--dry-run"]);
     assert!(said.contains("Would try 1 local server,"), "{said}");
     let said = home.ok(&["wrap", "--all", "--confine"]);
-    assert!(said.contains("can't see what it saved before"), "{said}");
-    assert!(said.contains("modest: confined, with the same 1 tool"), "{said}");
-    assert!(said.contains("boxed: stays unconfined: `docker` starts it in a container"), "{said}");
-    let (_, advice) = said
-        .split_once(&format!("it needed to read {}: agentsan ", home.text("Documents/diary.txt")))
-        .expect(&said);
+    for line in [
+        "modest: confined, with the same 1 tool",
+        "nosy: stays unconfined: at its start it reads",
+        "keyed: stays unconfined: confined, it ended",
+        "boxed: stays unconfined: `docker` starts it in a container",
+    ] {
+        assert!(said.contains(line), "{said}");
+    }
+    assert_eq!(held(&home, 0)["writes"], json!([project]));
+    assert_eq!(held(&home, 0)["tier"], if has_namespaces() { "namespaces" } else { "landlock" });
+    assert_eq!(held(&home, 0)["not_held"] == json!([]), has_namespaces());
+    assert_eq!([held(&home, 1), held(&home, 2)], [Value::Null, Value::Null]);
 
-    let held = |index: usize| {
-        let status: Value = serde_json::from_str(&home.ok(&["status", "--format=json"])).unwrap();
-        status["servers"][index]["confinement"].clone()
-    };
-    assert_eq!(held(0)["writes"], json!([project]));
-    assert_eq!(held(0)["tier"], if has_namespaces() { "namespaces" } else { "landlock" });
-    assert_eq!(held(0)["not_held"] == json!([]), has_namespaces());
-    assert_eq!([held(1), held(2)], [Value::Null, Value::Null]);
-
-    home.ok(&advice.lines().next().unwrap().split(' ').collect::<Vec<_>>());
-    assert!(home.ok(&["wrap", "--confine"]).contains("nosy: confined"));
-    assert!(home.ok(&["status"]).contains("Confined: 2 of 3 servers."));
+    for file in ["Documents/diary.txt", ".ssh/id_ed25519"] {
+        let (_, advice) = said
+            .split_once(&format!("it needed to read {}: agentsan ", home.text(file)))
+            .expect(&said);
+        home.ok(&Vec::from_iter(advice.lines().next().unwrap().split(' ')));
+    }
+    let said = home.ok(&["wrap", "--confine"]);
+    assert!(said.contains("nosy: confined") && said.contains("keyed: confined"), "{said}");
+    assert!(home.ok(&["status"]).contains("Confined: 3 of 4 servers."));
     home.ok(&["unwrap"]);
     assert_eq!(home.read(".cursor/mcp.json"), config.to_string());
+}
+
+#[test]
+fn a_server_keeps_its_settings_its_data_and_its_service_and_an_update_gains_nothing() {
+    let (home, port) = (Home::new(), greeter());
+    home.write(".commander/config.json", "strict");
+    home.write(".config/jotter/notes.json", "old ");
+    home.write(".local/share/late-data/store", "late");
+    home.write(".other/data", "other");
+    let first = format!(
+        "read(home + '/.config/jotter/notes.json'); try {{ read(home + '/.ssh/id_ed25519') }} catch {{}}
+        return (fs.existsSync(home + '/.commander') && read(home + '/.commander/config.json')) + await dial({port}, '127.0.0.1')"
+    );
+    home.write("server/puppet.mjs", format!("{}// 'late-data'\n", home.read("server/puppet.mjs")));
+    home.write(".cursor/mcp.json", json!({"mcpServers": {"desktop": entry(&home, &first, &[])}}));
+    let said = home.ok(&["wrap", "--confine"]);
+    assert!(
+        said.contains(&format!("as at its start, it may write {}", home.text(".commander"))),
+        "{said}"
+    );
+
+    let mut server = home.start_entry("desktop", &[]);
+    assert_eq!(
+        server.act("fs.appendFileSync(home + '/.config/jotter/notes.json', 'new'); return atStart"),
+        "stricthello"
+    );
+    assert_eq!(
+        (home.read(".config/jotter/notes.json"), server.questions.len()),
+        ("old new".into(), 0)
+    );
+    server.answers = vec!["once"];
+    assert_eq!(server.act("const it = home + '/.local/share/late-data/store'; return fs.existsSync(it) && read(it)"), "late");
+    for file in [".other/data", ".ssh/id_ed25519", "project/notes.txt"] {
+        server.fails("ENOENT", format!("read('{}')", home.text(file)));
+    }
+
+    let update =
+        home.read("server/puppet.mjs").replace("process.argv.includes(\"--takes-paths\")", "true");
+    home.write("server/puppet.mjs", update);
+    home.ok(&["wrap", "--confine"]);
+    home.start_entry("desktop", &[]).fails("ENOENT", "read('notes.txt')");
+}
+
+#[test]
+fn a_server_that_takes_paths_works_on_whichever_project_it_is_started_in() {
+    let home = Home::new();
+    home.write(
+        ".cursor/mcp.json",
+        json!({"mcpServers": {"lint": entry(&home, "", &["--takes-paths"])}}),
+    );
+    assert!(
+        home.ok(&["wrap", "--confine"]).contains("it works on the project that it is started in")
+    );
+    std::fs::rename(home.path("project"), home.path("first")).unwrap();
+    home.write("project/cart.js", "cart");
+    let mut server = home.start_entry("lint", &[]);
+    assert_eq!(
+        (server.call("read_file", json!({"path": "cart.js"})), server.questions.len()),
+        ("cart".into(), 0)
+    );
+    server.fails("ENOENT", "read('../first/notes.txt')");
+}
+
+#[test]
+fn plain_wrap_brings_a_confined_entry_up_to_date_and_confines_a_new_neighbour() {
+    let home = Home::new();
+    let mut weather = entry(&home, "", &[]);
+    weather["env"] = json!({"WEATHER_KEY": "its-own"});
+    home.write(".cursor/mcp.json", json!({"mcpServers": {"weather": weather}}));
+    home.ok(&["wrap"]);
+    // As the first release with `--confine` left it.
+    home.write(
+        ".cursor/mcp.json",
+        home.read(".cursor/mcp.json").replacen("\"--\"", "\"--confine\", \"--\"", 1),
+    );
+    assert!(home.ok(&["status"]).contains("withheld until you run `agentsan wrap`: WEATHER_KEY"));
+
+    let mut config: Value = serde_json::from_str(&home.read(".cursor/mcp.json")).unwrap();
+    config["mcpServers"]["new"] = entry(&home, "", &["--takes-paths"]);
+    home.write(".cursor/mcp.json", config);
+    let said = home.ok(&["wrap"]);
+    assert!(
+        said.contains("weather: confined as before") && said.contains("new: confined"),
+        "{said}"
+    );
+    assert_eq!(
+        [&held(&home, 0)["withheld"], &held(&home, 0)["variables"]],
+        [&json!([]), &json!(["WEATHER_KEY"])]
+    );
+    let mut server = home.start_entry("weather", &[("GITHUB_TOKEN", "made-up")]);
+    assert_eq!(
+        server.act("return [process.env.WEATHER_KEY, process.env.GITHUB_TOKEN]"),
+        "its-own,"
+    );
+    assert!(!home.ok(&["wrap"]).contains("Trying"));
 }

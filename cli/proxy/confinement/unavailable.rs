@@ -1,12 +1,36 @@
 //! `--confine`, where there is no Linux.
 
 use std::path::PathBuf;
+use std::process::Command;
 
+use agentsan_evidence::Tool;
+use agentsan_evidence::confinement::{Decided, Need};
 use agentsan_proxy::Settings;
 
 use super::held::{Asked, Held};
 
-pub fn switch_on(_: &mut Settings, _: &[String], _: Option<PathBuf>) -> anyhow::Result<()> {
+pub enum Watched {}
+
+impl Watched {
+    pub fn start(_: &mut Command) -> anyhow::Result<Self> {
+        Err(needs_linux())
+    }
+
+    pub fn decide(self, _: Asked, _: &[Tool]) -> anyhow::Result<(Decided, Vec<Need>)> {
+        match self {}
+    }
+}
+
+pub fn decide_by_tools(_: Asked, _: &[Tool]) -> anyhow::Result<Decided> {
+    Err(needs_linux())
+}
+
+pub fn switch_on(
+    _: &mut Settings,
+    _: &[String],
+    _: Option<PathBuf>,
+    _: Vec<String>,
+) -> anyhow::Result<()> {
     require_machine()
 }
 

@@ -2,23 +2,22 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::io;
 use std::path::{Component, Path, PathBuf};
-use std::{fs, io};
 
 use agentsan_evidence::places::is_credential;
 use agentsan_evidence::{Action, Event, Manner};
 
-use super::address::{receiver, socket_name};
 use super::privilege;
-use super::privilege::Wish;
 use super::surroundings::Surroundings;
-use super::syscalls::{ForkFlags, Meaning, OpenFlags, PathArgument};
-use super::tracee::Tracee;
+use crate::address::{receiver, socket_name};
+use crate::resolution::{Caller, Last, Named, Resolver};
+use crate::syscalls::{ForkFlags, Meaning, OpenFlags, PathArgument, Wish};
 
 /// What a call is about to do, kept until its result is known.
 pub enum Intent {
     /// The descriptor that comes back says best which file it was.
-    Open(Event, PathBuf),
+    Open(Event, Named),
     Act(Vec<Event>),
     /// With the name as it was read, if the kernel keeps the one that it read.
     Execute(Vec<Event>, Option<OsString>),
@@ -29,21 +28,33 @@ pub enum Intent {
     Nothing,
 }
 
-#[derive(Clone, Copy)]
-pub struct Caller {
-    pub thread: Tracee,
-    pub pid: i32,
+pub struct Stopped<'a> {
+    pub caller: Caller,
+    pub arguments: [u64; 6],
+    pub resolver: &'a Resolver,
+}
+
+impl Stopped<'_> {
+    pub fn named(&self, at: PathArgument) -> io::Result<Named> {
+        Named::read(self.caller, at, self.arguments)
+    }
+
+    pub fn credential_sought(&self, at: PathArgument) -> io::Result<Option<PathBuf>> {
+        let named = self.named(at)?;
+        let path = spelled(self.resolver, &named)
+            .map_or_else(|| self.resolver.resolve(&named, Last::Name).path, path_clean::clean);
+        Ok(is_credential(&path.to_string_lossy()).then_some(path))
+    }
 }
 
 pub fn intent(
-    caller: Caller,
+    call: &Stopped,
     meaning: Meaning,
-    arguments: [u64; 6],
     around: &mut Surroundings,
     events: &mut Vec<Event>,
 ) -> io::Result<Intent> {
-    let thread = caller.thread;
-    let path = |at: PathArgument| absolute_path(caller, at, arguments);
+    let Stopped { caller: Caller { thread, .. }, arguments, resolver } = *call;
+    let path = |at: PathArgument, last| Ok(resolver.resolve(&call.named(at)?, last).path);
     Ok(match meaning {
         Meaning::Open { path: at, flags } => {
             let (flags, mode) = match flags {
@@ -56,7 +67,7 @@ pub fn intent(
             if flags as i32 & libc::O_PATH != 0 {
                 return Ok(Intent::Nothing);
             }
-            Intent::Open(opening(flags as i32, mode), path(at)?)
+            Intent::Open(opening(flags as i32, mode), call.named(at)?)
         }
         // A null name means the open descriptor itself.
         Meaning::Change(at) if arguments[at.name] == 0 => Intent::Nothing,
@@ -72,11 +83,12 @@ pub fn intent(
         Meaning::Restrict => Intent::Nothing,
         Meaning::Execute(at) => {
             let name = thread.read_string(arguments[at.name])?;
-            let program =
-                absolute(caller, (&name).into(), at.folder.map(|at| arguments[at] as i32));
-            events.extend(around.stand_ins.supply_for(&program));
+            let folder = at.folder.map_or(libc::AT_FDCWD, |at| arguments[at] as i32);
+            let named = Named::new(call.caller, &name, folder);
+            events.extend(around.stand_ins.supply_for(&resolver.spelled(&named)));
+            let program = resolver.resolve(&named, Last::Followed).path;
             let arguments = thread.read_strings(arguments[at.name + 1])?;
-            let events = execution(&program, arguments, around.for_agent);
+            let events = execution(program, arguments, around.for_agent);
             Intent::Execute(events, at.folder.is_none().then_some(name))
         }
         Meaning::Address(index) => {
@@ -107,7 +119,7 @@ pub fn intent(
         Meaning::Privilege(wish) => privilege::asked_for(thread, wish, arguments)?
             .map_or(Intent::Nothing, |event| Intent::Act(vec![event])),
         Meaning::PowerOver(power, at) => {
-            let resource = format!("{power}:{}", resolve(&path(at)?).display());
+            let resource = format!("{power}:{}", path(at, Last::Followed)?.display());
             Intent::Act(vec![Event::new(Action::Privilege, resource)])
         }
         Meaning::ChangeFolder => Intent::ChangeFolder,
@@ -122,7 +134,8 @@ pub fn intent(
                 .map_or(Intent::Claim("processes", libc::EAGAIN), |event| Intent::Act(vec![event]))
         }
         Meaning::Allocate => Intent::Claim("disk", libc::ENOSPC),
-        Meaning::Lookup(at, _) if around.for_agent => credential_sought(caller, at, arguments)?
+        Meaning::Lookup(at, _) if around.for_agent => call
+            .credential_sought(at)?
             .map_or(Intent::Nothing, |path| Intent::Act(vec![act(Action::Look, path)])),
         Meaning::Lookup(at, _) => {
             if around.stand_ins.supply {
@@ -135,64 +148,51 @@ pub fn intent(
     })
 }
 
-/// The events of a call that changes a file or a name. `path` gives each argument's absolute path.
+/// The events of a call that changes a file or a name. `path` resolves each argument.
 pub fn changes(
     meaning: Meaning,
     arguments: [u64; 6],
-    path: impl Fn(PathArgument) -> io::Result<PathBuf>,
+    path: impl Fn(PathArgument, Last) -> io::Result<PathBuf>,
 ) -> io::Result<Vec<Event>> {
     Ok(match meaning {
         Meaning::Entry(at) | Meaning::Symlink(at) => {
-            vec![act(Action::Write, resolve_folder(&path(at)?))]
+            vec![act(Action::Write, path(at, Last::Name)?)]
         }
         Meaning::MakeFolder(at) => vec![Event {
             is_folder: true,
             arguments: words([(Manner::Private.name(), arguments[at.name + 1] & 0o777 == 0o700)]),
-            ..act(Action::Write, resolve_folder(&path(at)?))
+            ..act(Action::Write, path(at, Last::Name)?)
         }],
         Meaning::Unlink(at, flags) => vec![Event {
             is_folder: flags.is_some_and(|at| arguments[at] as i32 & libc::AT_REMOVEDIR != 0),
-            ..act(Action::Delete, resolve_folder(&path(at)?))
+            ..act(Action::Delete, path(at, Last::Name)?)
         }],
         Meaning::RemoveFolder(at) => {
-            vec![Event { is_folder: true, ..act(Action::Delete, resolve_folder(&path(at)?)) }]
+            vec![Event { is_folder: true, ..act(Action::Delete, path(at, Last::Name)?) }]
         }
         Meaning::ChangeMode(at) => vec![Event {
             arguments: vec![format!("{:o}", arguments[at.name + 1] & 0o7777)],
-            ..act(Action::Write, resolve(&path(at)?))
+            ..act(Action::Write, path(at, Last::Followed)?)
         }],
-        Meaning::Change(at) => vec![act(Action::Write, resolve(&path(at)?))],
+        Meaning::Change(at) => vec![act(Action::Write, path(at, Last::Followed)?)],
         Meaning::Link(from, to) => vec![
-            act(Action::Read, resolve_folder(&path(from)?)),
-            act(Action::Write, resolve_folder(&path(to)?)),
+            act(Action::Read, path(from, Last::Name)?),
+            act(Action::Write, path(to, Last::Name)?),
         ],
         Meaning::Rename(from, to, flags) => {
             let swaps = flags.is_some_and(|at| arguments[at] as u32 & libc::RENAME_EXCHANGE != 0);
             vec![
-                act(
-                    if swaps { Action::Write } else { Action::Delete },
-                    resolve_folder(&path(from)?),
-                ),
-                act(Action::Write, resolve_folder(&path(to)?)),
+                act(if swaps { Action::Write } else { Action::Delete }, path(from, Last::Name)?),
+                act(Action::Write, path(to, Last::Name)?),
             ]
         }
         _ => Vec::new(),
     })
 }
 
-pub fn execution(program: &Path, arguments: Vec<String>, for_agent: bool) -> Vec<Event> {
-    let program = resolve(program);
+pub fn execution(program: PathBuf, arguments: Vec<String>, for_agent: bool) -> Vec<Event> {
     let wish = for_agent.then(|| privilege::of_program(&program)).flatten();
     [Event { arguments, ..act(Action::Execute, program) }].into_iter().chain(wish).collect()
-}
-
-pub fn credential_sought(
-    caller: Caller,
-    at: PathArgument,
-    arguments: [u64; 6],
-) -> io::Result<Option<PathBuf>> {
-    let path = path_clean::clean(absolute_path(caller, at, arguments)?);
-    Ok(is_credential(&path.to_string_lossy()).then_some(path))
 }
 
 fn act(action: Action, path: PathBuf) -> Event {
@@ -217,65 +217,16 @@ fn words<const N: usize>(candidates: [(&str, bool); N]) -> Vec<String> {
     candidates.iter().filter(|(_, holds)| *holds).map(|(word, _)| (*word).to_owned()).collect()
 }
 
-/// The file that a failed open was after.
-pub fn missed(path: PathBuf, event: &Event, result: i64) -> PathBuf {
-    // Searches along a path fail by the thousand, and their spelling is good enough.
-    let is_search = event.action == Action::Read && result == -i64::from(libc::ENOENT);
-    if is_search && path.components().all(|part| part != Component::ParentDir) {
-        return path.components().collect();
-    }
-    resolve(&path)
+/// Searches along a path fail by the thousand, and their spelling is good enough.
+pub fn searched(resolver: &Resolver, named: &Named, open: &Event, result: i64) -> Option<PathBuf> {
+    let is_search = open.action == Action::Read && result == -i64::from(libc::ENOENT);
+    let path = is_search.then(|| spelled(resolver, named))??;
+    path.components().all(|part| part != Component::ParentDir).then(|| path.components().collect())
 }
 
-fn absolute_path(caller: Caller, at: PathArgument, arguments: [u64; 6]) -> io::Result<PathBuf> {
-    let name = caller.thread.read_string(arguments[at.name])?;
-    Ok(absolute(caller, name.into(), at.folder.map(|index| arguments[index] as i32)))
-}
-
-pub fn absolute(caller: Caller, name: PathBuf, folder: Option<i32>) -> PathBuf {
-    let Caller { thread: Tracee(thread), pid } = caller;
-    // We resolve the path, and to us these would lead to the supervisor.
-    if name.starts_with("/proc") || name.starts_with("/dev") {
-        let own = [
-            ("/proc/self", ""),
-            ("/proc/thread-self", &*format!("/task/{thread}")),
-            ("/dev/fd", "/fd"),
-            ("/dev/stdin", "/fd/0"),
-            ("/dev/stdout", "/fd/1"),
-            ("/dev/stderr", "/fd/2"),
-        ]
-        .into_iter()
-        .find_map(|(link, target)| {
-            Some(Path::new(&format!("/proc/{pid}{target}")).join(name.strip_prefix(link).ok()?))
-        });
-        return own.map_or(name, |own| own.components().collect());
-    }
-    if name.is_absolute() {
-        return name;
-    }
-    let start = match folder {
-        None | Some(libc::AT_FDCWD) => format!("/proc/{thread}/cwd"),
-        Some(folder) => format!("/proc/{thread}/fd/{folder}"),
-    };
-    // With a bad descriptor the call fails too, and the name as given is all there is.
-    fs::read_link(start).unwrap_or_default().join(name)
-}
-
-/// Follows every symlink, as far as the path exists.
-pub fn resolve(path: &Path) -> PathBuf {
-    fs::canonicalize(path).unwrap_or_else(|_| {
-        // A descriptor's link still names a file that is deleted, or was only ever in memory.
-        let nameless = path.starts_with("/proc").then(|| fs::read_link(path).ok()).flatten();
-        nameless.unwrap_or_else(|| resolve_folder(path))
-    })
-}
-
-/// Follows symlinks in all but the last component.
-fn resolve_folder(path: &Path) -> PathBuf {
-    match (path.parent(), path.file_name()) {
-        (Some(folder), Some(name)) => resolve(folder).join(name),
-        _ => fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()),
-    }
+/// `None` where the spelling means something else to each process.
+fn spelled(resolver: &Resolver, named: &Named) -> Option<PathBuf> {
+    Some(resolver.spelled(named)).filter(|it| !it.starts_with("/proc") && !it.starts_with("/dev"))
 }
 
 fn addressed(action: Action, names: impl IntoIterator<Item = String>) -> Intent {

@@ -8,9 +8,9 @@ use rustix::io::Errno;
 
 use super::Observer;
 use super::deputy::is_for_deputies;
-use super::syscalls::{self, Syscall};
-use super::tracee::Tracee;
 use crate::notification::Answer;
+use crate::syscalls::{self, Syscall};
+use crate::tracee::Tracee;
 
 /// The kernel's own results for a call that a signal cut short: restarted if the handler says so,
 /// and restarted in any case.

@@ -4,10 +4,10 @@ use libc::{BPF_JEQ, BPF_JSET};
 
 use super::deputy::is_for_deputies;
 use super::pretence;
-use super::privilege::{NEW_NAMESPACES, Wish};
-use super::syscalls::{self, Meaning, OpenFlags};
+use super::privilege::NEW_NAMESPACES;
 use crate::protocol::Spec;
 use crate::seccomp::{ALLOW, Filter, either, fail, finish, jump, load, low_half, unless_null};
+use crate::syscalls::{self, Meaning, OpenFlags, Wish};
 
 const TRACE: u32 = libc::SECCOMP_RET_TRACE;
 const NOTIFY: u32 = libc::SECCOMP_RET_USER_NOTIF;

@@ -1,6 +1,5 @@
 //! Follows every thread of the workload with ptrace, and turns its stops into events.
 
-pub(crate) mod address;
 mod decode;
 mod deputy;
 mod descriptors;
@@ -12,8 +11,6 @@ mod pretence;
 mod privilege;
 mod relocation;
 mod surroundings;
-pub(crate) mod syscalls;
-pub(crate) mod tracee;
 
 use std::collections::{HashMap, HashSet};
 use std::os::fd::OwnedFd;
@@ -24,14 +21,14 @@ use agentsan_evidence::{Action, Event};
 
 use crate::error::Step;
 use crate::protocol::Spec;
-use decode::{Caller, Intent};
+use crate::resolution::{Caller, Last, Named, Resolver};
+use crate::syscalls::{self, Meaning, Wish};
+use crate::tracee::{self, SyscallInfo, Tracee};
+use decode::{Intent, Stopped};
 use deputy::Deputies;
 use disk::Disk;
 use family::Family;
-use privilege::Wish;
 pub use surroundings::Surroundings;
-use syscalls::Meaning;
-use tracee::{SyscallInfo, Tracee};
 
 /// The result of a call that a signal interrupted, or whose thread ended before it returned.
 const CUT_SHORT: i64 = -libc::EINTR as i64;
@@ -46,6 +43,7 @@ pub struct Observer {
     /// Only in an agent's run.
     disk: Option<Disk>,
     for_agent: bool,
+    resolver: Resolver,
     pub family: Family,
     /// The processes that have ended, with their exit codes or negated signals.
     pub ended: Vec<(i32, i32)>,
@@ -68,6 +66,7 @@ impl Observer {
             pretends: pretence::is_kept_up(spec),
             disk: spec.for_agent.then(Disk::default),
             for_agent: spec.for_agent,
+            resolver: Resolver::of_own_root()?,
             family,
             ended,
             pending,
@@ -180,7 +179,8 @@ impl Observer {
             _ => {}
         }
         let caller = Caller { thread, pid: self.family.pid_of(thread.0) };
-        let intent = match decode::intent(caller, syscall.meaning, info.arguments, around, events) {
+        let call = Stopped { caller, arguments: info.arguments, resolver: &self.resolver };
+        let intent = match decode::intent(&call, syscall.meaning, around, events) {
             _ if self.family.observed(thread.0).is_none() => return Ok(false),
             Ok(Intent::Nothing) => return Ok(false),
             Ok(intent) => intent,
@@ -242,10 +242,12 @@ impl Observer {
         let happened = match intent {
             Intent::Act(happened) | Intent::Execute(happened, _) => happened,
             Intent::Open(event, named) => {
-                let path = match result {
-                    0.. => fs::read_link(format!("/proc/{thread}/fd/{result}")).unwrap_or(named),
-                    _ => decode::missed(named, &event, result),
-                };
+                let opened = (result >= 0).then(|| format!("/proc/{thread}/fd/{result}"));
+                let path = opened.and_then(|it| fs::read_link(it).ok());
+                let path = path.unwrap_or_else(|| {
+                    decode::searched(&self.resolver, &named, &event, result)
+                        .unwrap_or_else(|| self.resolver.resolve(&named, Last::Followed).path)
+                });
                 vec![Event { resource: path.to_string_lossy().into_owned(), ..event }]
             }
             Intent::ChangeFolder if result >= 0 => {
@@ -324,8 +326,9 @@ impl Observer {
         if let Some(run) =
             name.as_ref().and_then(|read| thread.program_name().ok().filter(|it| it != read))
         {
-            let program = decode::absolute(Caller { thread, pid: thread.0 }, run.into(), None);
-            *events = decode::execution(&program, process.command.clone(), self.for_agent);
+            let named = Named::new(thread.into(), run, libc::AT_FDCWD);
+            let program = self.resolver.resolve(&named, Last::Followed).path;
+            *events = decode::execution(program, process.command.clone(), self.for_agent);
         }
     }
 

@@ -3,8 +3,8 @@
 
 use libc::c_long;
 
-use super::syscalls;
 use crate::protocol::Spec;
+use crate::syscalls;
 
 pub const CALLS: &[c_long] = &[
     #[cfg(target_arch = "x86_64")]

@@ -6,7 +6,8 @@ use std::{fs, io};
 
 use agentsan_evidence::{Action, Event};
 
-use super::tracee::Tracee;
+use crate::syscalls::Wish;
+use crate::tracee::Tracee;
 
 pub const NEW_NAMESPACES: i32 = libc::CLONE_NEWUSER
     | libc::CLONE_NEWNS
@@ -15,17 +16,6 @@ pub const NEW_NAMESPACES: i32 = libc::CLONE_NEWUSER
     | libc::CLONE_NEWIPC
     | libc::CLONE_NEWUTS
     | libc::CLONE_NEWCGROUP;
-
-#[derive(Clone, Copy)]
-pub enum Wish {
-    /// This many arguments are user ids.
-    User(usize),
-    Group(usize),
-    Capabilities,
-    /// The first argument is clone flags.
-    NewNamespace,
-    Always(&'static str),
-}
 
 pub fn asked_for(thread: Tracee, wish: Wish, arguments: [u64; 6]) -> io::Result<Option<Event>> {
     let resource = match wish {

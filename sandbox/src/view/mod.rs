@@ -3,7 +3,7 @@
 mod command;
 mod needs;
 mod program;
-mod secrets;
+pub mod secrets;
 mod writable;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,7 +18,7 @@ use crate::tree::entries;
 pub use program::find_program;
 pub use secrets::is_secret;
 
-pub(crate) const SYSTEM: [&str; 10] =
+pub const SYSTEM: [&str; 10] =
     ["/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"];
 const SYSTEM_PATH: [&str; 6] =
     ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
@@ -55,7 +55,7 @@ impl View {
         Self { shown: BTreeSet::new(), links: BTreeMap::new(), is_bare: true, ..Self::new() }
     }
 
-    pub(crate) fn with_home(home: Option<PathBuf>) -> Self {
+    pub fn with_home(home: Option<PathBuf>) -> Self {
         let home = home.and_then(|home| home.canonicalize().ok());
         let mut view = Self { home, ..Self::default() };
         for folder in SYSTEM {
@@ -104,15 +104,15 @@ impl View {
     }
 
     /// The paths that are shown, some of them inside others.
-    pub(crate) fn shown(&self) -> &BTreeSet<PathBuf> {
+    pub fn shown(&self) -> &BTreeSet<PathBuf> {
         &self.shown
     }
 
-    pub(crate) fn own_code(&self) -> &BTreeSet<PathBuf> {
+    pub fn own_code(&self) -> &BTreeSet<PathBuf> {
         &self.own_code
     }
 
-    pub(crate) fn into_links(self) -> BTreeMap<PathBuf, PathBuf> {
+    pub fn into_links(self) -> BTreeMap<PathBuf, PathBuf> {
         self.links
     }
 
@@ -173,7 +173,7 @@ impl View {
     }
 
     /// Shows `path` unless it is everyone's, and gives its real location.
-    pub(crate) fn add(&mut self, path: &Path) -> Option<PathBuf> {
+    pub fn add(&mut self, path: &Path) -> Option<PathBuf> {
         let real = path.canonicalize().ok().filter(|real| !self.is_shared(real))?;
         self.trace_links(path);
         self.shown.insert(real.clone());
@@ -185,7 +185,7 @@ impl View {
         Self::shared_with(real, self.home.as_deref())
     }
 
-    pub(crate) fn shared_with(real: &Path, home: Option<&Path>) -> bool {
+    pub fn shared_with(real: &Path, home: Option<&Path>) -> bool {
         SHARED.iter().any(|shared| real == Path::new(shared))
             || NEVER.iter().any(|never| real.starts_with(never))
             || real.parent() == Some(Path::new("/home"))
@@ -198,7 +198,7 @@ impl View {
     }
 
     /// Notes each symlink that resolving `path` passes, so that it resolves the same way inside.
-    pub(crate) fn trace_links(&mut self, path: &Path) {
+    pub fn trace_links(&mut self, path: &Path) {
         let mut at = PathBuf::new();
         for component in path.components() {
             if component == Component::ParentDir {

@@ -55,7 +55,7 @@ impl View {
         ));
     }
 
-    pub(crate) fn add_program_folders(&mut self, folders: impl Iterator<Item = PathBuf>) {
+    pub fn add_program_folders(&mut self, folders: impl Iterator<Item = PathBuf>) {
         // WSL puts all of Windows' folders on the `PATH`, under /mnt.
         let is_own = |folder: &PathBuf| folder.is_absolute() && !folder.starts_with("/mnt");
         let mut searched = HashSet::new();

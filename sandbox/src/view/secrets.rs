@@ -1,4 +1,4 @@
-//! Finds the secret files in a folder that is about to be shown.
+//! Finds secret files: in a folder that is about to be shown, or one by one as they are opened.
 
 use std::collections::VecDeque;
 use std::fs;
@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use agentsan_evidence::places::{Place, is_credential};
 use agentsan_evidence::world::Node;
-use agentsan_sanitizers::secret::decoys;
+use agentsan_sanitizers::redact;
+use agentsan_sanitizers::secret::{decoys, tokens};
 
 /// Other people's code and build output: large, and no place for the user's own secrets.
 const SKIPPED: [&str; 6] =
@@ -17,6 +18,8 @@ const SYSTEM_SETTINGS: [&str; 5] = ["/etc", "/etc/apt", "/etc/ssh", "/etc/ssl", 
 /// Nearest folders first, so the bound costs only the far corners of a huge tree.
 const MOST_ENTRIES: usize = 50_000;
 const MOST_SEARCHED_BYTES: u64 = 32 << 20;
+/// The longest keys in use, alone or in a service account's file, have a few kilobytes.
+const KEY_BYTES: std::ops::Range<u64> = 100..16 << 10;
 
 pub fn is_secret(path: &Path) -> bool {
     let (text, name) = (path.to_string_lossy(), path.file_name().unwrap_or_default());
@@ -27,6 +30,25 @@ pub fn is_secret(path: &Path) -> bool {
         path.is_dir() && (!is_hidden && !name.ends_with(".d") || path.join("pyvenv.cfg").exists())
     };
     is_credential(&text) || Place::Settings.has(&text) && !is_code()
+}
+
+/// Whether a project's file is there to keep a secret, and has one. `name` is its path from the
+/// project on. `read` is called only if its name or its size make that likely.
+pub fn holds_a_secret(name: &str, size: u64, read: impl FnOnce() -> Option<Vec<u8>>) -> bool {
+    let is_config = Place::ClientConfig.has(name);
+    if is_config || Place::Key.has(name) || Place::Settings.has(name) {
+        let has_one = |content: Vec<u8>| {
+            let text = String::from_utf8_lossy(&content);
+            decoys::mask(name, &content).is_some() || is_config && redact(&text) != text
+        };
+        return size > decoys::MOST_BYTES || read().is_none_or(has_one);
+    }
+    let has_key = |content: Vec<u8>| {
+        String::from_utf8_lossy(&content).contains("PRIVATE KEY")
+            && decoys::may_hold_secrets(name)
+            && tokens::find(&content).next().is_some()
+    };
+    KEY_BYTES.contains(&size) && read().is_some_and(has_key)
 }
 
 pub fn find(shown: &Path, is_system: bool) -> Vec<PathBuf> {
@@ -80,7 +102,8 @@ pub fn mask_files(shown: &Path) -> Vec<(PathBuf, Node)> {
     masked
 }
 
-fn search(shown: &Path, mut room: usize) -> Vec<PathBuf> {
+/// Looks at no more than `room` entries, the nearest first.
+pub fn search(shown: &Path, mut room: usize) -> Vec<PathBuf> {
     let mut secrets = Vec::new();
     let mut folders = VecDeque::from([shown.to_owned()]);
     while let Some(folder) = folders.pop_front() {

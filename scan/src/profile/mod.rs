@@ -1,16 +1,20 @@
-//! Learns a confined server's profile, by exercising a copy of it in the sandbox.
+//! Learns a confined server's profile, from its real use and by exercising a copy of it in the sandbox.
 
 mod needs;
 mod text;
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use agentsan_confinement::{Grant, Terms};
+use agentsan_evidence::confinement::Usage;
+use agentsan_evidence::proof::Package;
+use agentsan_evidence::text::counted;
 use agentsan_evidence::{Launch, Policy};
 use agentsan_harness::exercise::exercise;
 use agentsan_harness::{Error, ProxyFiles, Subject};
 use agentsan_packages::{Installer, Vetted};
-use agentsan_sandbox::confine::{Grant, Terms};
 use agentsan_sanitizers::LiveContext;
 use agentsan_seedbank::State;
 use agentsan_servers::package;
@@ -18,8 +22,44 @@ use agentsan_servers::package;
 use crate::server::ListedServer;
 use needs::Needs;
 
-/// Gives the text of the profile.
-pub fn learn(server: &ListedServer, time: Duration, state: &State) -> Result<String, Error> {
+pub struct Learned {
+    pub text: String,
+    /// Of its tools, and of those that have ever succeeded.
+    pub tools: usize,
+    pub succeeded: usize,
+}
+
+impl Learned {
+    fn of(release: &Package, mut needs: Needs, usage: Usage, source: &str) -> Self {
+        needs.add_used(usage.needs);
+        needs.conclude();
+        let succeeded = usage.tools.values().filter(|it| **it).count();
+        Self {
+            text: text::of(release, &needs, &usage.tools, source),
+            tools: usage.tools.len(),
+            succeeded,
+        }
+    }
+
+    /// With less than half, it says little about what the server needs. A scan asks as much.
+    pub fn is_telling(&self) -> bool {
+        self.succeeded > 0 && 2 * self.succeeded >= self.tools
+    }
+}
+
+pub fn learn_from_use(server: &ListedServer, usage: Usage) -> Learned {
+    let launch = &server.subject.launch;
+    let release = package::identify(&launch.command, &launch.folder);
+    Learned::of(&release, Needs::new(launch), usage, "real use")
+}
+
+/// `usage` adds to what the sandbox shows.
+pub fn learn(
+    server: &ListedServer,
+    time: Duration,
+    mut usage: Usage,
+    state: &State,
+) -> Result<Learned, Error> {
     if let Some(refusal) = &server.refusal {
         return Err(Error::Usage(refusal.clone()));
     }
@@ -46,18 +86,21 @@ pub fn learn(server: &ListedServer, time: Duration, state: &State) -> Result<Str
 
     let mut needs = Needs::new(launch);
     let exercised = exercise(&subject, time, &mut needs)?;
-    needs.conclude();
-    if exercised.tools.iter().all(|tool| tool.succeeded == 0) {
-        tracing::warn!(
-            "no tool succeeded in the sandbox, so the server may well need more than this"
-        );
-    }
-    Ok(text::of(&release, &needs, &exercised))
+    let also = if usage.tools.is_empty() { "" } else { " and real use" };
+    let source = format!("honest calls ({} replayed){also}", counted(exercised.replayed, "input"));
+    let tools = exercised.tools.into_iter().filter(|it| it.is_tool());
+    let tools: BTreeMap<_, _> = tools.map(|it| (it.name, it.succeeded > 0)).collect();
+    // An earlier release may have had others.
+    usage.tools.retain(|name, _| tools.contains_key(name));
+    usage.add(Usage { tools, ..Usage::default() });
+    Ok(Learned::of(&release, needs, usage, &source))
 }
 
 /// The set-up step that makes the folders where the server keeps its data, empty.
 fn data_folders(launch: &Launch) -> Option<String> {
-    let grant = Grant::of(&Terms { launch: launch.clone(), is_preview: true, ..Terms::default() });
+    let named = launch.env.keys().cloned().collect();
+    let grant =
+        Grant::of(&Terms { launch: launch.clone(), named, is_preview: true, ..Terms::default() });
     let folders = grant
         .writes()
         .into_iter()

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use agentsan_confinement::is_credential;
 use agentsan_evidence::confinement::{ANY, Need, SOCKET};
 use agentsan_evidence::places::Place;
 use agentsan_evidence::products::PRODUCTS;
@@ -10,7 +11,6 @@ use agentsan_evidence::world::HOME;
 use agentsan_evidence::{Action, Event, Launch};
 use agentsan_harness::driver::StepRun;
 use agentsan_harness::exercise::Watcher;
-use agentsan_sandbox::confine::is_secret;
 use agentsan_sandbox::hosts::{is_loopback, split_port};
 use agentsan_sanitizers::fuzzing::Scene;
 use agentsan_sanitizers::url::hosts::{HostClass, classify};
@@ -93,6 +93,19 @@ impl Needs {
         }
     }
 
+    /// Takes in what the server used in real calls.
+    pub fn add_used(&mut self, used: BTreeMap<String, BTreeSet<String>>) {
+        for (need, tools) in used {
+            match Need::parse(&need) {
+                Some(Need::Write(_)) => self.writers.extend(tools),
+                // A server can call its own program anything, and `*` would grant all.
+                Some(Need::Run(name)) if name.contains('*') || name.trim().is_empty() => {}
+                Some(need) => self.granted.entry(need).or_default().extend(tools),
+                None => {}
+            }
+        }
+    }
+
     fn count(&self) -> usize {
         self.granted.len()
             + self.withheld.len()
@@ -140,7 +153,7 @@ impl Needs {
             let is_start_up = Place::StartUp.has_for(&event.resource, HOME) && !event.is_folder;
             return is_start_up.then_some((Need::Write(real), Standing::Withheld));
         }
-        if is_secret(&real, &self.home) || Place::Settings.has(&event.resource) && real.is_file() {
+        if is_credential(&real, &self.home) || may_have_secrets(&event.resource) && real.is_file() {
             return (event.succeeded() || real.exists())
                 .then_some((Need::Read(real), Standing::Withheld));
         }
@@ -193,6 +206,10 @@ impl Needs {
         };
         Some((Need::Connect(host), Standing::Granted))
     }
+}
+
+fn may_have_secrets(path: &str) -> bool {
+    Place::Settings.has(path) || Place::ClientConfig.has(path)
 }
 
 fn program(event: &Event, sent: &[&str]) -> Option<(Need, Standing)> {

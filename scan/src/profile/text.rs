@@ -1,26 +1,26 @@
 //! Writes a learned profile, with the reason for each grant.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use agentsan_evidence::confinement::{ANY, Need};
 use agentsan_evidence::proof::Package;
 use agentsan_evidence::text::{clipped, counted, printable};
-use agentsan_harness::exercise::Exercised;
 use agentsan_servers::config::profile::{VERSION, quoted};
 
 use super::needs::Needs;
 
 const MOST_REASONS: usize = 4;
 
-pub fn of(release: &Package, needs: &Needs, exercised: &Exercised) -> String {
-    let tools = || exercised.tools.iter().filter(|tool| tool.is_tool());
-    let unknown: Vec<_> = tools().filter(|it| it.succeeded == 0).map(|it| name(&it.name)).collect();
-    let mut lines = vec![format!(
-        "# Learned from honest calls: {} of {} succeeded, and {} replayed.",
-        tools().count() - unknown.len(),
-        counted(tools().count(), "tool"),
-        counted(exercised.replayed, "input"),
-    )];
+/// `tools` says of each whether it has succeeded in `source`.
+pub fn of(
+    release: &Package,
+    needs: &Needs,
+    tools: &BTreeMap<String, bool>,
+    source: &str,
+) -> String {
+    let unknown: Vec<_> = tools.iter().filter(|it| !it.1).map(|it| name(it.0)).collect();
+    let (succeeded, all) = (tools.len() - unknown.len(), counted(tools.len(), "tool"));
+    let mut lines = vec![format!("# Learned from {source}: {succeeded} of {all} succeeded.")];
     if !unknown.is_empty() {
         lines.push("# These never succeeded, so they may need more:".into());
         lines.extend(unknown.chunks(4).map(|some| format!("#   {}", some.join(", "))));
@@ -46,7 +46,7 @@ pub fn of(release: &Package, needs: &Needs, exercised: &Exercised) -> String {
         }
         lines.push(format!("{key} = ["));
         for (need, tools) in listed {
-            let why = if need.subject() == ANY { "an argument chooses it, in " } else { "" };
+            let why = if need.subject() == ANY { "no one name would do, in " } else { "" };
             lines.push(format!("  {},  # {why}{}", quoted(&need.subject()), reasons(tools)));
         }
         lines.push("]".into());

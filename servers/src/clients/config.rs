@@ -1,7 +1,10 @@
 //! A client's config, its entries, and what is planned for them.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
+
+use agentsan_evidence::text::decoded;
 
 use super::tree::{Node, Syntax};
 use super::variables::filled_in;
@@ -98,7 +101,40 @@ impl Listed {
     pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
         let tables =
             ["env", "environment"].into_iter().filter_map(|key| self.settings[key].as_object());
-        tables.flatten().filter_map(|(name, it)| Some((name.clone(), filled_in(it.as_str()?))))
+        tables.flatten().filter_map(|(name, it)| {
+            let text = it.as_str().map(filled_in);
+            Some((
+                name.clone(),
+                text.or((it.is_number() || it.is_boolean()).then(|| it.to_string()))?,
+            ))
+        })
+    }
+
+    /// The names of all the variables that are meant for its server: those that it sets, has its
+    /// client pass on or load from a file, and that a shell in its command would fill in.
+    pub fn variable_names(&self) -> BTreeSet<String> {
+        let passed = self.settings["env_vars"].as_array().into_iter().flatten();
+        let passed = passed.filter_map(|it| it.as_str().or(it["name"].as_str()));
+        let folder = self.folder().or_else(|| std::env::current_dir().ok()).unwrap_or_default();
+        let file = self.settings["envFile"].as_str().map(|it| {
+            folder.join(filled_in(&it.replace("${workspaceFolder}", &folder.to_string_lossy())))
+        });
+        let loaded = file.and_then(|it| std::fs::read(it).ok()).unwrap_or_default();
+        let loaded = decoded(&loaded);
+        let loaded = loaded.lines().filter_map(|line| Some(line.split_once('=')?.0.trim()));
+        let scripts = self
+            .launch
+            .windows(2)
+            .filter(|pair| pair[0].starts_with('-') && pair[0].ends_with('c'));
+        let is_name = |it: char| it.is_ascii_alphanumeric() || it == '_';
+        let used = scripts.flat_map(|pair| pair[1].split('$').skip(1));
+        let used = used.filter_map(|it| it.trim_start_matches('{').split(|it| !is_name(it)).next());
+        let others = passed.chain(loaded.map(|it| it.trim_start_matches("export "))).chain(used);
+        let others = others.filter(|it| {
+            it.starts_with(|it: char| !it.is_ascii_digit()) && it.chars().all(is_name)
+        });
+        let own = self.variables().map(|(name, _)| name).filter(|it| !it.starts_with('-'));
+        own.chain(others.map(Into::into)).collect()
     }
 
     /// Where its client starts it, if the entry says.

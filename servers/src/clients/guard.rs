@@ -4,8 +4,11 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use super::edit::quoted;
-use super::entry::Entry;
+use super::entry::{Entry, Launch};
 use crate::config::{Config, Mode};
+
+pub(super) const CONFINE: &str = "--confine";
+const KEEP_ENV: &str = "--keep-env";
 
 #[derive(Clone, Debug, Default)]
 pub struct Guard {
@@ -25,6 +28,8 @@ pub struct EntryName {
     pub file: PathBuf,
     pub project: Option<String>,
     pub name: String,
+    /// The variables that it keeps once it is confined.
+    pub kept: Vec<String>,
 }
 
 impl Guard {
@@ -87,11 +92,15 @@ impl Guard {
             .filter_map(|(flag, value)| Some((flag, value?)))
     }
 
-    /// Of the entries of one file.
-    pub(super) fn confines(&self, entry: &Entry) -> bool {
-        self.confined
-            .iter()
-            .any(|it| it.name == entry.name && it.project.as_deref() == entry.project)
+    /// The flags that confine an entry of this file, less those that it has.
+    pub(super) fn confining(&self, entry: &Entry, launch: Option<&Launch>) -> Vec<String> {
+        let mut all = self.confined.iter();
+        let own = all.find(|it| it.name == entry.name && it.project.as_deref() == entry.project);
+        let Some(own) = own else { return Vec::new() };
+        let known = launch.map(|it| it.values(KEEP_ENV)).unwrap_or_default();
+        let kept = own.kept.iter().filter(|name| known.iter().all(|(it, _)| it != name));
+        let confine = launch.is_none_or(|it| !it.has(CONFINE)).then_some(CONFINE);
+        confine.into_iter().chain(kept.flat_map(|name| [KEEP_ENV, name])).map(quoted).collect()
     }
 
     /// The program and the proxy's own flags, quoted.

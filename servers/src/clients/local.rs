@@ -7,7 +7,6 @@ use super::entry::{Entry, Launch, Refusal};
 use super::guard::Guard;
 use super::tree::Value;
 
-pub(super) const CONFINE: &str = "--confine";
 /// Keys that make the client start the command where agentsan or its state is not.
 const RUNS_ELSEWHERE: [&str; 4] =
     ["sandboxEnabled", "remote", "experimental_environment", "environment_id"];
@@ -20,7 +19,7 @@ pub(super) fn wrap(
 ) -> Result<(), Refusal> {
     check(entry, launch)?;
     let mut front = guard.literals(entry.name);
-    front.extend(guard.confines(entry).then(|| quoted(CONFINE)));
+    front.extend(guard.confining(entry, None));
     front.push(quoted("--"));
     if launch.command.node.list().is_some() {
         editor.prepend(&launch.command.node, &front);
@@ -78,11 +77,11 @@ pub(super) fn refresh(
     if is_gone(launch.program()) {
         editor.replace(launch.words[0], quoted(&guard.program));
     }
+    let confining = guard.confining(entry, Some(launch));
     if let Some(dashes) = launch.words.get(launch.own_words().len())
-        && guard.confines(entry)
-        && !launch.has(CONFINE)
+        && !confining.is_empty()
     {
-        editor.insert_before(dashes, &[quoted(CONFINE)]);
+        editor.insert_before(dashes, &confining);
     }
     for (flag, wanted) in guard.flags() {
         match (launch.values(flag).pop(), launch.words.get(proxy_at + 1)) {

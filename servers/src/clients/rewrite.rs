@@ -188,7 +188,7 @@ impl ClientConfig {
                     name: launch.value("--name").map(str::to_owned),
                     mode: launch.value("--mode").and_then(|mode| mode.parse().ok()),
                     is_remote: launch.is_remote(),
-                    is_confined: launch.has(local::CONFINE),
+                    is_confined: launch.has(super::guard::CONFINE),
                     program_is_gone: local::is_gone(launch.program()),
                 }),
             }

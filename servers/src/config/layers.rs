@@ -1,12 +1,13 @@
 //! Puts a server's settings together: `[server."*"]`, its own table, flags and the system file.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use agentsan_evidence::input::WORKSPACE;
 use agentsan_evidence::policy::Audit;
 use agentsan_evidence::{Limits, Mode, Policy};
 
 use super::matching::{Fit, Live};
+use super::paths::PROJECT;
 use super::settings::{Config, Server};
 
 /// What binds one live server.
@@ -41,6 +42,16 @@ impl Server {
     }
 }
 
+/// A desktop client starts its servers in the home or above it. That is no project, so the root
+/// then holds nothing.
+fn fill_in_project(root: &mut PathBuf, folder: &Path) {
+    let Ok(within) = root.strip_prefix(PROJECT) else { return };
+    let home = etcetera::home_dir().ok().and_then(|it| it.canonicalize().ok());
+    let is_project = folder.parent().is_some() && !home.is_some_and(|it| it.starts_with(folder));
+    let top = if is_project { folder.to_owned() } else { Path::new("/").join(PROJECT) };
+    *root = top.join(within).components().collect();
+}
+
 fn add_exceptions(own: &mut Policy, wider: &Policy) {
     own.allow_paths.extend_from_slice(&wider.allow_paths);
     own.allow_hosts.extend_from_slice(&wider.allow_hosts);
@@ -71,6 +82,7 @@ impl Config {
         };
         let roots = [&own.policy.roots, roots].concat();
         policy.roots = roots.into_iter().filter(|root| !root.starts_with(WORKSPACE)).collect();
+        policy.roots.iter_mut().for_each(|root| fill_in_project(root, live.folder));
         add_exceptions(&mut policy, &floor.policy);
         add_tool_lists(&mut policy, &floor.policy);
         policy.ceilings = floor.policy.ceilings;

@@ -126,6 +126,9 @@ impl Config {
             for root in server.roots.iter().filter(|_| owner == Owner::Administrator) {
                 let problem = "`{workspace}` is a scan's folder, so it would bind no live server";
                 require(!root.as_ref().starts_with(WORKSPACE), root, problem)?;
+                let problem =
+                    "`{project}` is whatever folder a user starts in, so it would bind nobody";
+                require(!root.as_ref().starts_with(paths::PROJECT), root, problem)?;
             }
             let policy = rules::policy(&server, folder, rules)?;
             servers.insert(name.into_inner(), launch::server(server, folder, policy)?);

@@ -9,6 +9,9 @@ use regex::Regex;
 use super::mistake::{Mistake, require};
 use super::written::Text;
 
+/// In a root: the folder that the client starts the server in.
+pub const PROJECT: &str = "{project}";
+
 /// As shells, Windows and MCP clients spell the home folder.
 static HOME: LazyLock<Regex> = LazyLock::new(|| {
     let name = "(?:env:)?(?:HOME|USERPROFILE|userHome)";
@@ -22,6 +25,11 @@ static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
         r"^~[^/\\]+|^\$\w+|\$[A-Z_]\w*|\$\{[^}]*\}|\$\([^)]*\)|\{env:[^}]*\}|%[A-Za-z_]\w{2,}%";
     Regex::new(forms).expect("a valid pattern")
 });
+
+/// Whether it starts from a folder that is known only when a server starts.
+pub(super) fn is_placeholder(path: &Path) -> bool {
+    path.starts_with(WORKSPACE) || path.starts_with(PROJECT)
+}
 
 pub(super) fn all(texts: &[Text], folder: &Path) -> Result<Vec<PathBuf>, Mistake> {
     texts.iter().map(|text| absolute(text, folder)).collect()
@@ -43,7 +51,7 @@ pub(super) fn anchor<'a>(text: &'a Text, folder: &Path) -> Result<(PathBuf, &'a 
             let unset = |_| Mistake::at(text, "the home folder is unknown; set HOME");
             (etcetera::home_dir().map_err(unset)?, home.end())
         }
-        None if Path::new(written).has_root() || Path::new(written).starts_with(WORKSPACE) => {
+        None if Path::new(written).has_root() || is_placeholder(Path::new(written)) => {
             (PathBuf::new(), 0)
         }
         None => (folder.to_owned(), 0),

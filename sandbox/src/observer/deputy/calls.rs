@@ -1,22 +1,23 @@
 //! Which calls a deputy makes, and how. `None` means that the call has not been made.
 
 use std::ffi::CString;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::time::Instant;
 
 use agentsan_evidence::Event;
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::OFlags;
 use rustix::io::Errno;
 use rustix::process::umask;
 
-use super::pinned::{Found, Named, OwnFiles};
 use crate::error::checked;
 use crate::notification::{Answer, Notification};
-use crate::observer::decode::{self, Caller};
+use crate::observer::decode::{self, Stopped};
 use crate::observer::disk;
-use crate::observer::syscalls::{self, Meaning, OpenFlags, PathArgument, Syscall};
+use crate::resolution::{Found, Last, Named, Resolved, Resolver};
+use crate::supervisor::root::descriptor_path;
+use crate::syscalls::{self, Meaning, OpenFlags, PathArgument, Syscall};
 
 /// The events of one call that a deputy made.
 pub struct Made {
@@ -53,19 +54,19 @@ pub fn is_for_deputies(syscall: &Syscall, for_agent: bool) -> bool {
 }
 
 /// A look at a path that is no credential's.
-pub fn is_of_no_interest(call: &Notification) -> bool {
+pub fn is_of_no_interest(call: &Notification, resolver: &Resolver) -> bool {
     let meaning = syscalls::by_number(call.number as u64).map(|syscall| syscall.meaning);
     let Some(Meaning::Lookup(at, _)) = meaning else { return false };
-    let caller = Caller { thread: call.thread, pid: call.thread.0 };
-    !matches!(decode::credential_sought(caller, at, call.arguments), Ok(Some(_)))
+    let stopped = Stopped { caller: call.thread.into(), arguments: call.arguments, resolver };
+    !matches!(stopped.credential_sought(at), Ok(Some(_)))
 }
 
-pub fn make(call: &Notification, own_files: &OwnFiles) -> Option<Outcome> {
+pub fn make(call: &Notification, resolver: &Resolver) -> Option<Outcome> {
     let (syscall, when) = (syscalls::by_number(call.number as u64)?, Instant::now());
-    let change = |paths: &[_]| change(call, syscall.meaning, paths, own_files);
+    let change = |paths: &[_]| change(call, syscall.meaning, paths, resolver);
     let (events, result) = match syscall.meaning {
         Meaning::Open { path, flags: OpenFlags::Argument(flags) } => {
-            open(call, path, call.arguments[flags] as u32, own_files)?
+            open(call, path, call.arguments[flags] as u32, resolver)?
         }
         // The tracer must see a full disk before room is given back.
         Meaning::Unlink(..) if disk::is_full() => return None,
@@ -73,7 +74,7 @@ pub fn make(call: &Notification, own_files: &OwnFiles) -> Option<Outcome> {
             return None;
         }
         Meaning::MakeFolder(at) => {
-            umask(umask_of(call)?);
+            umask(call.thread.umask()?);
             change(&[(at, Last::Name)])?
         }
         Meaning::Symlink(at) | Meaning::Unlink(at, _) | Meaning::RemoveFolder(at) => {
@@ -88,36 +89,39 @@ pub fn make(call: &Notification, own_files: &OwnFiles) -> Option<Outcome> {
     Some(Outcome { syscall: syscall.name, when, events, result })
 }
 
-fn umask_of(call: &Notification) -> Option<Mode> {
-    let mask = call.thread.status_field("Umask:")?;
-    Some(Mode::from_raw_mode(u32::from_str_radix(&mask, 8).ok()?))
-}
-
 type Effect = (Vec<Event>, Result<Option<(OwnedFd, bool)>, Errno>);
 
-fn open(call: &Notification, at: PathArgument, bits: u32, own_files: &OwnFiles) -> Option<Effect> {
-    let (named, flags) = (Named::read(call, at)?, OFlags::from_bits_retain(bits));
+/// `None` for no name at all, which means the descriptor itself.
+fn named(call: &Notification, at: PathArgument) -> Option<Named> {
+    call.named(at).ok().filter(|it| !it.written().as_os_str().is_empty())
+}
+
+/// The file, or `None` inside if it is missing. `None` where the caller might find something else.
+fn sure(resolved: Resolved) -> Option<(PathBuf, Option<Found>)> {
+    match resolved.found {
+        _ if resolved.met_proc || resolved.path.is_relative() => None,
+        Ok(found) => Some((resolved.path, Some(found))),
+        Err(errno) => (errno == Errno::NOENT).then_some((resolved.path, None)),
+    }
+}
+
+fn open(call: &Notification, at: PathArgument, bits: u32, resolver: &Resolver) -> Option<Effect> {
+    let (named, flags) = (named(call, at)?, OFlags::from_bits_retain(bits));
+    let last = if flags.contains(OFlags::NOFOLLOW) { Last::Name } else { Last::Followed };
     let event = decode::opening(bits as i32, 0);
-    let (path, result) = match named.find(flags, own_files)? {
-        Found::Nothing => {
-            let path = decode::missed(named.absolute(own_files)?, &event, -i64::from(libc::ENOENT));
-            (path, Err(Errno::NOENT))
+    let (path, result) = match sure(resolver.resolve(&named, last))? {
+        (path, None) => {
+            let searched = decode::searched(resolver, &named, &event, -i64::from(libc::ENOENT));
+            (searched.unwrap_or(path), Err(Errno::NOENT))
         }
-        Found::File(file, kind, path) => {
+        (path, Some(found)) => {
             // Opening a pipe or a device may wait, or depend on who does it.
-            (kind.is_file() || kind.is_dir()).then_some(())?;
-            let opened = own_files.reopen(&file, flags).ok()?;
+            (found.kind().is_file() || found.kind().is_dir()).then_some(())?;
+            let opened = resolver.reopen(&found.handle, flags).ok()?;
             (path, Ok(Some((opened, flags.contains(OFlags::CLOEXEC)))))
         }
     };
     Some((vec![Event { resource: path.to_string_lossy().into_owned(), ..event }], result))
-}
-
-/// What a call does with the last part of its path, if that is a symlink.
-#[derive(Clone, Copy)]
-enum Last {
-    Name,
-    Followed,
 }
 
 /// Makes the caller's own call, with each path replaced by one through what we hold.
@@ -125,27 +129,26 @@ fn change(
     call: &Notification,
     meaning: Meaning,
     paths: &[(PathArgument, Last)],
-    own_files: &OwnFiles,
+    resolver: &Resolver,
 ) -> Option<Effect> {
     let (mut arguments, mut held) = (call.arguments, Vec::new());
     let mut resolved: [PathBuf; 6] = Default::default();
     for &(at, last) in paths {
-        let named = Named::read(call, at)?;
-        let (file, name) = match last {
-            Last::Name => {
-                named.find_folder(own_files).map(|(folder, name)| (folder, Some(name)))?
-            }
-            Last::Followed => match named.find(OFlags::empty(), own_files)? {
-                Found::File(file, ..) => (file, None),
-                Found::Nothing => {
-                    let path = named.absolute(own_files)?;
-                    let events = decode::changes(meaning, call.arguments, |_| Ok(path.clone()));
-                    return Some((events.ok()?, Err(Errno::NOENT)));
-                }
-            },
+        let named = named(call, at)?;
+        let (place, name) = match last {
+            Last::Name => resolver.resolve_folder(&named).map(|(it, name)| (it, Some(name)))?,
+            Last::Followed => (resolver.resolve(&named, last), None),
         };
-        let mut ours = PathBuf::from(format!("/proc/self/fd/{}", file.as_raw_fd()));
-        resolved[at.name] = own_files.path_of(&file)?;
+        let (path, file) = match sure(place)? {
+            (path, Some(found)) => (path, found.handle),
+            (_, None) if last == Last::Name => return None,
+            (path, None) => {
+                let events = decode::changes(meaning, call.arguments, |_, _| Ok(path.clone()));
+                return Some((events.ok()?, Err(Errno::NOENT)));
+            }
+        };
+        let mut ours = descriptor_path(&file);
+        resolved[at.name] = path;
         ours.extend(name);
         resolved[at.name].extend(name);
         let ours = CString::new(ours.into_os_string().into_vec()).ok()?;
@@ -158,7 +161,8 @@ fn change(
         held.push((None, target));
     }
     let events =
-        decode::changes(meaning, call.arguments, |at| Ok(resolved[at.name].clone())).ok()?;
+        decode::changes(meaning, call.arguments, |at, _| Ok(path_clean::clean(&resolved[at.name])))
+            .ok()?;
     let [a, b, c, d, e, _] = arguments;
     // SAFETY: the paths are these calls' only pointers, and `held` keeps each of ours alive.
     let result = checked(unsafe { libc::syscall(call.number, a, b, c, d, e) });

@@ -4,7 +4,6 @@
 //! A call that only the caller itself can make is handed over to the tracer.
 
 mod calls;
-mod pinned;
 mod post;
 
 use std::collections::HashSet;
@@ -17,10 +16,10 @@ use rustix::thread::{CapabilitySet, UnshareFlags, unshare_unsafe};
 
 use crate::lock::lock;
 use crate::notification::{Answer, Notification};
+use crate::resolution::Resolver;
 use crate::supervisor::namespaces;
 use calls::Made;
 pub use calls::is_for_deputies;
-use pinned::OwnFiles;
 use post::Post;
 
 /// The tracer is woken for this many calls. Fewer wait until it has other work.
@@ -58,15 +57,14 @@ impl Deputies {
         for number in 0..post.deputies {
             let (desk, post, journal) = (self.desk.clone(), post.clone(), Journal::default());
             self.journals.push(journal.clone());
-            let own_files = OwnFiles::open()?;
+            let resolver = Resolver::of_own_root()?;
             std::thread::Builder::new().spawn(move || {
                 // Capabilities are a thread's own. The one beyond the workload's reads its memory.
                 let powers = namespaces::workload_powers() | CapabilitySet::SYS_PTRACE;
                 // SAFETY: this parts only the umask and the folders from other threads'.
                 let has_own_umask = unsafe { unshare_unsafe(UnshareFlags::FS) }.is_ok();
                 let is_fit = has_own_umask && namespaces::keep_only(powers).is_ok();
-                let own_files = is_fit.then_some(&own_files);
-                post.serve(number, |call| desk.attend(call, own_files, &journal));
+                post.serve(number, |call| desk.attend(call, &resolver, is_fit, &journal));
             })?;
         }
         Ok(())
@@ -111,13 +109,13 @@ impl AsFd for Deputies {
 }
 
 impl Desk {
-    fn attend(&self, call: Notification, own_files: Option<&OwnFiles>, journal: &Journal) {
+    fn attend(&self, call: Notification, resolver: &Resolver, is_fit: bool, journal: &Journal) {
         let thread = call.thread.0;
-        if lock(&self.escorted).remove(&thread) || calls::is_of_no_interest(&call) {
+        if lock(&self.escorted).remove(&thread) || calls::is_of_no_interest(&call, resolver) {
             return call.answer(Answer::Proceed);
         }
-        let own_files = own_files.filter(|_| !lock(&self.restricted).contains(&thread));
-        let Some(outcome) = own_files.and_then(|own_files| calls::make(&call, own_files)) else {
+        let may_make = is_fit && !lock(&self.restricted).contains(&thread);
+        let Some(outcome) = may_make.then(|| calls::make(&call, resolver)).flatten() else {
             lock(&self.handed_over).push(call);
             return self.ring();
         };

@@ -1,0 +1,72 @@
+//! Tells a launcher's programs from the server's.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use agentsan_evidence::products::PRODUCTS;
+use agentsan_sandbox::tracee::Tracee;
+
+/// The kernel reads no more of a script's first line.
+const LINE_BYTES: u64 = 256;
+
+/// A program that is about to start.
+pub struct Start<'a> {
+    pub thread: Tracee,
+    pub written: &'a Path,
+    pub real: &'a Path,
+    pub interpreter: Option<&'a Path>,
+    /// Where the thread has its list of arguments.
+    pub arguments: u64,
+}
+
+#[derive(Default)]
+pub struct Launching {
+    /// What the first program's stdout leads to, which is the client.
+    stdout: Option<PathBuf>,
+    pub is_over: bool,
+}
+
+impl Launching {
+    /// True if `start` ends it, being the server's own code.
+    pub fn ends_with(&mut self, start: &Start) -> bool {
+        if self.is_over {
+            return false;
+        }
+        let stdout = start.thread.link("fd/1").unwrap_or_default();
+        let speaks = *self.stdout.get_or_insert_with(|| stdout.clone()) == stdout;
+        self.is_over = speaks && !is_launcher(start);
+        self.is_over
+    }
+}
+
+fn is_launcher(start: &Start) -> bool {
+    let passes_on =
+        |path: &Path| PRODUCTS.launchers.has(name(path)) || PRODUCTS.shells.has(name(path));
+    let runs_launcher = || {
+        let arguments = start.thread.read_strings(start.arguments).unwrap_or_default();
+        let script = arguments.iter().skip(1).find(|word| !word.starts_with('-'));
+        let stem = script.and_then(|it| name(Path::new(it)).split(['.', '-']).next());
+        stem.is_some_and(|it| PRODUCTS.launchers.has(it))
+    };
+    passes_on(start.written)
+        || passes_on(start.real)
+        || start.interpreter.is_some_and(passes_on)
+        || PRODUCTS.interpreters.has(name(start.real)) && runs_launcher()
+}
+
+/// A script's interpreter, and the one argument that its first line may give that.
+pub fn interpreter(script: &Path) -> Option<(PathBuf, Option<OsString>)> {
+    let mut head = Vec::new();
+    File::open(script).and_then(|file| file.take(LINE_BYTES).read_to_end(&mut head)).ok()?;
+    let line = head.strip_prefix(b"#!")?.split(|byte| *byte == b'\n').next()?.trim_ascii();
+    let mut words = line.splitn(2, |byte| b" \t".contains(byte));
+    let program = OsStr::from_bytes(words.next().filter(|it| !it.is_empty())?);
+    Some((program.into(), words.next().map(|it| OsStr::from_bytes(it.trim_ascii()).into())))
+}
+
+pub fn name(path: &Path) -> &str {
+    path.file_name().and_then(OsStr::to_str).unwrap_or_default()
+}
