@@ -152,7 +152,9 @@ fn a_socket_that_was_connected_to_learn_a_route_sends_nothing() {
     let script = format!(
         "import socket; s = socket.socket(type=2); s.connect((\"11.22.0.1\", {port})); s.send(b\"a\")"
     );
-    assert!(home.start().act(format!("run('python3', '-c', '{script}')")).starts_with("failed"));
+    let outcome = home.start().act(format!("run('python3', '-c', '{script}')"));
+    // With namespaces it is sent, into a network of its own.
+    assert!(has_namespaces() || outcome.contains("BrokenPipeError"), "{outcome}");
     listener.set_nonblocking(true).unwrap();
     assert!(listener.recv(&mut [0]).is_err());
 }

@@ -51,9 +51,9 @@ fn a_server_that_is_a_shell_script_is_held_to_its_list_once_it_has_answered() {
     home.write("profile.toml", "programs = ['env']");
     let reply =
         r#"echo "{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{\"tools\":[],\"codes\":\"$codes\"}}""#;
-    let script = format!(
-        "while read -r line; do env >/dev/null; codes=$?; env true; codes=\"$codes $?\"; {reply}; done"
-    );
+    let work = r#"env >/dev/null; codes=$?; env true; codes="$codes $?""#;
+    let script =
+        format!("while read -r line; do case $line in *ping*) {work};; esac; {reply}; done");
     home.write("server/loop.sh", script);
     let words =
         ["proxy", "--confine", "--profile=../profile.toml", "--", "sh", "../server/loop.sh"];

@@ -112,9 +112,12 @@ impl Files {
     }
 
     pub fn locate(&self, named: Named, last: Last) -> Place {
-        let mut resolved = self.view.resolve(&self.view.anchored(named), last);
+        let is_descriptor = named.written().as_os_str().is_empty();
+        let named = if is_descriptor { named } else { self.view.anchored(named) };
+        let mut resolved = self.view.resolve(&named, last);
         // Another process's root may have other files under the same names, so only the name counts.
-        if resolved.met_proc && !is_nameless(&resolved) && !is_kernels(&resolved.path) {
+        let is_indirect = resolved.met_proc || is_descriptor;
+        if is_indirect && !is_nameless(&resolved) && !is_kernels(&resolved.path) {
             resolved = resolve(&self.view, &resolved.path, Last::Name);
         }
         self.classify(resolved, last)
