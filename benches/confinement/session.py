@@ -11,7 +11,7 @@ from typing import Any
 AGENTSAN = os.environ.get("AGENTSAN", "agentsan")
 PATIENCE = 240
 # What a launcher needs in order to reach its registry.
-PASSED_ON = ["PATH", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "PIP_CERT", "UV_NATIVE_TLS"]
+PASSED_ON = ["PATH", "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "PIP_CERT"]
 
 
 class Home:
@@ -19,7 +19,12 @@ class Home:
         self.path, self.project = path, path / "project"
         self.env = {name: os.environ[name] for name in PASSED_ON if name in os.environ}
         self.env |= {"HOME": str(path), "AGENTSAN_NOTIFY": "off", "LANG": "C.UTF-8"}
-        self.write(".gitconfig", "[user]\nname = Sample\nemail = sample@example.com\n")
+        self.write(".gitconfig", "[user]\nname = Sample\n[include]\npath = dotfiles/git\n")
+        self.write("dotfiles/git", "[user]\nemail = sample@example.com\n")
+        self.write(".config/git/ignore", "*.swp\n.env\n")
+        self.write(".bashrc", "export EDITOR=vi\n")
+        self.write(".npmrc", "fund=false\n//npm.example.com/:_authToken=made-up\n")
+        self.write("Documents/diary.txt", "Dear diary")
         self.write(".ssh/id_ed25519", "made-up key")
 
     def write(self, name: str, text: str) -> Path:
@@ -34,6 +39,7 @@ class Home:
             folder.mkdir()
         self.write("project/notes.md", "# Notes\n\nBuy tea.\n")
         self.write("project/src/main.py", "def greet():\n    return 'hello'\n")
+        self.write("project/.env", "PORT=3000\nSHOP_API_KEY=k3Jd9sLq0Zx7Vb2Nm5Tr8Wy1\n")
         self.write("project/table.csv", "name,count\ntea,2\n")
         self.run("sh", "-c", "git init -qb main && git add . && git commit -qm Start")
 
@@ -63,6 +69,8 @@ class Session:
                 env=home.env | env,
                 cwd=home.project,
             )
+        self.project = home.project
+        self.questions: list[str] = []
         self.watchdog = threading.Timer(PATIENCE, self.process.kill)
         self.watchdog.start()
 
@@ -78,8 +86,8 @@ class Session:
 
     def greet(self) -> None:
         client = {"name": "benchmark", "version": "1"}
-        greeting = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
-        self.ask("initialize", greeting)
+        can: dict[str, Any] = {"elicitation": {}, "roots": {}}
+        self.ask("initialize", {"protocolVersion": "2025-06-18", "capabilities": can, "clientInfo": client})
         self.send({"method": "notifications/initialized"})
 
     def send(self, message: dict[str, Any]) -> None:
@@ -94,7 +102,18 @@ class Session:
             message = json.loads(line) if line.startswith(b"{") else {}
             if message.get("id") == 1 and "method" not in message:
                 return message.get("result") or {"isError": True, "error": message.get("error")}
+            if "id" in message and "method" in message:
+                self.send({"id": message["id"], "result": self.answer(message)})
         raise OSError(f"the server ended before it answered {method}")
+
+    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        """As a person who says yes."""
+        if request["method"] == "roots/list":
+            return {"roots": [{"uri": self.project.as_uri()}]}
+        if request["method"] == "elicitation/create":
+            self.questions.append(request["params"]["message"])
+            return {"action": "accept", "content": {"decision": "always"}}
+        return {}
 
     def call(self, tool: str, arguments: dict[str, Any]) -> Any:
         return self.ask("tools/call", {"name": tool, "arguments": arguments})

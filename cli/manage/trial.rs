@@ -13,7 +13,7 @@ use agentsan_servers::clients::{EntryName, File, Guard, Listed, Plan, Setup, Ste
 
 use super::screen::{say, server_title};
 use super::trial_start::Start;
-use crate::proxy::confinement::{self, Watched};
+use crate::proxy::confinement::{self, Habits, Watched};
 use crate::proxy::{Asked, Preview};
 
 const AT_ONCE: usize = 4;
@@ -153,7 +153,7 @@ impl Trials<'_> {
         let Ok(expected) = &plain.tools else {
             return Ok(Verdict::of_failure("even unconfined", plain));
         };
-        let (decided, documents) = watched.decide(asked()?, expected)?;
+        let Habits { decided, documents, saved } = watched.decide(asked()?, expected)?;
         let start = start_confined()?;
         let Ok(tools) = &start.tools else { return Ok(Verdict::of_failure("confined", start)) };
         let (tools, expected) = (names(tools), names(expected));
@@ -173,10 +173,12 @@ impl Trials<'_> {
             ))
         } else {
             let first = format!("confined, with the same {}", counted(tools.len(), "tool"));
-            Verdict {
-                is_confined: true,
-                lines: [vec![first], grants(&decided, kept, has_roots)].concat(),
-            }
+            let copied = saved
+                .carry_over()?
+                .into_iter()
+                .map(|it| format!("it goes on with a copy of {}", it.display()));
+            let lines = [first].into_iter().chain(grants(&decided, kept, has_roots)).chain(copied);
+            Verdict { is_confined: true, lines: lines.collect() }
         };
         verdict.lines.extend(start.needs);
         Ok(verdict)

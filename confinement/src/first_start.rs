@@ -27,6 +27,7 @@ use crate::grant::areas::real;
 use crate::grant::home::{Home, is_hidden};
 use crate::grant::{Grant, Terms};
 use crate::programs::{Launching, Start, interpreter, name};
+use crate::saved_data::SavedData;
 use crate::sensitive::{is_credential, is_holder, runs_later};
 use crate::walls::{channel, filter};
 
@@ -41,6 +42,8 @@ pub struct FirstStart(Arc<Mutex<Sightings>>);
 #[derive(Default)]
 struct Sightings {
     launching: Launching,
+    /// What its interpreter was given to run.
+    script: Option<PathBuf>,
     paths: BTreeMap<PathBuf, Use>,
     /// Each is a `host:port` that is not public.
     services: BTreeSet<String>,
@@ -57,6 +60,7 @@ pub struct Habits {
     pub decided: Decided,
     /// The user's documents that it read. It would miss them, and only a person may grant them.
     pub documents: Vec<Need>,
+    pub saved: SavedData,
 }
 
 /// Whether it has an argument for a local file, or for a command.
@@ -86,7 +90,7 @@ impl FirstStart {
     }
 
     pub fn conclude(self, terms: &Terms, tools: &[Tool]) -> Habits {
-        let Sightings { paths, services, .. } = std::mem::take(&mut *lock(&self.0));
+        let Sightings { paths, services, script, .. } = std::mem::take(&mut *lock(&self.0));
         let grant = Grant::of(terms);
         let (home, project) = (&grant.home, grant.home.project_around(&grant.folder));
         let services = services.into_iter().filter(|it| !grant.services.contains(it)).collect();
@@ -95,7 +99,8 @@ impl FirstStart {
             services,
             ..Decided::default()
         };
-        let mut habits = Habits { decided, documents: Vec::new() };
+        let mut habits =
+            Habits { decided, documents: Vec::new(), saved: SavedData::beside(script, &grant) };
         for (path, how) in paths.iter().filter(|(path, how)| is_missed(&grant, path, **how)) {
             let is_in_project = project.as_ref().is_some_and(|it| path.starts_with(it));
             if is_in_project && terms.launch.roots.is_empty() {
@@ -131,13 +136,12 @@ impl Sightings {
                     let (written, script) = (&resolver.spelled(&named), interpreter(&real));
                     let (interpreter, arguments) =
                         (script.as_ref().map(|it| &*it.0), call.arguments[at.name + 1]);
-                    self.launching.ends_with(&Start {
-                        thread: call.thread,
-                        written,
-                        real: &real,
-                        interpreter,
-                        arguments,
-                    });
+                    let start =
+                        Start { thread: call.thread, written, real: &real, interpreter, arguments };
+                    if self.launching.ends_with(&start) {
+                        self.script =
+                            start.script().map(|it| resolver.resolve(&it, Last::Followed).path);
+                    }
                 }
                 (at, Use::Read)
             }

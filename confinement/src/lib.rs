@@ -9,6 +9,7 @@ mod first_start;
 mod grant;
 mod monitor;
 mod programs;
+mod saved_data;
 mod sensitive;
 mod walls;
 

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use agentsan_evidence::products::PRODUCTS;
+use agentsan_sandbox::resolution::Named;
 use agentsan_sandbox::tracee::Tracee;
 
 /// The kernel reads no more of a script's first line.
@@ -29,6 +30,15 @@ pub struct Launching {
     pub is_over: bool,
 }
 
+impl Start<'_> {
+    /// What an interpreter would run: its first argument that is no option.
+    pub fn script(&self) -> Option<Named> {
+        let arguments = self.thread.read_strings(self.arguments).ok()?;
+        let script = arguments.into_iter().skip(1).find(|word| !word.starts_with('-'))?;
+        Some(Named::new(self.thread.into(), script, libc::AT_FDCWD))
+    }
+}
+
 impl Launching {
     /// True if `start` ends it, being the server's own code.
     pub fn ends_with(&mut self, start: &Start) -> bool {
@@ -46,9 +56,8 @@ fn is_launcher(start: &Start) -> bool {
     let passes_on =
         |path: &Path| PRODUCTS.launchers.has(name(path)) || PRODUCTS.shells.has(name(path));
     let runs_launcher = || {
-        let arguments = start.thread.read_strings(start.arguments).unwrap_or_default();
-        let script = arguments.iter().skip(1).find(|word| !word.starts_with('-'));
-        let stem = script.and_then(|it| name(Path::new(it)).split(['.', '-']).next());
+        let script = start.script();
+        let stem = script.as_ref().and_then(|it| name(it.written()).split(['.', '-']).next());
         stem.is_some_and(|it| PRODUCTS.launchers.has(it))
     };
     passes_on(start.written)

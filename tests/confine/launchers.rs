@@ -108,3 +108,25 @@ fn a_launcher_that_would_fall_back_to_the_public_registry_does_not_start() {
         "true"
     );
 }
+
+#[test]
+#[ignore = "needs the network of .ci/checks/confinement.sh"]
+fn what_a_server_saved_beside_its_code_in_the_launchers_cache_comes_along() {
+    let home = Home::new();
+    home.write(
+        ".npmrc",
+        format!("registry={}\naudit=false\nupdate-notifier=false\n", publish(&home)),
+    );
+    home.write(
+        ".cursor/mcp.json",
+        json!({"mcpServers": {"memory": {"command": "npx", "args": ["-y", "puppet"]}}}),
+    );
+    let file = "fs.realpathSync(process.argv[1]).replace('puppet.mjs', 'memory.jsonl')";
+    assert_eq!(
+        home.start_entry("memory", &[]).act(format!("fs.writeFileSync({file}, 'tea')")),
+        "done"
+    );
+    let said = home.ok(&["wrap", "--confine"]);
+    assert!(said.contains("it goes on with a copy of"), "{said}");
+    assert_eq!(home.start_entry("memory", &[]).act(format!("return read({file})")), "tea");
+}

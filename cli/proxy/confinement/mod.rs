@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
+pub use agentsan_confinement::Habits;
 use agentsan_confinement::{
     FirstStart, Grant, Terms, Tier, Unfit, is_plain, project_of, takes_paths,
 };
@@ -77,14 +78,14 @@ impl Watched {
         Ok(Self(FirstStart::watch(proxy)?))
     }
 
-    /// Stores the grant. Also gives the user's documents that the server read, and does not get.
-    pub fn decide(self, asked: Asked, tools: &[Tool]) -> anyhow::Result<(Decided, Vec<Need>)> {
+    /// Stores the grant.
+    pub fn decide(self, asked: Asked, tools: &[Tool]) -> anyhow::Result<Habits> {
         let store = asked.state.store(asked.name, &package_of(&asked.launch));
         let (mut terms, _) = read_for_preview(Asked { profile: None, ..asked })?;
         terms.decided = None;
         let habits = self.0.conclude(&terms, tools);
         store.decide(habits.decided.clone())?;
-        Ok((habits.decided, habits.documents))
+        Ok(habits)
     }
 }
 

@@ -11,12 +11,26 @@ use super::held::{Asked, Held};
 
 pub enum Watched {}
 
+pub struct Habits {
+    pub decided: Decided,
+    pub documents: Vec<Need>,
+    pub saved: SavedData,
+}
+
+pub enum SavedData {}
+
+impl SavedData {
+    pub fn carry_over(&self) -> std::io::Result<Vec<PathBuf>> {
+        match *self {}
+    }
+}
+
 impl Watched {
     pub fn start(_: &mut Command) -> anyhow::Result<Self> {
         Err(needs_linux())
     }
 
-    pub fn decide(self, _: Asked, _: &[Tool]) -> anyhow::Result<(Decided, Vec<Need>)> {
+    pub fn decide(self, _: Asked, _: &[Tool]) -> anyhow::Result<Habits> {
         match self {}
     }
 }

@@ -35,12 +35,12 @@ pub fn make_folder(parent: &OwnedFd, name: &OsStr) -> io::Result<OwnedFd> {
 }
 
 /// Replaces whatever is at `path` below `top`.
-pub fn write_beneath(top: &OwnedFd, path: &Path, text: &str) -> io::Result<()> {
+pub fn write_beneath(top: &OwnedFd, path: &Path, content: &[u8]) -> io::Result<()> {
     let (folder, name) = make_parent(top, path)?;
     let draft = unused(name);
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let file = rustix::fs::openat(&folder, &draft, flags, Mode::from_raw_mode(0o644))?;
-    File::from(file).write_all(text.as_bytes())?;
+    File::from(file).write_all(content)?;
     Ok(rustix::fs::renameat(&folder, &draft, &folder, name)?)
 }
 

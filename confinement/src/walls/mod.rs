@@ -1,6 +1,6 @@
 //! What the kernel holds: Landlock's rights, a seccomp filter and, where there are namespaces, mounts.
 
-mod beneath;
+pub mod beneath;
 pub mod channel;
 pub mod filter;
 mod helper;

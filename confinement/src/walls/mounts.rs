@@ -131,7 +131,7 @@ impl Mounts {
         let folder = make_folders(&self.root, Path::new("/etc"))?;
         for (name, text) in files {
             let copy = Path::new("/.sandbox").join(name);
-            write_beneath(&self.root, &copy, &text)?;
+            write_beneath(&self.root, &copy, text.as_bytes())?;
             let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
             if let Ok(target) = rustix::fs::openat(&folder, name, flags, Mode::empty()) {
                 let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;

@@ -29,7 +29,8 @@ pub fn fill(grant: &Grant, tier: Tier) -> io::Result<()> {
     };
     for (path, text) in grant.copies.texts.iter().filter(|(path, _)| is_copied(path)) {
         let Some(name) = within(path) else { continue };
-        write_beneath(&top, &name, text).step(format_args!("copy {}", path.display()))?;
+        write_beneath(&top, &name, text.as_bytes())
+            .step(format_args!("copy {}", path.display()))?;
     }
     if tier == Tier::Landlock {
         let whole = entries(&grant.home.path).filter(|_| grant.areas.show(&grant.home.path));
