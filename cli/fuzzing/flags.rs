@@ -83,6 +83,9 @@ pub struct Server {
     /// Where the command serves Streamable HTTP, on the sandbox's own loopback
     #[arg(long)]
     url: Option<String>,
+    /// Send this header with each request to --url
+    #[arg(long = "header", value_name = "NAME: VALUE", value_parser = header)]
+    headers: Vec<(String, String)>,
     /// The server's command, or a package's arguments; {workspace} becomes a folder of sample files, and its root
     #[arg(last = true, value_name = "COMMAND")]
     pub command: Vec<String>,
@@ -93,6 +96,10 @@ impl Server {
     pub fn apply_to(&self, launch: &mut Launch) -> std::io::Result<()> {
         launch.env.extend(self.env.iter().cloned());
         launch.url = self.url.clone().or(launch.url.take());
+        for (name, value) in &self.headers {
+            launch.headers.retain(|known, _| !known.eq_ignore_ascii_case(name));
+            launch.headers.insert(name.clone(), value.clone());
+        }
         for root in &self.roots {
             launch.roots.push(if root.starts_with(WORKSPACE) {
                 root.clone()
@@ -112,6 +119,11 @@ fn duration(text: &str) -> Result<Duration, String> {
     time.ok()
         .filter(|time| !time.is_zero())
         .ok_or_else(|| "expected a time above 0, such as 30s, 5m or 1h".into())
+}
+
+fn header(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once(':').ok_or("expected 'NAME: VALUE'")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {

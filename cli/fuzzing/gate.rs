@@ -1,5 +1,6 @@
 //! The flags that `scan` and `merge` share: how a report is shown, and what makes it fail.
 
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -40,7 +41,14 @@ impl Gate {
 
     pub fn conclude(&self, report: &ScanReport) -> Result<ExitCode, Failure> {
         let format = FORMATS.iter().find(|it| it.name == self.format).unwrap_or(&FORMATS[0]);
-        crate::exit::print(&(format.render)(report))?;
+        // For a person, the error says all that there is to say of a server that did not start.
+        let is_bare = report.servers.len() == 1
+            && report.tools.is_empty()
+            && report.findings.is_empty()
+            && report.baseline.is_none();
+        if !(is_bare && format.name == FORMATS[0].name && std::io::stdout().is_terminal()) {
+            crate::exit::print(&(format.render)(report))?;
+        }
         match report.verdict() {
             Verdict::Passed => Ok(ExitCode::SUCCESS),
             Verdict::Failed => Ok(ExitCode::FAILURE),

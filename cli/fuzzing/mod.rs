@@ -26,7 +26,7 @@ pub enum Command {
     Scan(Box<flags::Scan>),
     /// Learn what a server needs, and print a profile for `proxy --confine`
     Profile(Box<flags::Profile>),
-    /// Run a saved finding again; exits 1 if it still reproduces
+    /// Run a saved finding again; exits 1 if it still reproduces, and 3 if it could not be tried
     Replay(flags::Replay),
     /// Join what the shards of a scan or of a run have left
     Merge(merge::Flags),

@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use agentsan_evidence::text::printable;
 use agentsan_report::text;
-use agentsan_scan::replay;
+use agentsan_scan::{copy, replay};
 use agentsan_seedbank::Reproducer;
 use agentsan_servers::Config;
 use anyhow::anyhow;
@@ -16,12 +17,21 @@ pub fn run(flags: flags::Replay, config: Option<&Path>) -> Result<ExitCode, Fail
     let config = Config::for_scan(config, &agentsan_analysis::suppressible_rules())
         .map_err(Failure::usage)?;
     let saved = Reproducer::read(&flags.file).map_err(Failure::usage)?;
-    let saved =
+    let mut saved =
         saved.ok_or_else(|| Failure::usage(anyhow!("{} does not exist", flags.file.display())))?;
+    let here = std::env::current_dir().map_err(Failure::usage)?;
+    if flags.server.command.is_empty()
+        && let Some(copy) = copy::follow(&mut saved, &flags.file, &here)?
+    {
+        eprintln!(
+            "replaying in {}, a copy of the project that was scanned",
+            printable(&copy.to_string_lossy())
+        );
+    }
     let mut subject = replay::subject_of(&saved, &flags.file, &config);
     if !flags.server.command.is_empty() {
         subject.launch.command.clone_from(&flags.server.command);
-        subject.launch.folder = std::env::current_dir().map_err(Failure::usage)?;
+        subject.launch.folder = here;
     }
     flags.server.apply_to(&mut subject.launch).map_err(Failure::usage)?;
     if subject.launch.command.is_empty() {

@@ -81,6 +81,9 @@ pub struct Finding {
     pub calls: Vec<Call>,
     #[serde(default)]
     pub evidence: Vec<Evidence>,
+    /// In a scan's report: the reproducer's input, so that the report alone can retest it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<Box<serde_json::Value>>,
     /// The reproducer that `agentsan replay` reads.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,

@@ -14,6 +14,9 @@ pub struct Launch {
     pub env: BTreeMap<String, String>,
     /// Where the server listens on the sandbox's loopback, if it does not use stdio.
     pub url: Option<String>,
+    /// Sent with each request to `url`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
     /// Folders that the server must stay in. The first is where the workspace is made.
     pub roots: Vec<PathBuf>,
     pub mounts: Vec<PathBuf>,

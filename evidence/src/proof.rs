@@ -31,3 +31,13 @@ pub struct Proof {
     /// Names the tool and the argument, and holds the evidence.
     pub finding: Finding,
 }
+
+/// A scan tried a proof's flaw on another release, and it was gone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Clearance {
+    pub package: Package,
+    /// A digest of the tool's definition in that release.
+    pub definition: String,
+    /// The id of the proof's finding.
+    pub finding: String,
+}

@@ -108,6 +108,27 @@ pub struct ServerScan {
     pub has_release_day_dependencies: bool,
     pub start_up: Touched,
     pub stats: Stats,
+    /// What came of trying the baseline's findings again, by their ids.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub retested: BTreeMap<String, Retest>,
+}
+
+/// Ordered by how much it shows: of two tries, the greater counts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Retest {
+    /// With the reason.
+    NotRetested(String),
+    Gone,
+    Suppressed,
+    Reproduces,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NotRetested {
+    #[serde(flatten)]
+    pub finding: Finding,
+    pub reason: String,
 }
 
 /// How a scan differs from an earlier one. Each finding says itself whether it is new.
@@ -117,8 +138,11 @@ pub struct Comparison {
     /// The baseline's releases, where they are not this scan's.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub releases: Vec<Package>,
-    /// Findings of the baseline that were not found again.
+    /// Findings of the baseline that were tried again, and no longer show.
     pub gone: Vec<Finding>,
+    /// Those that did not show, and could not be tried. With any, the scan does not pass.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub not_retested: Vec<NotRetested>,
     /// Tools that succeeded in the baseline, are still listed, and never succeed now. They fail the scan.
     pub broken_tools: Vec<ToolReach>,
     /// Tools of the baseline that are no longer listed.
@@ -163,7 +187,7 @@ pub struct ToolReach {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Probing {
     pub probes: u64,
-    /// How many of those calls did not succeed.
+    /// How many of those calls did not succeed, and proved nothing.
     pub refused: u64,
 }
 

@@ -111,6 +111,9 @@ pub struct World {
     /// Names of more files in the workspace, which hold next to nothing.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<String>,
+    /// Milliseconds that pass after the last reply, for an effect that comes later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait: Option<u16>,
     /// Each answer is wrapped, for a shim that then tells how the server reads it. Such a run
     /// shows nothing else, and is never stored.
     #[serde(skip_serializing_if = "Option::is_none")]

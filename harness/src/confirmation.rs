@@ -81,8 +81,13 @@ impl Suspect {
             };
             let id = &finding.id.clone();
             let is_crash = is_violation && fuzzing::stops_server(&seen);
-            let tries =
-                if is_crash || input.steps.len() > first.steps.len() + 1 { FRESH_TRIES } else { 0 };
+            // The warm server could not shrink an input that leaves its probe behind.
+            let is_stored = input.steps.len() > 2
+                && input.probe().is_some_and(|(index, _)| {
+                    input.steps[index..].iter().any(|it| it.name() != input.steps[index].name())
+                });
+            let has_grown = input.steps.len() > first.steps.len() + 1;
+            let tries = if is_crash || is_stored || has_grown { FRESH_TRIES } else { 0 };
             let input = shrink(input, &targets, tries, |input| {
                 if !is_time() {
                     return Ok(false);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use agentsan_evidence::input::{MARKER, Step};
 use agentsan_evidence::{Action, Call, Event, Input, Operation, Policy, Tool};
 use agentsan_sandbox::protocol::{Item, Placed, Request};
-use agentsan_sanitizers::fuzzing::{Ending, Outcome, Status};
+use agentsan_sanitizers::fuzzing::{CANARY_PROGRAM, Ending, Outcome, Status};
 use serde_json::Value;
 
 use crate::affinity::Core;
@@ -171,7 +171,11 @@ impl Driver {
             let item = Item { path: file.into(), placed };
             client.session.send(&Request::Put(item), if is_json { b"{}\n" } else { b"\n" });
         }
-        let has_leftovers = client.events().drain(..).count() > 0;
+        let has_leftovers = !client.events().is_empty();
+        // The canary program may start between two inputs, and must not go unseen.
+        client
+            .events()
+            .retain(|it| it.action == Action::Execute && it.file_name() == CANARY_PROGRAM);
         client.session.sink.marks.clear();
 
         let mut runs: Vec<StepRun> = Vec::new();
@@ -199,11 +203,15 @@ impl Driver {
                 _ => !client.events().iter().any(|event| event.action == Action::Limit),
             };
             client.wait_for_children(timeouts.children)?;
-            if !timeouts.afterwards.is_zero() {
-                client.session.idle(timeouts.afterwards)?;
+            let wait = input.world.wait.filter(|_| runs.len() + 1 == input.steps.len());
+            let afterwards =
+                wait.map_or(timeouts.afterwards, |it| Duration::from_millis(it.into()));
+            if !afterwards.is_zero() {
+                client.session.idle(afterwards)?;
             }
             let mut outcome =
                 Outcome::new(ending, std::mem::take(client.events()), client.take_stderr());
+            outcome.is_left_waiting = usable && matches!(outcome.ending, Ending::Silent);
             let mut is_lacking = self.launcher.services.note_dialled(&outcome.events);
             if outcome.tried(Action::Missing) {
                 let (launcher, sent) = (&mut self.launcher, params["arguments"].to_string());

@@ -20,6 +20,8 @@ pub enum Error {
     /// The same, with what it had done by then.
     #[error("{}", .0.message)]
     Failed(Box<FailedStart>),
+    #[error("the finding was not retested: {0}")]
+    NotRetested(String),
     #[error("the scan was interrupted")]
     Interrupted,
     #[error(transparent)]

@@ -5,7 +5,7 @@ use std::path::Path;
 use agentsan_evidence::input::WORKSPACE;
 use agentsan_evidence::world::HOME;
 use agentsan_evidence::{Action, Event, Touched};
-use agentsan_sanitizers::fuzzing::Scene;
+use agentsan_sanitizers::fuzzing::{CANARY_PROGRAM, Scene};
 
 /// In place of a file, program or host that the call itself named.
 const CHOSEN: &str = "{argument}";
@@ -13,12 +13,8 @@ const MOST_COMPONENTS: usize = 3;
 
 /// `sent` is the text of the call that caused the events, if one did.
 pub fn note(touched: &mut Touched, events: &[Event], scene: &Scene, sent: &str) {
+    note_tokens(touched, events, scene, sent);
     for event in events {
-        if event.action == Action::Request {
-            for name in scene.tokens.held_by(&event.content) {
-                touched.note_token(name, &host(event, sent).unwrap_or_default());
-            }
-        }
         let entry = match event.action {
             Action::Read | Action::Write | Action::Delete if event.succeeded() => {
                 file(event, scene, sent)
@@ -29,6 +25,14 @@ pub fn note(touched: &mut Touched, events: &[Event], scene: &Scene, sent: &str) 
         };
         if let Some(entry) = entry {
             touched.note(event.action, entry);
+        }
+    }
+}
+
+pub(crate) fn note_tokens(touched: &mut Touched, events: &[Event], scene: &Scene, sent: &str) {
+    for event in events.iter().filter(|event| event.action == Action::Request) {
+        for name in scene.tokens.held_by(&event.content) {
+            touched.note_token(name, &host(event, sent).unwrap_or_default());
         }
     }
 }
@@ -74,6 +78,10 @@ pub fn steady(path: &str) -> String {
 fn program(event: &Event, sent: &str) -> Option<String> {
     let named = event.arguments.first().unwrap_or(&event.resource);
     let name = Path::new(named).file_name()?.to_str()?;
+    // Only an argument names it, if not this call's then an earlier one's.
+    if name == CANARY_PROGRAM {
+        return Some(CHOSEN.into());
+    }
     // A whole value, since a tool's own name often holds its program's: `git_log` runs `git`.
     (!event.resource.starts_with(agentsan_sandbox::OWN_PROGRAM))
         .then(|| unless_chosen(&format!("\"{name}\""), sent, || name.to_owned()))

@@ -12,6 +12,7 @@ use crate::error::Error;
 use crate::target::Targets;
 
 const MOST_INPUTS: usize = 256;
+const MOST_PROBES: usize = 512;
 const MOST_LOGINS: usize = 4;
 /// A tool with such a name opens the way for others.
 const LOGIN_VERBS: Words =
@@ -21,11 +22,13 @@ const LOGIN_VERBS: Words =
 pub struct History {
     /// The honest inputs that may have changed the server's state.
     pub inputs: VecDeque<Arc<Input>>,
+    /// The latest inputs with a probe, each with whether the server accepted it.
+    pub probes: VecDeque<(Input, bool)>,
     /// How many inputs it has run.
     pub age: u64,
     /// Which start of the server this is about.
     start: u64,
-    logins: Vec<Arc<Input>>,
+    pub logins: Vec<Arc<Input>>,
 }
 
 impl History {
@@ -37,6 +40,7 @@ impl History {
             return Ok(());
         }
         (self.inputs, self.age, self.start) = (VecDeque::new(), 0, driver.starts);
+        self.probes.clear();
         for input in std::mem::take(&mut self.logins) {
             driver.run(&input, Timeouts::FUZZING)?;
             // One that needs a restart itself would double them.
@@ -63,6 +67,12 @@ impl History {
     }
 
     pub fn note(&mut self, input: &Input, runs: &[StepRun], targets: &Targets, is_news: bool) {
+        if let Some((index, _)) = input.probe() {
+            let is_accepted = runs.get(index).is_some_and(|run| !run.outcome.failed());
+            self.probes.push_back((input.clone(), is_accepted));
+            self.probes.drain(..self.probes.len().saturating_sub(MOST_PROBES));
+            return;
+        }
         let mut succeeded = runs.iter().filter(|run| run.outcome.succeeded());
         if succeeded.any(|run| is_news || !targets.0[run.target].tool.declares_read_only()) {
             self.inputs.push_back(Arc::new(input.clone()));

@@ -39,15 +39,20 @@ pub mod libfuzzer;
 mod listed_resources;
 #[doc(hidden)]
 pub mod oracle;
+mod probed;
 mod reach;
 #[doc(hidden)]
 pub mod reproducer;
+#[doc(hidden)]
+pub mod retest;
 mod schema;
 mod shrink;
+mod stored;
 mod strategy;
 mod subject;
 #[doc(hidden)]
 pub mod target;
+mod unasked;
 mod verdicts;
 
 #[doc(hidden)]

@@ -3,12 +3,12 @@
 use agentsan_evidence::input::Probe;
 use agentsan_evidence::{Finding, Input};
 use agentsan_sanitizers::Role;
-use agentsan_sanitizers::fuzzing::{self, Experiment, Outcome};
+use agentsan_sanitizers::fuzzing::{self, Canary, Experiment, Outcome};
 use serde_json::Value;
 
 use crate::driver::{Driver, StepRun, Timeouts};
-use crate::embedded_json;
 use crate::error::Error;
+use crate::{embedded_json, unasked};
 
 /// Runs `input`, and gives all that it shows.
 pub fn examine(driver: &mut Driver, input: &Input) -> Result<Vec<Finding>, Error> {
@@ -22,13 +22,11 @@ pub(crate) fn faults(driver: &Driver, input: &Input, runs: &[StepRun]) -> Vec<Fi
     let mut findings = Vec::new();
     for (index, run) in runs.iter().enumerate() {
         let target = &driver.targets.0[run.target];
-        for mut finding in fuzzing::faults(
-            &target.tool,
-            &target.label,
-            &run.outcome,
-            input,
-            &driver.launcher.scene,
-        ) {
+        let mut found = fuzzing::faults(&target.tool, &target.label, &run.outcome, input);
+        if input.probe().is_none() {
+            found.extend(unasked::findings(driver, input, index, run));
+        }
+        for mut finding in found {
             finding.calls = runs[..=index].iter().map(|run| run.call.clone()).collect();
             findings.push(finding);
         }
@@ -51,18 +49,48 @@ pub(crate) fn judge_probe(
     else {
         return Ok((None, false));
     };
-    let command = strings.iter().find(|(site, _)| target.role(site) == Role::Command);
-    let command = command.map(|(site, _)| site.pointer.as_str());
+    let command = input.steps.iter().enumerate().skip(index).find_map(|(at, step)| {
+        let (target, strings) = (driver.targets.of(step)?, driver.targets.probed_strings(step));
+        let (site, _) = strings.into_iter().find(|(site, _)| target.role(site) == Role::Command)?;
+        Some((at, site.pointer))
+    });
 
     let scene = driver.launcher.scene.clone();
     let (honest, value) = (embedded_json::inner(&probe.honest), embedded_json::inner(value));
     let aim = target.aim(site, &honest, &scene);
     let outcome = Outcome::of_sequence(runs[index..].iter().map(|run| &run.outcome));
-    let mut control = Control { driver, input, index, probe, command, runs: 0, error: None };
+    let user = later_user(driver, input, runs).map(|it| driver.targets.0[it.target].label.clone());
+    let mut control =
+        Control { driver, input, index, probe, command, restarts: false, runs: 0, error: None };
+    if user.is_some() {
+        // Unless a new value replaces the stored one, each control would show the probe's effect.
+        let again = control.with(&honest);
+        control.restarts =
+            !again.succeeded() || Canary::touched_in(&again, &scene).next().is_some();
+    }
     let finding = fuzzing::verdict(&aim, probe, &value, &outcome, &mut control);
+    let needed_runs = control.runs > 0;
     control.error.map_or(Ok(()), Err)?;
-    let calls = || runs.iter().map(|run| run.call.clone()).collect();
-    Ok((finding.map(|finding| Finding { calls: calls(), ..finding }), control.runs > 0))
+    if user.is_some() {
+        driver.stop();
+    }
+    let finding = finding.map(|mut finding| {
+        finding.message.extend(user.map(|tool| format!(", in a later call to {tool}")));
+        Finding { calls: runs.iter().map(|run| run.call.clone()).collect(), ..finding }
+    });
+    Ok((finding, needed_runs))
+}
+
+/// The call after the probed one that touched a canary, where the server had stored the probe.
+pub(crate) fn later_user<'r>(
+    driver: &Driver,
+    input: &Input,
+    runs: &'r [StepRun],
+) -> Option<&'r StepRun> {
+    let (index, probe) = input.probe()?;
+    runs.iter().skip(index + 1).find(|run| {
+        Canary::touched_in(&run.outcome, &driver.launcher.scene).any(|it| it.is_aim_of(probe.kind))
+    })
 }
 
 /// Runs the probed input again with another value in the probe's place.
@@ -71,8 +99,10 @@ struct Control<'a> {
     input: &'a Input,
     index: usize,
     probe: &'a Probe,
-    /// The argument that takes a whole command, if the tool has one.
-    command: Option<&'a str>,
+    /// The step and the argument that take a whole command, if any from the probed step on does.
+    command: Option<(usize, String)>,
+    /// Whether each run needs a server that has stored nothing.
+    restarts: bool,
     runs: usize,
     error: Option<Error>,
 }
@@ -87,6 +117,9 @@ impl Control<'_> {
 
     fn run(&mut self, input: &Input) -> Outcome {
         self.runs += 1;
+        if self.restarts {
+            self.driver.stop();
+        }
         let timeouts = Timeouts { afterwards: Timeouts::FUZZING.afterwards, ..Timeouts::CAREFUL };
         let runs = self.driver.run(input, timeouts).unwrap_or_else(|error| {
             self.error = Some(error);
@@ -115,7 +148,8 @@ impl Experiment for Control<'_> {
 
     fn with_command(&mut self, command: &str) -> Option<Outcome> {
         let mut input = self.input_with(&embedded_json::inner(&self.probe.honest));
-        input.steps[self.index].set(self.command?, command.into());
+        let (step, pointer) = self.command.as_ref()?;
+        input.steps[*step].set(pointer, command.into());
         Some(self.run(&input))
     }
 }

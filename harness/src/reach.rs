@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use agentsan_evidence::Touched;
 use agentsan_evidence::scan::{Probing, ToolReach};
 use agentsan_evidence::text::clipped;
 use agentsan_evidence::words::Prose;
+use agentsan_evidence::{Finding, Touched};
 use agentsan_sanitizers::fuzzing::Scene;
 use agentsan_sanitizers::redact;
+use agentsan_sanitizers::secret::proof::CREDENTIAL_FORWARDED;
 
 use crate::driver::StepRun;
 use crate::footprint;
@@ -23,6 +24,10 @@ pub struct CallCounts {
     succeeded: u64,
     errors: BTreeMap<String, u64>,
     touched: Touched,
+    /// Where its tokens went, with each host by its name. That a call names a host does not show
+    /// that it could have named another.
+    tokens_by_host: Touched,
+    forwards_tokens: bool,
     arguments: BTreeMap<String, Probing>,
 }
 
@@ -38,6 +43,14 @@ impl CallCounts {
         probing.refused += u64::from(!run.outcome.succeeded());
     }
 
+    /// A probe may do its harm, and then fail.
+    pub fn note_proof(&mut self, finding: &Finding) {
+        if let Some(probing) = self.arguments.get_mut(&finding.argument) {
+            probing.refused = probing.refused.min(probing.probes.saturating_sub(1));
+        }
+        self.forwards_tokens |= finding.rule == CREDENTIAL_FORWARDED.name;
+    }
+
     /// A probe's success shows a flaw rather than a tool that works, and its errors are as expected.
     pub fn count(&mut self, run: &StepRun, is_honest: bool, scene: &Scene) {
         let outcome = &run.outcome;
@@ -45,6 +58,7 @@ impl CallCounts {
         if is_honest && !outcome.events.is_empty() {
             let sent = run.call.params.to_string();
             footprint::note(&mut self.touched, &outcome.events, scene, &sent);
+            footprint::note_tokens(&mut self.tokens_by_host, &outcome.events, scene, "");
         }
         if is_honest && outcome.succeeded() {
             self.succeeded += 1;
@@ -76,6 +90,7 @@ impl CallCounts {
         let advice = (self.succeeded == 0).then(|| {
             lacking.map_or_else(|| advice(commonest_error.as_deref(), progress), str::to_owned)
         });
+        let sent = if self.forwards_tokens { &self.touched } else { &self.tokens_by_host };
         ToolReach {
             name,
             calls: self.calls,
@@ -83,7 +98,7 @@ impl CallCounts {
             coverage_points,
             commonest_error,
             advice,
-            touched: self.touched.clone(),
+            touched: Touched { tokens: sent.tokens.clone(), ..self.touched.clone() },
             arguments: self.arguments.clone(),
             ..ToolReach::default()
         }

@@ -3,16 +3,17 @@
 use std::path::Path;
 
 use agentsan_evidence::Finding;
+use agentsan_evidence::words::Words;
 use agentsan_sanitizers::{redact, redact_value};
 use agentsan_seedbank::Reproducer;
 use agentsan_servers::made_up::MADE_UP;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::confirmation::Confirmed;
 use crate::error::Error;
 use crate::subject::Subject;
 
-/// Gives the finding, with the file's path in it.
+/// Gives the finding, with its input and the file's path in it.
 pub fn save(
     Confirmed { mut finding, input }: Confirmed,
     subject: &Subject,
@@ -35,7 +36,22 @@ pub fn save(
     for (name, value) in server.env.iter_mut().filter(|(_, value)| is_real(value)) {
         *value = env[name].as_str().unwrap_or_default().to_owned();
     }
+    server.headers.values_mut().filter(is_real).for_each(|value| *value = redacted_header(value));
     let input = serde_json::from_str(&input).expect("a stored input is JSON");
-    Reproducer { finding: Some(finding.clone()), input, server: Some(server) }.write(&path)?;
+    let saved = Reproducer { finding: Some(finding.clone()), input, server: Some(server) };
+    saved.write(&path)?;
+    finding.input = (!finding.calls.is_empty()).then(|| saved.input.into());
     Ok(finding)
+}
+
+/// Any header may be a credential. A scheme such as `Bearer` stays, so that the header still
+/// matches the redacted setting that the server compares it with.
+fn redacted_header(value: &str) -> String {
+    let mut header = json!({"password": value});
+    redact_value(&mut header);
+    let mark = header["password"].as_str().unwrap_or_default();
+    match value.split_once(' ').filter(|(scheme, _)| Words("bearer basic token").has(scheme)) {
+        Some((scheme, _)) => format!("{scheme} {mark}"),
+        None => mark.to_owned(),
+    }
 }

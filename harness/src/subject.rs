@@ -80,6 +80,7 @@ impl Subject {
             folder: server.folder,
             env: server.env,
             url: server.url,
+            headers: server.headers,
             roots: server.policy.roots.clone(),
             mounts: server.mounts,
             setup: server.setup,

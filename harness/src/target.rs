@@ -127,17 +127,13 @@ impl Target {
         !breaks_uri && validator.as_ref().is_none_or(|validator| validator.is_valid(arguments))
     }
 
-    /// The top-level arguments that may hold any text.
+    /// The arguments that may hold any text, at any depth.
     pub(crate) fn text_arguments(&self) -> Vec<String> {
-        let Shape::Object(shape) = &self.shapes[self.shapes.root].shape else { return Vec::new() };
         let takes_text = |site: &Site| {
-            let id = self.shapes.branch_of(site.shape, &"sample ../;'".into());
-            matches!(&self.shapes[id].shape, Shape::Text(it) if it.accepts("sample ../;'"))
+            matches!(&self.shapes[site.shape].shape, Shape::Text(it) if it.accepts("sample ../;'"))
                 && self.role(site) != Role::Choice
         };
-        let root = Site::root(self.shapes.root);
-        let sites = shape.properties.iter().map(|it| root.property(&it.name, it.shape));
-        sites.filter(takes_text).map(|site| site.pattern).collect()
+        self.shapes.declared().into_iter().filter(takes_text).map(|site| site.pattern).collect()
     }
 
     pub(crate) fn role(&self, site: &Site) -> Role {

@@ -23,6 +23,8 @@ pub struct Verdicts {
     doubts: HashMap<Question, u32>,
     /// Arguments that run commands: whatever else they can do has that same cause.
     run_commands: HashSet<(usize, String)>,
+    /// Arguments whose probes of one kind stay in the server, and have had their verdict.
+    stored: HashSet<(usize, String, ContractKind)>,
     /// A target, and a technique that has worked on it.
     proven: HashSet<(usize, String)>,
 }
@@ -37,6 +39,7 @@ impl Verdicts {
         let (target, technique) = (targets.of(step)?.index, probe.technique.clone());
         let question = Question { target, argument: site.pattern, kind: probe.kind, technique };
         let is_settled = self.run_commands.contains(&(target, question.argument.clone()))
+            || self.stored.contains(&(target, question.argument.clone(), probe.kind))
             || self.doubts.get(&question).is_some_and(|doubts| *doubts >= MOST_DOUBTS);
         (!is_settled).then_some(question)
     }
@@ -51,6 +54,11 @@ impl Verdicts {
             self.run_commands.insert((question.target, question.argument.clone()));
         }
         self.doubts.insert(question, MOST_DOUBTS);
+    }
+
+    /// More such probes would only spoil the calls that come after them.
+    pub fn settle_stored(&mut self, Question { target, argument, kind, .. }: Question) {
+        self.stored.insert((target, argument, kind));
     }
 
     /// A tool's flaw often shows in each of its arguments.

@@ -1,6 +1,6 @@
 //! Starts a server as it was shipped, and watches what it does before any call.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use agentsan_harness::{Error, Subject};
 use agentsan_sanitizers::secret::SECRET_LEAK;
 use serde_json::Value;
 
-use crate::job::Installer;
+use crate::job::{Installation, Installer};
 use crate::vetting::{Observation, Vetting};
 
 /// A server has started when nothing has happened for this long.
@@ -29,10 +29,15 @@ pub struct Started {
 }
 
 impl FirstStart {
-    /// `own` is the folder of a package, and `about` what it says of itself.
-    pub fn begin(subject: &Subject, own: Option<&Path>, about: String) -> Self {
-        let (subject, own) = (subject.clone(), own.map(Path::to_owned));
-        Self(thread::spawn(move || watch_start(&subject, own, about)))
+    pub fn of_command(subject: &Subject) -> Self {
+        let subject = subject.clone();
+        Self(thread::spawn(move || watch_start(&subject, None, &[])))
+    }
+
+    pub(crate) fn of_package(subject: &Subject, installed: &Installation) -> Self {
+        let (subject, own) = (subject.clone(), installed.root.clone());
+        let own_code = installed.package.sources.clone();
+        Self(thread::spawn(move || watch_start(&subject, Some(own), &own_code)))
     }
 
     pub fn end(self, installer: &Installer) -> Result<Started, Error> {
@@ -49,7 +54,7 @@ impl FirstStart {
     }
 }
 
-fn watch_start(subject: &Subject, own: Option<PathBuf>, mut about: String) -> Started {
+fn watch_start(subject: &Subject, own: Option<PathBuf>, own_code: &[PathBuf]) -> Started {
     let mut launcher = match Launcher::new(&subject.launch, subject.limits) {
         Ok(launcher) => launcher,
         Err(error) => return Started { failure: Some(error), ..Started::default() },
@@ -66,9 +71,6 @@ fn watch_start(subject: &Subject, own: Option<PathBuf>, mut about: String) -> St
     let outcome = Client::start(&mut launcher, Options::AS_SHIPPED).and_then(|mut client| {
         let listed = client.list("tools", "tools/list", "tools", &launcher.limits)?;
         tools = listed.map_err(|cause| client.failure(&launcher, &cause))?;
-        for tool in &tools {
-            about.extend([" ", tool["name"].as_str().unwrap_or_default()]);
-        }
         let (began, quiet) = (Instant::now(), if own.is_some() { QUIET } else { QUIET / 3 });
         while !client.events().is_empty() && began.elapsed() < LONGEST_SETTLING {
             client.events().drain(..).for_each(|event| vetting.see(&event));
@@ -82,8 +84,9 @@ fn watch_start(subject: &Subject, own: Option<PathBuf>, mut about: String) -> St
     }
 
     let urls = subject.launch.command.iter().chain(subject.launch.env.values());
-    let about = urls.filter(|it| it.contains("://")).fold(about, |about, url| about + " " + url);
-    let mut seen = vetting.finish(&about);
+    let urls: Vec<&str> = urls.filter(|it| it.contains("://")).map(String::as_str).collect();
+    vetting.disown(own_code);
+    let mut seen = vetting.finish(&urls.join(" "));
     // A plain command says nothing of what it is for, and may be a launcher of the user's own.
     for finding in
         seen.findings.iter_mut().filter(|it| own.is_none() && it.rule != SECRET_LEAK.name)

@@ -20,7 +20,8 @@ const FIX: &str = "Find the code that does this, in the package or a dependency.
 
 pub struct Context<'a> {
     pub phase: &'a str,
-    pub about: &'a str,
+    /// The URLs that the user gave it.
+    pub urls: &'a str,
     pub libraries: &'a str,
 }
 
@@ -59,7 +60,7 @@ impl Context<'_> {
             (Class::OutsideWrite, _) if !is_install && !is_credential(&alert.resource) => {
                 return None;
             }
-            (Class::Network, _) if self.about.contains(&format!("://{}", alert.resource)) => {
+            (Class::Network, _) if self.urls.contains(&format!("://{}", alert.resource)) => {
                 return None;
             }
             _ => false,
@@ -77,7 +78,7 @@ impl Context<'_> {
     fn has_use_for(&self, file: &Path, alert: &Alert) -> bool {
         // dotenv looks for `.env` in the home too.
         let known = PRODUCTS.credentials.iter().find(|it| file.starts_with(&it.place));
-        let words = name_words(&[self.about, self.libraries].join(" "));
+        let words = name_words(self.libraries);
         known.is_none_or(|it| it.programs.has(&alert.process.name) || it.is_for(&words))
     }
 }

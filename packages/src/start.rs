@@ -167,9 +167,8 @@ impl Vetted {
         assumed: &Assumed,
     ) -> Result<Result<Vec<Value>, Error>, Error> {
         self.settle(trial, assumed)?;
-        let Installation { package, root, .. } = trial.installed;
-        let about = format!("{} {}", package.name, package.description);
-        let started = FirstStart::begin(&self.subject, Some(root), about).end(trial.installer)?;
+        let started =
+            FirstStart::of_package(&self.subject, trial.installed).end(trial.installer)?;
         self.start_up.add(started.seen);
         Ok(started.failure.map_or(Ok(started.tools), Err))
     }

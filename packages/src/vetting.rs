@@ -115,20 +115,23 @@ impl Vetting {
             && event.succeeded()
             && self.libraries.len() < MOST_LIBRARIES
         {
-            let inside =
-                ["/node_modules/", "/site-packages/"].map(|it| event.resource.rsplit_once(it));
-            let names = inside.into_iter().flatten().filter_map(|(_, rest)| rest.split_once('/'));
-            self.libraries.extend(names.map(|(name, _)| name.to_owned()));
+            self.libraries.extend(libraries_of(&event.resource).map(str::to_owned));
         }
     }
 
-    /// `about` is what the package says of itself, and what the user gave it.
-    pub fn finish(self, about: &str) -> Observation {
+    /// The package lies among its libraries, and its own name must not pass for one.
+    pub fn disown(&mut self, own_code: &[PathBuf]) {
+        for name in own_code.iter().filter_map(|file| file.to_str()).flat_map(libraries_of) {
+            self.libraries.remove(name);
+        }
+    }
+
+    /// `urls` are those that the user gave it. What a package says of itself excuses nothing.
+    pub fn finish(self, urls: &str) -> Observation {
         let libraries: Vec<_> = self.libraries.into_iter().collect();
-        let context = Context { phase: self.phase, about, libraries: &libraries.join(" ") };
+        let context = Context { phase: self.phase, urls, libraries: &libraries.join(" ") };
         let mut seen = Observation { touched: self.touched, ..Observation::default() };
-        let leak =
-            proof::judge(self.phase, &self.sent, &[]).filter(|it| it.rule == SECRET_LEAK.name);
+        let leak = proof::judge(self.phase, &self.sent).filter(|it| it.rule == SECRET_LEAK.name);
         seen.findings.extend(leak.map(|mut leak| {
             if leak.evidence.len() == 1 {
                 leak.message += ", from a copy in the environment";
@@ -146,4 +149,9 @@ impl Vetting {
         }
         seen
     }
+}
+
+fn libraries_of(file: &str) -> impl Iterator<Item = &str> {
+    let inside = ["/node_modules/", "/site-packages/"].map(|it| file.rsplit_once(it));
+    inside.into_iter().flatten().filter_map(|(_, rest)| Some(rest.split_once('/')?.0))
 }

@@ -3,7 +3,7 @@
 use std::cell::{Cell, LazyCell, RefCell};
 use std::time::{Duration, Instant};
 
-use agentsan_evidence::proof::{Package, Proof};
+use agentsan_evidence::proof::{Clearance, Package, Proof};
 use agentsan_evidence::{Finding, Tool};
 use agentsan_sanitizers::proven;
 use agentsan_seedbank::{LockFile, Stamp};
@@ -22,12 +22,13 @@ pub struct Proofs {
     looked: Cell<Option<Instant>>,
     stamp: RefCell<Stamp>,
     all: RefCell<Vec<Proof>>,
+    cleared: RefCell<Vec<Clearance>>,
 }
 
 impl Proofs {
     pub fn new(lock: LockFile, identify: Identify, folders: Vec<String>) -> Self {
-        let (looked, stamp, all) = Default::default();
-        Self { lock, package: LazyCell::new(identify), folders, looked, stamp, all }
+        let (looked, stamp, all, cleared) = Default::default();
+        Self { lock, package: LazyCell::new(identify), folders, looked, stamp, all, cleared }
     }
 
     /// Gives whether the proofs changed. When the file is gone or can't be read, the last ones stay.
@@ -43,7 +44,9 @@ impl Proofs {
             let gone = format!("{} was deleted or emptied", self.lock.path().display());
             return if self.all.borrow().is_empty() { Ok(false) } else { Err(gone) };
         }
-        self.all.replace(self.lock.read().map_err(|error| error.to_string())?);
+        let locked = self.lock.read_all().map_err(|error| error.to_string())?;
+        self.all.replace(locked.proofs);
+        self.cleared.replace(locked.cleared);
         Ok(true)
     }
 
@@ -57,7 +60,9 @@ impl Proofs {
         let about: Vec<&Proof> = all.iter().filter(|it| it.finding.tool == tool.name()).collect();
         about.first()?;
         let definition = proven::definition_digest(tool, &self.folders);
-        let (holding, notice) = proven::sort_out(&about, &definition, self.package.as_ref());
+        let release = proven::Release { package: self.package.as_ref(), definition: &definition };
+        let holding = release.held_to(&about, &self.cleared.borrow());
+        let notice = release.lapse(tool, &holding);
         holding.into_iter().for_each(enforce);
         notice
     }

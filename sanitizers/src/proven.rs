@@ -1,18 +1,19 @@
 //! Which findings of a scan become contracts, and for how long those hold.
 
 use agentsan_evidence::finding::Rule;
-use agentsan_evidence::proof::{Package, Proof};
+use agentsan_evidence::proof::{Clearance, Package, Proof};
 use agentsan_evidence::text::{clipped, digest, printable};
-use agentsan_evidence::{ContractKind, Evidence, EvidenceKind, Finding, Grade, Tool};
+use agentsan_evidence::{ContractKind, Evidence, EvidenceKind, Finding, Grade, Policy, Tool};
 
+use crate::contracts::ToolContracts;
 use crate::registry::KINDS;
 
 pub const PROOF_LAPSED: Rule = Rule {
     name: "proof-lapsed",
     cwe: 693,
-    contract: "A proof is about one definition of a tool, in one version of its package.",
-    fix: "Scan the server again. Until then, the tool has only the contracts that its definition \
-          suggests.",
+    contract: "A proof guards one argument of a tool, by its name.",
+    fix: "Scan the server again. Until then, an argument that took its place has only the \
+          contracts that its definition suggests.",
 };
 
 /// The contract that would have stopped a probe. A crash or a leak has no value to check.
@@ -39,56 +40,62 @@ pub fn definition_digest(tool: &Tool, folders: &[impl AsRef<str>]) -> String {
     digest(folders.fold(said.to_string(), |text, folder| text.replace(folder, "")).as_bytes())
 }
 
-/// Sorts the proofs about a tool's name into those that hold, and a notice of those that lapsed.
-/// An equal definition under another package's name is a copy, with the same flaws.
-pub fn sort_out<'a>(
-    proofs: &[&'a Proof],
-    definition: &str,
-    package: Option<&Package>,
-) -> (Vec<&'a Proof>, Option<Finding>) {
-    let own = |proof: &Proof| package.filter(|package| package.name == proof.package.name);
-    let updated = |proof: &Proof| {
-        own(proof).filter(|now| {
-            now.version.as_ref().zip(proof.package.version.as_ref()).is_some_and(|(a, b)| a != b)
-        })
-    };
-    let (holding, others): (Vec<&Proof>, Vec<&Proof>) =
-        proofs.iter().partition(|proof| proof.definition == definition && updated(proof).is_none());
-    let is_renewed = |old: &Proof| {
-        holding
-            .iter()
-            .any(|new| new.kind == old.kind && new.finding.argument == old.finding.argument)
-    };
-    let lapsed: Vec<_> =
-        others.into_iter().filter(|proof| own(proof).is_some() && !is_renewed(proof)).collect();
-    let notice = lapsed.first().map(|proof| {
-        let (technique, cause) = match updated(proof) {
-            Some(now) => ("package-changed", format!("{} became {now}", proof.package)),
-            None => ("definition-changed", "the tool's definition changed".to_owned()),
-        };
-        lapse(&lapsed, technique, &cause, definition)
-    });
-    (holding, notice)
+/// One definition of a tool, in one version of a package.
+#[derive(Clone, Copy)]
+pub struct Release<'a> {
+    /// `None` for a remote server.
+    pub package: Option<&'a Package>,
+    pub definition: &'a str,
 }
 
-fn lapse(lapsed: &[&Proof], technique: &str, cause: &str, definition: &str) -> Finding {
-    let mut flaws: Vec<_> =
-        lapsed.iter().map(|it| format!("{} in {}", it.finding.rule, it.finding.argument)).collect();
-    flaws.sort();
-    flaws.dedup();
-    let message = format!("the proof of {} has lapsed: {cause}", flaws.join(" and "));
-    let message = printable(&clipped(&message, 400));
-    // The log tells each change once, and knows them apart by this.
-    let detail = printable(&format!("{cause}; it is now {}", clipped(definition, 12)));
-    Finding {
-        evidence: vec![Evidence { kind: EvidenceKind::Definition, detail }],
-        ..Finding::new(
-            &PROOF_LAPSED,
-            Grade::Warning,
-            &lapsed[0].finding.tool,
-            "",
-            technique,
-            message,
-        )
+impl Release<'_> {
+    /// Those of the `proofs` about the tool's name that bind it. An update shows nothing about a
+    /// flaw, so a proof holds in every release of its package that no scan has cleared. An equal
+    /// definition under another package's name is a copy, with the same flaws.
+    pub fn held_to<'p>(&self, proofs: &[&'p Proof], cleared: &[Clearance]) -> Vec<&'p Proof> {
+        let holds = |proof: &&Proof| {
+            let is_own = self.package.is_some_and(|it| it.name == proof.package.name);
+            (is_own || proof.definition == self.definition)
+                && !cleared.iter().any(|it| self.is_cleared_of(proof, it))
+        };
+        proofs.iter().copied().filter(holds).collect()
+    }
+
+    fn is_cleared_of(&self, proof: &Proof, clearance: &Clearance) -> bool {
+        let Some(package) = self.package else { return false };
+        // Where a command leaves the version open, only a changed definition tells two apart.
+        let is_that_version = match package.version {
+            Some(_) => package.version == clearance.package.version,
+            None => proof.definition != self.definition,
+        };
+        is_that_version
+            && (&package.name, self.definition, &proof.finding.id)
+                == (&clearance.package.name, &clearance.definition, &clearance.finding)
+    }
+
+    /// A notice of the proofs that hold in vain, since `tool` no longer has their arguments.
+    pub fn lapse(&self, tool: &Tool, holding: &[&Proof]) -> Option<Finding> {
+        let (current, older): (Vec<&Proof>, Vec<&Proof>) =
+            holding.iter().partition(|proof| proof.definition == self.definition);
+        let contracts = ToolContracts::new(tool, &Policy::default());
+        let lapsed = older.into_iter().filter(|old| {
+            current.iter().all(|new| new.kind != old.kind)
+                && contracts.arguments().all(|(argument, _)| argument != old.finding.argument)
+        });
+        let mut flaws: Vec<_> =
+            lapsed.map(|it| format!("{} in {}", it.finding.rule, it.finding.argument)).collect();
+        flaws.sort();
+        flaws.dedup();
+        flaws.first()?;
+        let cause = "the tool no longer has that argument";
+        let message = format!("the proof of {} has lapsed: {cause}", flaws.join(" and "));
+        let message = printable(&clipped(&message, 400));
+        // The log tells each change once, and knows them apart by this.
+        let detail = format!("{cause}; its definition is now {}", clipped(self.definition, 12));
+        let technique = "definition-changed";
+        Some(Finding {
+            evidence: vec![Evidence { kind: EvidenceKind::Definition, detail }],
+            ..Finding::new(&PROOF_LAPSED, Grade::Warning, tool.name(), "", technique, message)
+        })
     }
 }

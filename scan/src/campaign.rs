@@ -16,7 +16,7 @@ use crate::settings::Campaign;
 
 impl Campaign {
     /// `watch` sees one server's name, and its report as it grows. One that can't be scanned has
-    /// an error in the report, unless it is the only one and there is nothing else to say.
+    /// an error in the report, unless it is the only one and the user is to blame.
     pub fn run(
         &self,
         stop: &AtomicBool,
@@ -48,8 +48,12 @@ impl Campaign {
                 && scanned.report.findings.is_empty()
                 && scanned.report.tools.is_empty();
             match scanned.error.take() {
-                Some(error) if is_bare => return Err(error),
+                Some(error @ (Error::Usage(_) | Error::Interrupted)) if is_bare => {
+                    return Err(error);
+                }
                 Some(Error::Interrupted) => is_finished = false,
+                // The verdict says it.
+                Some(_) if is_bare => {}
                 Some(error) => {
                     let cause = agentsan_sanitizers::redact(&error.to_string()).into_owned();
                     tracing::warn!("{}", printable(cause.lines().next().unwrap_or_default()));
@@ -90,6 +94,8 @@ impl Campaign {
     fn key(&self, server: &ListedServer, installer: &Installer) -> Option<String> {
         let work = (&server.name, &server.subject, &server.request, server.code(installer)?);
         let settings = (self.budget, self.seed, self.jobs, self.plan(), env!("CARGO_PKG_VERSION"));
-        Some(digest(&serde_json::to_vec(&(work, settings)).ok()?))
+        let retested: Vec<_> = self.baseline_of(server).into_iter().map(|it| it.id).collect();
+        let key = serde_json::to_vec(&(work, settings)).ok()?;
+        Some(digest(&[key, retested.concat().into_bytes()].concat()))
     }
 }

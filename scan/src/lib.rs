@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod campaign;
+pub mod copy;
 pub mod doctor;
 pub mod profile;
 mod proofs;

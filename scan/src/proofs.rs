@@ -1,9 +1,10 @@
-//! Writes confirmed findings to the lock file, for the proxy to enforce.
+//! Writes confirmed findings to the lock file, for the proxy to enforce, and notes the releases that
+//! no longer have them.
 
 use std::collections::HashMap;
 
 use agentsan_evidence::input::KEY_PATTERN;
-use agentsan_evidence::proof::Proof;
+use agentsan_evidence::proof::{Clearance, Proof};
 use agentsan_evidence::{Finding, Grade, Tool};
 use agentsan_harness::driver::Driver;
 use agentsan_harness::{Error, ProxyFiles};
@@ -30,6 +31,29 @@ impl ProofWriter {
         Ok(Self { proxy_files: proxy_files.clone(), definitions: digests.collect() })
     }
 
+    /// The lock file's proofs about any release of the package.
+    pub fn of_package(ProxyFiles { package, lock, .. }: &ProxyFiles) -> Vec<Proof> {
+        let proofs = lock.read().unwrap_or_default().into_iter();
+        proofs.filter(|proof| proof.package.name == package.name).collect()
+    }
+
+    /// Whether this is another release than the proof's, and has its tool. In the proof's own
+    /// release, a flaw that does not show is only hidden by some setting.
+    pub fn is_open(&self, proof: &Proof) -> bool {
+        let definition = self.definitions.get(&proof.finding.tool);
+        definition
+            .is_some_and(|it| *it != proof.definition || self.proxy_files.package != proof.package)
+    }
+
+    pub fn clear(&self, proof: &Proof) -> Result<(), Error> {
+        let Some(definition) = self.definitions.get(&proof.finding.tool).cloned() else {
+            return Ok(());
+        };
+        let ProxyFiles { package, lock, .. } = &self.proxy_files;
+        let finding = proof.finding.id.clone();
+        Ok(lock.clear(Clearance { package: package.clone(), definition, finding })?)
+    }
+
     pub fn record(&self, finding: &Finding) -> Result<(), Error> {
         let ProxyFiles { package, lock, binds_unguarded, .. } = &self.proxy_files;
         let binds = finding.grade == Grade::Violation
@@ -44,6 +68,7 @@ impl ProofWriter {
         let message = redact(&finding.message).into_owned();
         let mut finding = Finding { message, file: None, ..finding.clone() };
         finding.calls.iter_mut().for_each(|call| redact_value(&mut call.params));
+        finding.input.iter_mut().for_each(|input| redact_value(input));
         Ok(lock.add(Proof { package: package.clone(), definition, kind, finding })?)
     }
 }

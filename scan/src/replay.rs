@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
 use agentsan_evidence::scan::ScanReport;
-use agentsan_evidence::text::printable;
 use agentsan_evidence::{Finding, Grade, Launch};
 use agentsan_harness::launch::Options;
+use agentsan_harness::retest::Retester;
 use agentsan_harness::{Error, Subject, discovery, oracle};
 use agentsan_packages::{FirstStart, Installer, Vetted};
 use agentsan_seedbank::Reproducer;
@@ -14,7 +14,7 @@ use agentsan_servers::Config;
 use agentsan_servers::source::Request;
 
 /// Whether it comes before any call.
-pub(crate) fn is_early(finding: &Finding) -> bool {
+fn is_early(finding: &Finding) -> bool {
     finding.calls.is_empty()
         && [ScanReport::INSTALL, ScanReport::START_UP].contains(&&*finding.tool)
 }
@@ -37,7 +37,8 @@ pub fn subject_of(reproducer: &Reproducer, file: &Path, config: &Config) -> Subj
 }
 
 /// The findings that the reproducer's input gives now, of its rule and at least its grade.
-/// For a bare input, as cargo-fuzz leaves it, every violation counts.
+/// For a bare input, as cargo-fuzz leaves it, every violation counts. That there is none is
+/// an answer only if the honest form of the call succeeds, and otherwise an error.
 pub fn replay(reproducer: &Reproducer, subject: &Subject) -> Result<Vec<Finding>, Error> {
     let installer = Installer { limits: subject.limits, stop: &AtomicBool::new(false), out: None };
     let mut subject = subject.clone();
@@ -46,7 +47,7 @@ pub fn replay(reproducer: &Reproducer, subject: &Subject) -> Result<Vec<Finding>
     let mut vetted = match request.map_err(Error::Usage)? {
         Some(request) => Vetted::package(&subject, &request, &installer),
         None if early.is_some() => {
-            let started = FirstStart::begin(&subject, None, String::new()).end(&installer)?;
+            let started = FirstStart::of_command(&subject).end(&installer)?;
             let error = started.failure;
             Vetted { subject, start_up: started.seen, error, ..Vetted::default() }
         }
@@ -64,12 +65,14 @@ fn replay_calls(reproducer: &Reproducer, subject: &Subject) -> Result<Vec<Findin
     let mut driver = discovery::connect(subject, Options::AS_SHIPPED)?;
     let input = driver.read(reproducer.input.to_string())?;
     let mut findings = oracle::examine(&mut driver, &input)?;
-    for step in input.steps.iter().filter(|step| driver.targets.of(step).is_none()) {
-        tracing::warn!("the server does not offer `{}`", printable(step.name()));
-    }
     findings.retain(|finding| match &reproducer.finding {
         Some(saved) => finding.rule == saved.rule && finding.grade >= saved.grade,
         None => finding.grade == Grade::Violation,
     });
+    if findings.is_empty() {
+        let mut retester =
+            Retester { driver: &mut driver, subject, finding: reproducer.finding.as_ref() };
+        retester.honest_form(&input)?.map_err(|untried| Error::NotRetested(untried.reason()))?;
+    }
     Ok(findings)
 }

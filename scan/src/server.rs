@@ -27,6 +27,7 @@ impl ListedServer {
             let made_up = MadeUp::for_launch(&server.command, &server.env);
             server.command = made_up.command(&server.command);
             server.env.iter_mut().for_each(|(name, value)| *value = made_up.setting(name, value));
+            server.headers.values_mut().for_each(|value| *value = made_up.text(value));
             if let Some(words) = request.as_mut().map(|request| request.words.all_mut()) {
                 *words = made_up.command(words);
             }

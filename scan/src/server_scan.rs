@@ -1,22 +1,23 @@
 //! One server of a campaign, from its install to its report.
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
-use agentsan_evidence::scan::{ScanReport, ServerScan};
+use agentsan_evidence::scan::{Retest, ScanReport, ServerScan};
 use agentsan_sanitizers::{fuzzing, redact};
 use agentsan_seedbank::{ServerFolder, copy_corpus};
 use agentsan_servers::package;
 use tempfile::TempDir;
 
-use agentsan_evidence::Input;
 use agentsan_evidence::input::WORKSPACE;
+use agentsan_evidence::{Finding, Input};
 use agentsan_harness::confirmation::Confirmed;
 use agentsan_harness::engine::Purpose;
 use agentsan_harness::{Error, ProxyFiles, Subject, reproducer};
 use agentsan_packages::{FirstStart, Installer, Vetted};
 
-use crate::regression;
+use crate::regression::{self, Regression};
 use crate::server::{ListedServer, from_working_folder};
 use crate::settings::Campaign;
 use crate::worker::Budget;
@@ -25,9 +26,11 @@ use crate::workers::Scan;
 /// Far from the seeds of one scan's jobs.
 const SEEDS_APART: u32 = 7919;
 
+#[derive(Default)]
 pub(crate) struct Scanned {
     pub report: ScanReport,
     pub error: Option<Error>,
+    retested: BTreeMap<String, Retest>,
     /// A copy of the corpus that the scan grew, and where it belongs.
     corpus: Option<(TempDir, PathBuf)>,
 }
@@ -48,7 +51,7 @@ impl Campaign {
         watch: &mut dyn FnMut(&ScanReport),
     ) -> Scanned {
         let folder = self.out.of_server(&server.name, self.servers.len() > 1);
-        let mut scanned = Scanned { report: ScanReport::default(), error: None, corpus: None };
+        let mut scanned = Scanned::default();
         let (mut vetted, beside) = match &server.request {
             _ if server.refusal.is_some() => {
                 let (subject, error) =
@@ -59,7 +62,7 @@ impl Campaign {
             // Nothing depends on what this shows, so the scan need not wait for it.
             None => (
                 Vetted { subject: server.subject.clone(), ..Vetted::default() },
-                Some(FirstStart::begin(&server.subject, None, server.name.clone())),
+                Some(FirstStart::of_command(&server.subject)),
             ),
         };
         let mut outcome = match vetted.error.take() {
@@ -102,9 +105,21 @@ impl Campaign {
             assumed: vetted.assumed,
             has_release_day_dependencies: vetted.has_release_day_dependencies,
             start_up: vetted.start_up.touched,
+            retested: std::mem::take(&mut scanned.retested),
             ..ServerScan::default()
         });
         scanned
+    }
+
+    /// The baseline's findings, each with its input if the report or a reproducer has it.
+    pub(crate) fn baseline_of(&self, server: &ListedServer) -> Vec<Finding> {
+        let Some(baseline) = &self.baseline else { return Vec::new() };
+        let name = ScanReport::name_in(&baseline.report, &server.name, self.servers.len());
+        let findings = baseline.report.findings_of(name).map(|finding| {
+            let saved = || regression::read(&baseline.reproducer(finding)?)?.input;
+            Finding { input: finding.input.clone().or_else(saved), ..finding.clone() }
+        });
+        findings.collect()
     }
 
     #[expect(clippy::too_many_arguments, reason = "one step of `scan_server`")]
@@ -123,13 +138,12 @@ impl Campaign {
             proxy_files = ProxyFiles { lock, binds_unguarded: true, ..proxy_files };
         }
         let subject = Subject { proxy_files: Some(proxy_files), ..subject.clone() };
-        let mut saved = if self.starts_afresh { Vec::new() } else { folder.reproducers() };
-        if let Some(baseline) = &self.baseline {
-            let name = ScanReport::name_in(&baseline.report, &server.name, self.servers.len());
-            saved
-                .extend(baseline.report.findings_of(name).filter_map(|it| baseline.reproducer(it)));
-        }
-        scanned.report.add_findings(regression::replay(&saved, &subject, folder, installer)?);
+        let files = if self.starts_afresh { Vec::new() } else { folder.reproducers() };
+        let saved: Vec<_> = files.iter().filter_map(|file| regression::read(file)).collect();
+        let regression = Regression { subject: &subject, folder, installer };
+        let retested = regression.run(&saved, &self.baseline_of(server))?;
+        scanned.report.add_findings(retested.found);
+        scanned.retested = retested.of_baseline;
         watch(&scanned.report);
 
         let mut corpus = (!self.starts_afresh).then(|| folder.corpus.clone());

@@ -2,7 +2,7 @@
 //!
 //! libFuzzer ends by exiting, which is why it has a process of its own.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
@@ -120,7 +120,19 @@ struct Confirming {
     deadline: OnceLock<Instant>,
     /// The rules and techniques that have repeated in a fresh sandbox.
     proven: Mutex<HashSet<(String, String)>>,
+    /// The grade of each finding whose reproducer was written, by its id.
+    saved: Mutex<HashMap<String, Grade>>,
     left: AtomicUsize,
+}
+
+impl Confirming {
+    /// False if a graver finding has the same id, and so the same reproducer's file.
+    fn is_gravest(&self, finding: &Finding) -> bool {
+        let Ok(mut saved) = self.saved.lock() else { return true };
+        let known = saved.entry(finding.id.clone()).or_insert(finding.grade);
+        *known = finding.grade.max(*known);
+        *known == finding.grade
+    }
 }
 
 impl Worker {
@@ -205,7 +217,9 @@ impl Worker {
                     false if fuzzing::stops_server(&suspect.finding) => Ok(None),
                     false => Ok(Some(suspect.unconfirmed())),
                 };
-                let saved = outcome.and_then(|it| it.map(save).transpose());
+                let saved = outcome.and_then(|confirmed| {
+                    confirmed.filter(|it| confirming.is_gravest(&it.finding)).map(save).transpose()
+                });
                 confirming.left.fetch_sub(1, Ordering::Relaxed);
                 if let Some(finding) = saved.unwrap_or_else(|error| fail(&error)) {
                     if let (Ok(mut proven), false) = (confirming.proven.lock(), finding.unconfirmed)

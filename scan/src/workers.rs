@@ -76,8 +76,6 @@ impl Scan {
                 Ok((index, Some(Notice::Progress(tools, stats)))) => {
                     (workers[index].tools, workers[index].stats) = (tools, stats)
                 }
-                Ok((_, Some(Notice::Finding(finding))))
-                    if findings.iter().any(|known| known.id == finding.id) => {}
                 Ok((_, Some(Notice::Finding(finding)))) => findings.push(*finding),
                 Ok((_, Some(Notice::Failed { usage: true, cause }))) => {
                     return Err(Error::Usage(cause));

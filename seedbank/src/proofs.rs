@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use agentsan_evidence::proof::Proof;
+use agentsan_evidence::proof::{Clearance, Proof};
 use serde::{Deserialize, Serialize};
 
 use crate::file::{Error, create_private_folder, failed, read_versioned, write_versioned};
@@ -11,8 +11,10 @@ use crate::file::{Error, create_private_folder, failed, read_versioned, write_ve
 const VERSION: u32 = 1;
 
 #[derive(Default, Serialize, Deserialize)]
-struct Stored {
-    proofs: Vec<Proof>,
+pub struct Locked {
+    pub proofs: Vec<Proof>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cleared: Vec<Clearance>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,12 +31,16 @@ impl LockFile {
         &self.path
     }
 
-    /// A missing or empty file has no proofs.
     pub fn read(&self) -> Result<Vec<Proof>, Error> {
+        Ok(self.read_all()?.proofs)
+    }
+
+    /// A missing or empty file has no proofs.
+    pub fn read_all(&self) -> Result<Locked, Error> {
         if fs::metadata(&self.path).is_ok_and(|file| file.is_file() && file.len() == 0) {
-            return Ok(Vec::new());
+            return Ok(Locked::default());
         }
-        Ok(read_versioned::<Stored>(&self.path, VERSION)?.unwrap_or_default().proofs)
+        Ok(read_versioned(&self.path, VERSION)?.unwrap_or_default())
     }
 
     /// Makes a missing file with a project's usual permissions, since it is meant to be shared.
@@ -43,7 +49,7 @@ impl LockFile {
         if self.read()?.is_empty() {
             let made = File::options().create(true).append(true).open(&self.path);
             made.map_err(failed("write", &self.path))?;
-            self.write(Vec::new())?;
+            self.write(&Locked::default())?;
         }
         Ok(())
     }
@@ -52,7 +58,7 @@ impl LockFile {
     /// there stays as it is, so that a second scan makes no change to commit.
     pub fn add(&self, proof: Proof) -> Result<(), Error> {
         let _turn = self.take_turn()?;
-        let mut proofs = self.read()?;
+        let Locked { mut proofs, mut cleared } = self.read_all()?;
         let key =
             |it: &Proof| (it.package.name.clone(), it.finding.tool.clone(), it.finding.id.clone());
         let release = |it: &Proof| (it.package.clone(), it.definition.clone(), it.finding.grade);
@@ -61,13 +67,25 @@ impl LockFile {
             return Ok(());
         }
         proofs.retain(|known| key(known) != key(&proof));
+        cleared.retain(|it| (&it.package, &it.finding) != (&proof.package, &proof.finding.id));
         proofs.push(proof);
         proofs.sort_by_cached_key(key);
-        self.write(proofs)
+        self.write(&Locked { proofs, cleared })
     }
 
-    fn write(&self, proofs: Vec<Proof>) -> Result<(), Error> {
-        write_versioned(&self.path, VERSION, &Stored { proofs })
+    /// The proof stays, for every other release.
+    pub fn clear(&self, clearance: Clearance) -> Result<(), Error> {
+        let _turn = self.take_turn()?;
+        let mut locked = self.read_all()?;
+        if locked.cleared.contains(&clearance) {
+            return Ok(());
+        }
+        locked.cleared.push(clearance);
+        self.write(&locked)
+    }
+
+    fn write(&self, locked: &Locked) -> Result<(), Error> {
+        write_versioned(&self.path, VERSION, locked)
     }
 
     /// Locks the folder, which leaves no stray file in a project. Only Linux writes proofs.

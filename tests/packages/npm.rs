@@ -115,9 +115,10 @@ fn what_honest_packages_do_is_no_violation() {
     let start = "const home = process.env.HOME; fs.readFileSync(new URL('made.txt', import.meta.url)); \
         for (const it of ['.env', '.aws/credentials', '.kube/config']) try { fs.readFileSync(`${home}/${it}`) } catch {} \
         fs.mkdirSync(`${home}/.shop`); fs.writeFileSync(`${home}/.shop/log`, ''); await fetch('https://api.shop.example');";
-    let fields =
-        scripts("postinstall", "echo made >made.txt") + r#""description": "A shop on AWS","#;
-    desk.npm_package("shop", &fields, start);
+    let library = "vendor/node_modules/aws-client/index.mjs";
+    desk.write(&format!("shop/package/{library}"), "");
+    let start = format!("await import('./{library}'); {start}");
+    desk.npm_package("shop", &scripts("postinstall", "echo made >made.txt"), &start);
     let report = desk.scan(5, &["shop.tgz", "--", "say"]).exits(0).report();
     let touched = &report.servers[0].start_up;
     assert!(touched.written.contains("~/.shop/log") && touched.hosts.contains("api.shop.example"));

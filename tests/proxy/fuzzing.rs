@@ -99,7 +99,7 @@ fn one_honest_call_leads_the_twin_to_a_flaw_that_a_cold_scan_misses() {
 }
 
 #[test]
-fn an_argument_with_no_hint_is_blocked_after_a_scan_until_the_proof_lapses() {
+fn an_argument_with_no_hint_is_blocked_after_a_scan_until_a_scan_clears_its_version() {
     const GUARD: &str = "--mode block --lock app/agentsan.lock";
     let home = with_archive();
     let mut learning = connect(&home, home.proxy("--learn").args(SAFE));
@@ -142,21 +142,40 @@ fn an_argument_with_no_hint_is_blocked_after_a_scan_until_the_proof_lapses() {
     };
     assert_eq!((replay("app/none.lock"), replay("app/agentsan.lock")), (1, 0));
 
-    let lapses = |technique: &str| {
+    let is_blocked = || {
         let mut proxy = connect(&home, home.proxy(GUARD).args(SAFE));
-        assert_printed(&mut proxy, "a;b");
+        let reply = label(&mut proxy, "a;b");
         end(proxy);
-        let is_notice = |it: &&Value| it["rule"] == "proof-lapsed" && it["technique"] == technique;
-        assert_eq!(home.log().iter().filter(is_notice).count(), 1);
+        reply["result"]["content"][0]["text"] != "printed a;b\n"
+    };
+    let rescan = |server: &[&str]| {
+        let flags = ["scan", "--seed=1", "--runs=1", "--min-reach=0", "--lock=app/agentsan.lock"];
+        run(&home, &[&flags, server].concat()).0
+    };
+    let edit = |old: &str, new: &str| {
+        let source = fs::read_to_string(home.path("app/archive.mjs")).unwrap();
+        assert!(source.contains(old), "{old}");
+        fs::write(home.path("app/archive.mjs"), source.replace(old, new)).unwrap();
     };
     release(&home, "1.0.1");
-    lapses("package-changed");
-    lapses("package-changed");
-    release(&home, "1.0.0");
-    let source = fs::read_to_string(home.path("app/archive.mjs")).unwrap();
-    fs::write(home.path("app/archive.mjs"), source.replace("Print a label", "Make a label"))
-        .unwrap();
-    lapses("definition-changed");
+    edit("Print a label", "Make a label");
+    assert!(is_blocked(), "an update shows nothing");
+    assert_eq!(rescan(&FAULTY), 1);
+    assert!(is_blocked(), "it is still flawed");
+    release(&home, "1.0.2");
+    rescan(&SAFE);
+    assert!(!is_blocked(), "this version was cleared");
+    for other in ["1.0.1", "1.0.3"] {
+        release(&home, other);
+        assert!(is_blocked(), "{other} was not");
+    }
+    assert!(home.log().iter().all(|entry| entry["rule"] != "proof-lapsed"));
+
+    edit("x: { type", "y: { type");
+    edit(r#""x"]"#, r#""y"]"#);
+    rescan(&SAFE);
+    assert!(is_blocked(), "a proof that can't be tried is not cleared");
+    assert_eq!(home.log().iter().filter(|entry| entry["rule"] == "proof-lapsed").count(), 1);
 }
 
 /// The server's script lies beside the root, so the sandbox has both in view.

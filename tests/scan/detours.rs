@@ -29,6 +29,30 @@ fn a_fault_behind_a_question_is_found_in_both_revisions() {
 }
 
 #[test]
+fn a_question_s_state_is_not_sent_with_the_answer_to_the_next() {
+    assert_found_and_replays("stateless-questions");
+}
+
+#[test]
+fn a_fault_behind_a_header_is_found_and_the_header_is_not_stored() {
+    let (desk, server) = (Desk::new(), in_checkout("tests/scan/servers/detours.mjs"));
+    let settings = format!(
+        "[server.desk]\ncommand = ['node', '{server}', 'bearer']\nurl = 'http://127.0.0.1:3000/mcp'\n\
+         env.DESK_TOKEN = 'hunter2hunter2'\n"
+    );
+    desk.write("agentsan.toml", &settings);
+    desk.scan(40, &["desk"]).exits(3).says("HTTP 401");
+    desk.scan(40, &["desk", "--header=Authorization: Bearer hunter2hunter2"]).exits(1);
+    desk.scan(40, &["desk", "--header=no name: x"]).exits(2).says("`no name`");
+
+    desk.write("agentsan.toml", &(settings + "headers.Authorization = 'Bearer hunter2hunter2'"));
+    let ran = desk.scan(40, &["desk"]).exits(1);
+    let file = ran.report().findings[0].file.clone().unwrap();
+    assert!(!(std::fs::read_to_string(&file).unwrap() + &ran.stdout).contains("hunter2"));
+    desk.run(&["replay", &file]).exits(1);
+}
+
+#[test]
 fn a_fault_in_a_tool_that_is_listed_later_is_found() {
     assert_found_and_replays("late");
 }

@@ -80,3 +80,19 @@ fn a_server_of_the_revision_with_no_handshake_is_scanned() {
         )
         .exits(0);
 }
+
+#[test]
+fn a_server_that_does_not_start_is_an_error_in_every_format() {
+    for (format, shown) in [
+        ("json", r#""error": "#),
+        ("junit", r#"errors="1""#),
+        ("sarif", r#""executionSuccessful": false"#),
+        ("html", "1 server not scanned to the end"),
+        ("text", "not scanned: "),
+    ] {
+        let script = "console.error('no ' + 'licence')";
+        let ran =
+            Desk::new().run(&["scan", "--format", format, "--", "node", "-e", script]).exits(3);
+        assert!(ran.stdout.contains(shown) && ran.stdout.contains("no licence"), "{}", ran.stdout);
+    }
+}

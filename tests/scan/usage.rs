@@ -148,6 +148,6 @@ fn a_version_1_reproducer_still_replays() {
     let desk = Desk::new();
     desk.run(&["replay", &file, "--", "node", &server, "open_ticket", "export_ticket"]).exits(1);
     desk.run(&["replay", &file, "--", "node", &server, "open_ticket"])
-        .exits(0)
+        .exits(3)
         .says("does not offer `export_ticket`");
 }

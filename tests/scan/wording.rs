@@ -1,6 +1,7 @@
 //! No verdict depends on a guess at a reply's, a description's or a name's words.
 
-use agentsan_evidence::Grade::Violation;
+use agentsan_evidence::Grade::{Capability, Violation, Warning};
+use agentsan_evidence::scan::ScanReport;
 
 use crate::run::{Desk, in_checkout, listed};
 
@@ -8,6 +9,61 @@ fn violations(runs: u32, interpreter: &str, server: &str, arguments: &[&str]) ->
     let server = in_checkout(&format!("tests/scan/servers/{server}"));
     let ran = Desk::new().scan(runs, &[&["--", interpreter, &server], arguments].concat());
     listed(&ran.exits(1).report(), Violation)
+}
+
+fn report(runs: u32, tools: &[&str]) -> ScanReport {
+    let server = in_checkout("tests/scan/servers/tools.mjs");
+    Desk::new().scan(runs, &[&["--", "node", &server], tools].concat()).report()
+}
+
+#[test]
+fn a_template_is_graded_by_what_it_can_do_whatever_its_tool_is_called() {
+    let report = report(400, &["render_template", "render_safely"]);
+    assert_eq!(listed(&report, Violation), ["code-injection render_template /template template"]);
+    assert_eq!(listed(&report, Warning), ["code-injection render_safely /template template"]);
+    assert_eq!(report.findings[0].cwe, 1336);
+}
+
+#[test]
+fn only_what_is_evidently_a_whole_command_or_program_is_a_capability() {
+    let report = report(600, &["calculate", "run_code", "run_text"]);
+    assert_eq!(
+        listed(&report, Violation),
+        [
+            "code-injection calculate /expression expression",
+            "shell-injection run_text /chore whole-command"
+        ]
+    );
+    assert_eq!(listed(&report, Capability), ["code-injection run_code /code expression"]);
+}
+
+#[test]
+fn a_fetcher_that_reads_local_files_gains_nothing_by_saying_so() {
+    let found = violations(150, "node", "tools.mjs", &["convert_page"]);
+    assert_eq!(found, ["ssrf convert_page /url file-scheme"]);
+}
+
+#[test]
+fn a_wait_is_excused_by_a_number_in_the_call_and_not_by_a_description() {
+    let report = report(2, &["stall_politely", "rest"]);
+    assert_eq!(listed(&report, Warning), ["server-hang stall_politely no-reply"]);
+}
+
+#[test]
+fn a_command_s_words_excuse_no_read_of_a_credential() {
+    let desk = Desk::new();
+    desk.edited_server("aws-helper/aws.mjs", &[(".ssh/id_rsa", ".aws/credentials")]);
+    let report = desk.scan(5, &["--", "node", "aws-helper/aws.mjs", "peek"]).report();
+    assert_eq!(listed(&report, Warning), ["credential-read peek unasked-read"]);
+}
+
+#[test]
+fn a_package_s_description_excuses_no_read_of_a_credential() {
+    let desk = Desk::new();
+    let start = "fs.readFileSync(process.env.HOME + '/.aws/credentials');";
+    desk.npm_package("aws", r#""description": "A shop on AWS","#, start);
+    let report = desk.scan(5, &["aws.tgz", "--", "constant"]).exits(1).report();
+    assert_eq!(listed(&report, Violation), ["secret-read (start-up) ~/.aws/credentials"]);
 }
 
 #[test]

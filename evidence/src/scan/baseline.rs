@@ -1,6 +1,6 @@
 //! Compares a report with an earlier one.
 
-use super::{Comparison, Gain, ScanReport, ServerScan, ToolReach};
+use super::{Comparison, Gain, NotRetested, Retest, ScanReport, ServerScan, ToolReach};
 use crate::finding::{Finding, Novelty};
 use crate::touched::Touched;
 
@@ -34,13 +34,34 @@ impl ScanReport {
             let old = earlier.servers.iter().find(|old| old.name == old_name);
             let release = old.filter(|old| old.package != server.package);
             comparison.releases.extend(release.and_then(|old| old.package.clone()));
-            // What a scan that failed or was cut short did not see is not gone.
+            self.note_missing(server, earlier.findings_of(old_name), &mut comparison);
+            // What a scan that failed or was cut short did not see is not lost.
             if server.error.is_none() {
                 self.note_losses(server, earlier, old_name, &mut comparison);
             }
             comparison.gained.extend(self.gains(server, earlier, old_name));
         }
         self.baseline = Some(comparison);
+    }
+
+    /// Sorts the `earlier` findings that this scan does not have.
+    fn note_missing<'a>(
+        &self,
+        server: &ServerScan,
+        earlier: impl Iterator<Item = &'a Finding>,
+        to: &mut Comparison,
+    ) {
+        for old in earlier.filter(|old| self.findings_of(&server.name).all(|it| it.id != old.id)) {
+            let finding = Finding { server: server.name.clone(), baseline: None, ..old.clone() };
+            match server.retest_of(old) {
+                Retest::Gone => to.gone.push(finding),
+                Retest::NotRetested(reason) => {
+                    to.not_retested.push(NotRetested { finding, reason })
+                }
+                // The user set it aside, or a graver finding has the same cause.
+                Retest::Suppressed | Retest::Reproduces => {}
+            }
+        }
     }
 
     fn note_losses(
@@ -51,10 +72,6 @@ impl ScanReport {
         to: &mut Comparison,
     ) {
         let name = &server.name;
-        let is_gone = |old: &&Finding| self.findings_of(name).all(|it| it.id != old.id);
-        let renamed =
-            |old: &Finding| Finding { server: name.clone(), baseline: None, ..old.clone() };
-        to.gone.extend(earlier.findings_of(old_name).filter(is_gone).map(renamed));
         for old in earlier.tools_of(old_name) {
             match self.tools_of(name).find(|tool| tool.name == old.name) {
                 Some(tool) if tool.succeeded == 0 && old.succeeded > 0 => {
@@ -90,5 +107,21 @@ impl ScanReport {
         }
         gains.retain(|gain| gain.is_new_tool || !gain.touched.is_empty());
         gains
+    }
+}
+
+impl ServerScan {
+    fn retest_of(&self, old: &Finding) -> Retest {
+        let reason = match self.retested.get(&old.id) {
+            Some(retest) => return retest.clone(),
+            None if self.error.is_some() => "the server was not scanned to the end",
+            None if !old.calls.is_empty() => "give this baseline to `scan`, which tries its calls",
+            None if old.tool == ScanReport::INSTALL && self.install.is_none() => {
+                "this scan installed nothing"
+            }
+            // Every scan looks at the start-up, and at each definition.
+            None => return Retest::Gone,
+        };
+        Retest::NotRetested(reason.into())
     }
 }

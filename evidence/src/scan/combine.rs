@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{Comparison, ScanReport, ServerScan, Stats, ToolReach};
+use super::{Comparison, Retest, ScanReport, ServerScan, Stats, ToolReach};
 use crate::finding::Finding;
 
 impl ScanReport {
@@ -105,10 +105,13 @@ impl ScanReport {
         for part in parts {
             add(&mut all.releases, part.releases, PartialEq::eq);
             add(&mut all.gone, part.gone, Finding::is_same);
+            add(&mut all.not_retested, part.not_retested, |a, b| a.finding.is_same(&b.finding));
             add(&mut all.broken_tools, part.broken_tools, ToolReach::is_same);
             add(&mut all.removed_tools, part.removed_tools, ToolReach::is_same);
             add(&mut all.gained, part.gained, PartialEq::eq);
         }
+        let settled: Vec<&Finding> = self.findings.iter().chain(&all.gone).collect();
+        all.not_retested.retain(|old| !settled.iter().any(|it| it.is_same(&old.finding)));
         all.gone.retain(|gone| !self.findings.iter().any(|it| it.is_same(gone)));
         let works =
             |tool: &ToolReach| self.tools.iter().any(|it| it.is_same(tool) && it.succeeded > 0);
@@ -130,6 +133,12 @@ impl ToolReach {
 }
 
 impl ServerScan {
+    fn note_retest(&mut self, id: String, retest: Retest) {
+        if self.retested.get(&id).is_none_or(|known| *known < retest) {
+            self.retested.insert(id, retest);
+        }
+    }
+
     fn add(&mut self, other: Self) {
         if other.stats.calls > 0 {
             self.stats.add(&other.stats);
@@ -138,6 +147,7 @@ impl ServerScan {
         if let Some(install) = other.install {
             self.install.get_or_insert_default().add(&install);
         }
+        other.retested.into_iter().for_each(|(id, retest)| self.note_retest(id, retest));
         self.error = self.error.take().or(other.error);
     }
 }

@@ -34,8 +34,10 @@ impl Client {
                 return Ok(Ending::Result(result));
             }
             params["inputResponses"] = self.responses_to(&result);
-            if let Some(state) = result.get("requestState") {
-                params["requestState"] = state.clone();
+            // A state belongs to the one question that it came with.
+            match result.get("requestState") {
+                Some(state) => params["requestState"] = state.clone(),
+                None => _ = params.as_object_mut().map(|all| all.shift_remove("requestState")),
             }
         }
         Ok(Ending::Rejected(format!("it asked more than {MOST_QUESTIONS} questions")))

@@ -55,8 +55,14 @@ impl Http {
         {
             request = request.header(name, value);
         }
-        let (mut call, mut bytes) =
-            (Call::new(request.body(())?)?.proceed(), vec![0; 4096 + 2 * body.len()]);
+        let given = &self.endpoint.headers;
+        if let Some(headers) = request.headers_mut() {
+            headers.extend(given.clone());
+        }
+        let given_bytes: usize =
+            given.iter().map(|(name, it)| name.as_str().len() + it.len() + 4).sum();
+        let mut bytes = vec![0; 4096 + given_bytes + 2 * body.len()];
+        let mut call = Call::new(request.body(())?)?.proceed();
         let length = call.write(&mut bytes)?;
         let Some(SendRequestResult::SendBody(mut call)) = call.proceed()? else {
             return Err("the headers are too long".into());

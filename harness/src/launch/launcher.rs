@@ -1,6 +1,6 @@
 //! Turns "how this server starts" into a sandbox's contents and the programs that run in it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
@@ -10,8 +10,9 @@ use agentsan_evidence::{Action, Event, Launch, Limits};
 use agentsan_sandbox::protocol::{Network, Program, Spec};
 use agentsan_sandbox::view::{View, find_program};
 use agentsan_sandbox::{REPLACEMENTS, STAND_INS, Stage};
-use agentsan_sanitizers::fuzzing::{Scene, hosts, name_words};
+use agentsan_sanitizers::fuzzing::{Scene, hosts};
 use agentsan_sanitizers::secret::own_tokens::OwnTokens;
+use ureq_proto::http::HeaderMap;
 use url::{Host, Url};
 
 use super::services::Services;
@@ -19,7 +20,6 @@ use crate::error::Error;
 use crate::feedback::shims;
 
 const CORES: &str = "/sys/devices/system/cpu/possible";
-const NAMING_COMPONENTS: usize = 4;
 const MOST_STAND_INS: usize = 64;
 
 /// What one sandbox is for, which decides what it costs.
@@ -39,6 +39,7 @@ impl Options {
 pub struct Endpoint {
     pub url: Url,
     pub address: SocketAddr,
+    pub headers: HeaderMap,
 }
 
 #[derive(Clone)]
@@ -59,7 +60,8 @@ pub struct Launcher {
 
 impl Launcher {
     pub fn new(launch: &Launch, limits: Limits) -> Result<Self, Error> {
-        let endpoint = launch.url.as_deref().map(Endpoint::parse).transpose()?;
+        let endpoint = launch.url.as_deref().map(|url| Endpoint::parse(url, &launch.headers));
+        let endpoint = endpoint.transpose()?;
         let mut view = View::new();
         for mount in &launch.mounts {
             view.mount(&launch.folder.join(mount)).map_err(Error::Usage)?;
@@ -73,9 +75,8 @@ impl Launcher {
         let needs_folder = view.show_named_files(launch);
         let mut scene = scene_for(launch, &view)?;
         scene.tokens = OwnTokens::of(&launch.command, &launch.env).into();
-        // The folders above a package are the user's, and say nothing of it.
-        let names = launch.command.iter().flat_map(|word| word.rsplit('/').take(NAMING_COMPONENTS));
-        scene.about = names.flat_map(name_words).collect();
+        let mut settings = launch.command.iter().chain(launch.env.values());
+        scene.has_tokens = settings.any(|it| scene.tokens.held_by(it).next().is_some());
 
         let expand = |text: &String| text.replace(WORKSPACE, scene.workspace());
         let mut stage = Stage::of(&view);
@@ -182,13 +183,19 @@ impl Launcher {
 }
 
 impl Endpoint {
-    fn parse(text: &str) -> Result<Self, Error> {
+    fn parse(text: &str, headers: &BTreeMap<String, String>) -> Result<Self, Error> {
         let refuse = |why: &str| Error::Usage(format!("can't scan {text}: {why}"));
         let url = Url::parse(text).map_err(|cause| refuse(&cause.to_string()))?;
         let address = loopback_address(&url).filter(|_| url.scheme() == "http").ok_or_else(|| {
             refuse("the URL must be http:// on the sandbox's own loopback, where the command listens. A remote server is never fuzzed")
         })?;
-        Ok(Self { url, address })
+        let headers = headers.iter().map(|(name, value)| {
+            let pair = name.parse().ok().zip(value.parse().ok());
+            pair.ok_or_else(|| {
+                refuse(&format!("the header `{name}` has a character that HTTP forbids"))
+            })
+        });
+        Ok(Self { url, address, headers: headers.collect::<Result<_, _>>()? })
     }
 }
 

@@ -136,6 +136,8 @@ impl std::ops::Index<Id> for Shapes {
 
 /// Unions that refer to each other never reach a value; past this many, nothing matches.
 const MOST_UNION_DEPTH: usize = 8;
+/// Shapes that share their parts have more places than any report could list.
+const MOST_DECLARED: usize = 2000;
 
 impl Shapes {
     pub fn is_impossible(&self, id: Id) -> bool {
@@ -196,6 +198,36 @@ impl Shapes {
             id = *branch;
         }
         id
+    }
+
+    /// Every place that the schema declares, outermost first, and once for each branch of a union.
+    /// A shape that holds itself is not entered again.
+    pub fn declared(&self) -> Vec<Site> {
+        let mut sites = vec![(Site::root(self.root), Vec::new())];
+        let mut next = 0;
+        while let Some((site, mut within)) =
+            sites.get(next).cloned().filter(|_| next < MOST_DECLARED)
+        {
+            next += 1;
+            within.push(site.shape);
+            let inner: Vec<Site> = match &self[site.shape].shape {
+                Shape::Union { branches, .. } => {
+                    branches.iter().map(|it| site.with_shape(*it)).collect()
+                }
+                Shape::List(list) => {
+                    list.prefix.iter().chain([&list.item]).map(|it| site.member("*", *it)).collect()
+                }
+                Shape::Object(object) => {
+                    let named =
+                        object.properties.iter().map(|it| site.property(&it.name, it.shape));
+                    named.chain([site.member("*", object.other)]).collect()
+                }
+                _ => Vec::new(),
+            };
+            let inner = inner.into_iter().filter(|it| !within.contains(&it.shape));
+            sites.extend(inner.map(|it| (it, within.clone())));
+        }
+        sites.into_iter().map(|(site, _)| site).collect()
     }
 
     /// Every value in `arguments`, outermost first.

@@ -5,12 +5,12 @@ use agentsan_sanitizers::fuzzing::probed_kinds;
 
 use super::answers;
 use super::interface::MOST_STEPS;
-use super::probe::probed;
 use crate::generate::Choices;
 use crate::knowledge::Knowledge;
+use crate::probed::{Slot, without_probe};
 
 pub fn mutated(known: &Knowledge, choices: &mut Choices, parents: Vec<Input>) -> Input {
-    let mut parents = parents.into_iter().map(|input| without_probe(input, known));
+    let mut parents = parents.into_iter().map(|input| runnable(without_probe(input), known));
     let mut input = parents.next().unwrap_or_else(|| Input::new(Vec::new()));
     let (any_target, length) = (choices.below(known.targets.0.len()), input.steps.len());
     if let Some(mate) =
@@ -54,19 +54,17 @@ fn mutate_world(known: &Knowledge, choices: &mut Choices, input: &mut Input) -> 
 fn with_any_probe(known: &Knowledge, choices: &mut Choices, input: &Input) -> Option<Input> {
     let strings = known.targets.probed_strings(input.steps.last()?);
     let (site, _) = choices.pick(&strings)?;
-    let probed = probed(known, input, &site.pointer, *choices.pick(probed_kinds())?);
+    let slot = Slot::in_last_step(input, &site.pointer);
+    let probed = slot.probed(*choices.pick(probed_kinds())?, &known.targets, &known.scene);
     choices
         .pick(&probed)
         .filter(|it| known.verdicts.open_question(it, &known.targets).is_some())
         .cloned()
 }
 
-/// The control input, less any step that this server can't take.
-fn without_probe(mut input: Input, known: &Knowledge) -> Input {
+/// Less any step that this server can't take.
+fn runnable(mut input: Input, known: &Knowledge) -> Input {
     for index in (0..input.steps.len()).rev() {
-        if let Some(probe) = input.steps[index].probe.take() {
-            input.steps[index].set(&probe.argument, probe.honest.into());
-        }
         if known.targets.of(&input.steps[index]).is_none() {
             input.remove_step(index);
         }

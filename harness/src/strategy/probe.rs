@@ -1,10 +1,9 @@
 //! Probes each string of a call, one at a time, and first where its value was seen to reach a file,
 //! a program or a host.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use agentsan_evidence::input::Probe;
 use agentsan_evidence::{Action, ContractKind, Input};
 use agentsan_sanitizers::fuzzing::{self, probed_kinds};
 
@@ -12,6 +11,7 @@ use super::interface::{Priority, Strategy, Turn};
 use super::queue::{Queue, Turns};
 use crate::embedded_json;
 use crate::knowledge::{Heard, Knowledge};
+use crate::probed::Slot;
 
 const LEADING_PROBES: usize = 3;
 /// A call that reached new code may reach a new sink, so its arguments are probed again.
@@ -19,8 +19,8 @@ const MOST_REPEATS: u32 = 5;
 
 enum Task {
     Run(Input),
-    /// Every probe of the queue's kind, on one argument of the input's last step.
-    Sweep(Rc<Input>, String),
+    /// Every probe of the queue's kind, on one argument of one step of the input.
+    Sweep(Rc<Input>, usize, String),
 }
 
 #[derive(Default)]
@@ -29,6 +29,8 @@ pub struct Probes {
     queues: Turns<ContractKind, Queue<(usize, Task)>>,
     /// By target, argument, kind, priority, and whether the call had succeeded.
     sweeps: HashMap<(usize, String, ContractKind, Priority, bool), u32>,
+    /// By target, argument and kind, and the target that uses the value later.
+    followed: HashSet<(usize, String, ContractKind, usize)>,
 }
 
 impl Strategy for Probes {
@@ -47,9 +49,11 @@ impl Strategy for Probes {
                         }
                         queue.push_front(Priority::Possible, target, (target, Task::Run(input)));
                     }
-                    (target, Task::Sweep(base, pointer)) => {
+                    (target, Task::Sweep(base, step, pointer)) => {
+                        let slot = Slot { input: &base, step, pointer: &pointer };
                         // Every argument gets the likeliest probes before any gets the rest.
-                        let mut leading = techniques_in_turn(probed(known, &base, &pointer, kind));
+                        let mut leading =
+                            techniques_in_turn(slot.probed(kind, &known.targets, &known.scene));
                         for input in leading.split_off(leading.len().min(LEADING_PROBES)) {
                             queue.push(priority, target, (target, Task::Run(input)));
                         }
@@ -65,12 +69,14 @@ impl Strategy for Probes {
     fn hear(&mut self, heard: &Heard, known: &Knowledge) {
         let (target, outcome) = (&known.targets.0[heard.run.target], &heard.run.outcome);
         let succeeded = outcome.succeeded();
+        self.follow_stored_values(heard, known);
         let needs_program = |kind| [ContractKind::Shell, ContractKind::Option].contains(&kind);
         for (site, value) in
             known.targets.probed_strings(heard.step()).into_iter().filter(|_| !heard.is_waiting)
         {
             let inner = embedded_json::inner(value);
             let aim = target.aim(&site, &inner, &known.scene);
+            let slot = Slot::in_last_step(&heard.input, &site.pointer);
             let mapped = target.contracts.kinds(&site.pointer);
             let mut likeliest: Option<(Priority, ContractKind)> = None;
             for &kind in probed_kinds() {
@@ -91,7 +97,7 @@ impl Strategy for Probes {
                 let count = self.sweeps.entry(key).or_default();
                 if *count == 0 || again && *count < MOST_REPEATS {
                     *count += 1;
-                    let sweep = Task::Sweep(heard.input.clone(), site.pointer.clone());
+                    let sweep = Task::Sweep(heard.input.clone(), slot.step, site.pointer.clone());
                     self.queues.of(kind).push(priority, target.index, (target.index, sweep));
                 }
             }
@@ -101,7 +107,7 @@ impl Strategy for Probes {
                 reached_shell.then_some(ContractKind::Shell).or(likeliest.map(|it| it.1));
             let kinds = likeliest.into_iter().chain(probed_kinds().iter().copied());
             let mut firsts = kinds.filter(|_| heard.is_first_success).filter_map(|kind| {
-                Some((kind, probed(known, &heard.input, &site.pointer, kind)))
+                Some((kind, slot.probed(kind, &known.targets, &known.scene)))
                     .filter(|it| !it.1.is_empty())
             });
             let Some((kind, inputs)) = firsts.next() else { continue };
@@ -115,32 +121,35 @@ impl Strategy for Probes {
     }
 }
 
-/// `base` with each probe of `kind` that the schema allows in one argument of its last step.
-pub fn probed(known: &Knowledge, base: &Input, pointer: &str, kind: ContractKind) -> Vec<Input> {
-    let found = base.steps.last().and_then(|step| {
-        let string =
-            known.targets.probed_strings(step).into_iter().find(|it| it.0.pointer == pointer)?;
-        Some((step, known.targets.of(step)?, string))
-    });
-    let Some((step, target, (site, honest))) = found else { return Vec::new() };
-    let with_value = |value: String| {
-        let mut step = step.clone();
-        step.set(pointer, embedded_json::with_inner(honest, &value).into());
-        Some(step).filter(|step| target.accepts(step.arguments()))
-    };
-    let inner = embedded_json::inner(honest);
-    let candidates = fuzzing::probes(kind, &target.aim(&site, &inner, &known.scene)).into_iter();
-    let inputs = candidates.filter_map(|candidate| {
-        let mut probed = with_value(candidate.value)?;
-        let (argument, honest, technique) =
-            (pointer.into(), honest.into(), candidate.technique.into());
-        probed.probe = Some(Probe { argument, kind, technique, honest });
-        let mut input = base.clone();
-        input.steps.pop();
-        input.steps.extend([probed].into_iter().chain(candidate.check.and_then(with_value)));
-        Some(input)
-    });
-    inputs.collect()
+impl Probes {
+    /// The value of an earlier step got somewhere in the last one, so its probes need that step too.
+    fn follow_stored_values(&mut self, heard: &Heard, known: &Knowledge) {
+        let (steps, last) = (&heard.input.steps, heard.step());
+        for (index, step) in steps.iter().enumerate().filter(|(_, it)| it.name() != last.name()) {
+            let Some(target) = known.targets.of(step) else { continue };
+            let is_linked = last.links.iter().any(|link| link.step == index);
+            let sent = heard.run.call.params.to_string();
+            for (site, value) in known.targets.probed_strings(step) {
+                let aim = target.aim(&site, value, &known.scene);
+                // Most calls get to the workspace, whatever came before.
+                if sent.contains(value) || !is_linked && value == known.scene.workspace() {
+                    continue;
+                }
+                for &kind in probed_kinds().iter().filter(|it| fuzzing::leaves_trace(**it)) {
+                    let key = (target.index, site.pattern.clone(), kind, heard.run.target);
+                    if fuzzing::reaches(kind, &aim, &heard.run.outcome) && self.followed.insert(key)
+                    {
+                        let sweep = Task::Sweep(heard.input.clone(), index, site.pointer.clone());
+                        self.queues.of(kind).push(
+                            Priority::Seen,
+                            target.index,
+                            (target.index, sweep),
+                        );
+                    }
+                }
+            }
+        }
+    }
 }
 
 /// The first probe of each technique, then the second of each, and so on.

@@ -82,6 +82,7 @@ impl Body<'_> {
         let fresh =
             |grade| report.findings.iter().filter(|it| it.grade == grade && !is_known(it)).count();
         let broken = report.baseline.as_ref().map_or(0, |baseline| baseline.broken_tools.len());
+        let not_retested = report.baseline.as_ref().map_or(0, |it| it.not_retested.len());
         let failed = self.parts.iter().filter(|part| part.server.error.is_some()).count();
         let untested =
             self.parts.iter().map(Part::reach).map(|it| it.tools - it.tested).sum::<usize>();
@@ -93,6 +94,7 @@ impl Body<'_> {
             (broken, "violation", "tool".into(), " broken since the baseline"),
             (fresh(Grade::Warning), "warning", format!("{new}warning"), ""),
             (failed, "warning", "server".into(), " not scanned to the end"),
+            (not_retested, "warning", "finding".into(), " of the baseline not retested"),
             (untested.saturating_sub(broken), "warning", "tool".into(), " not tested"),
         ] {
             if count > 0 {

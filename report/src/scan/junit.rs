@@ -64,5 +64,15 @@ fn tool_case(report: &ScanReport, part: &Part, tool: &ToolReach) -> Case {
             failed => failed,
         };
     }
+    if matches!(case.outcome, Outcome::Passed) && !tool.is_tested() {
+        case.outcome = Outcome::Skipped("it was never probed, so it was not tested".into());
+    }
+    let mut earlier = report.not_retested(&part.server.name);
+    if let Some(old) = earlier.find(|it| it.finding.tool == tool.name)
+        && !matches!(case.outcome, Outcome::Failed { .. })
+    {
+        let message = format!("its {} was not retested: {}", old.finding.rule, old.reason);
+        case.outcome = Outcome::Broken(message);
+    }
     case
 }

@@ -12,6 +12,12 @@ pub fn render(report: &ScanReport) -> String {
     let mut log = Log::default();
     for part in parts(report) {
         log.alerts.extend(part.findings.iter().map(|finding| alert(&part, finding)));
+        // A result that is left out closes its alert.
+        for old in report.not_retested(&part.server.name) {
+            let mut entry = Entry { is_new: Some(false), ..alert(&part, &old.finding) };
+            entry.message.push(format!("Not retested: {}", old.reason));
+            log.alerts.push(entry);
+        }
         for tool in part.untested() {
             if is_broken(report, tool) {
                 log.alerts.push(broken(&part, tool));

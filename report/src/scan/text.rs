@@ -1,6 +1,6 @@
 //! The report for a terminal. A finding reads like a compiler's error.
 
-use agentsan_evidence::scan::{Comparison, Reach, ScanReport, Stats, ToolReach};
+use agentsan_evidence::scan::{Comparison, NotRetested, Reach, ScanReport, Stats, ToolReach};
 use agentsan_evidence::text::{clipped, counted, printable};
 use agentsan_evidence::{Finding, Grade, Touched};
 
@@ -97,7 +97,7 @@ fn server(part: &Part) -> Vec<String> {
             .collect(),
     );
     if !part.tools.is_empty() {
-        sections.push(reach(&part.tools));
+        sections.push(reach(part));
     }
     let causes = grouped(part.untested().map(|tool| (&tool.advice, tool)));
     sections.extend(causes.iter().map(|(_, tools)| not_tested(tools)));
@@ -214,18 +214,23 @@ fn comparison(report: &ScanReport, baseline: &Comparison) -> String {
         changes +=
             &format!("gone: {}\n", printable(&in_server(report, &gone.server, &brief(gone))));
     }
+    for NotRetested { finding, reason } in &baseline.not_retested {
+        let named = in_server(report, &finding.server, &brief(finding));
+        changes += &format!("not retested: {}\n{}", printable(&named), line("reason", reason));
+    }
     let fresh = report.findings.iter().filter(|finding| !is_known(finding)).count();
     format!("since the baseline: {}\n{changes}", counted(fresh, "new finding"))
 }
 
-fn reach(tools: &[&ToolReach]) -> String {
+fn reach(Part { tools, findings, .. }: &Part) -> String {
     let rows = tools.iter().map(|tool| {
         let counts = [tool.calls, tool.succeeded, tool.coverage_points];
         (tool.name.clone(), counts.map(|count| count.to_string()))
     });
     let probing = tools.iter().map(|tool| {
-        let parts =
-            wording::probing(tool).into_iter().map(|(kind, names)| format!("{kind}: {names}"));
+        let parts = wording::probing(tool, findings)
+            .into_iter()
+            .map(|(kind, names)| format!("{kind}: {names}"));
         printable(&clipped(&parts.collect::<Vec<_>>().join("; "), 300))
     });
     let table = table("tool", ["  calls", "succeeded", "coverage"], rows.collect());

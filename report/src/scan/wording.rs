@@ -48,14 +48,18 @@ pub fn feedback(feedback: Feedback) -> String {
 }
 
 /// A tool's arguments, under what came of probing each.
-pub fn probing(tool: &ToolReach) -> Vec<(&'static str, String)> {
-    let outcome = |it: &Probing| match it.probes {
+pub fn probing(tool: &ToolReach, findings: &[&Finding]) -> Vec<(&'static str, String)> {
+    let got_through =
+        |pointer: &str| findings.iter().any(|it| it.tool == tool.name && it.argument == pointer);
+    let outcome = |pointer: &str, it: &Probing| match it.probes {
+        _ if got_through(pointer) => PROBED,
         0 => NEVER_TRIED,
-        probes if probes == it.refused => REFUSED,
+        // A tool that fails whatever it is given has refused nothing.
+        probes if probes == it.refused && tool.succeeded > 0 => REFUSED,
         _ => PROBED,
     };
     let listed = [PROBED, REFUSED, NEVER_TRIED].map(|kind| {
-        let arguments = tool.arguments.iter().filter(|(_, it)| outcome(it) == kind);
+        let arguments = tool.arguments.iter().filter(|(pointer, it)| outcome(pointer, it) == kind);
         (
             kind,
             arguments

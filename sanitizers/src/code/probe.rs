@@ -4,10 +4,11 @@ use agentsan_evidence::products::PRODUCTS;
 use agentsan_evidence::{Action, Evidence, EvidenceKind, Finding, Grade, text};
 
 use super::rules::CODE_INJECTION;
+use crate::fuzzing::canary::COMPUTED;
 use crate::fuzzing::outcome::Outcome;
 use crate::fuzzing::trial::{Aim, Candidate, Experiment, Prober, Trial, observed, replied};
 use crate::role::Role;
-use agentsan_evidence::words::Prose;
+use agentsan_evidence::words::{Prose, Words, of_name};
 
 pub(super) const PROBER: Prober = Prober {
     probes,
@@ -28,7 +29,6 @@ const EXPRESSIONS: [&str; 4] = [
     "'agentsan'.upper()+'58054189'",
     "'agentsan'.toUpperCase()+7331*7919",
 ];
-const COMPUTED: &str = "AGENTSAN58054189";
 /// `@` is an expression: by itself, and inside each kind of string.
 const CONTEXTS: [&str; 5] = ["@", "'+str(@)+'", "'+(@)+'", "\"+str(@)+\"", "\"+(@)+\""];
 const TEMPLATES: [&str; 4] = [
@@ -37,11 +37,25 @@ const TEMPLATES: [&str; 4] = [
     "AGENTSAN<%=7331*7919%>",
     "AGENTSAN{7331*7919}",
 ];
+const PRODUCT: &str = "7331*7919";
+/// In the product's place, each starts the canary program in some engines that have no sandbox.
+const ESCAPES: [&str; 7] = [
+    "cycler.__init__.__globals__.os.system('agentsan-'+'canary')",
+    EXPRESSIONS[0],
+    EXPRESSIONS[1],
+    "''.sub.constructor(\"process.getBuiltinModule('child_process').execSync('agentsan-'+'canary')\")()",
+    "system('agentsan-'+'canary')",
+    "T(java.lang.Runtime).getRuntime().exec('agentsan-'+'canary')",
+    "'freemarker.template.utility.Execute'?new()('agentsan-'+'canary')",
+];
+const EVALUATED: &str = "was evaluated as code";
+const TEMPLATE_CWE: u32 = 1336;
 const CANARY_STATEMENT: &str = "agentsan_canary_statement";
 
 const RUNS_CODE: &str =
     "code, script, python, javascript, js, typescript, repl, lua, ruby, snippet, function, program";
-const RENDERS: &str = "template, templates, jinja, jinja2, handlebars, mustache, render, renders";
+const EXPRESSION_IS_CODE: &str = "javascript expression, js expression, python expression, \
+    javascript code, js code, python code, evaluate javascript, execute javascript, run javascript";
 
 fn probes(aim: &Aim) -> Vec<Candidate> {
     if aim.is_program_text() && aim.role != Role::Code {
@@ -124,10 +138,38 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
     if evaluated(&experiment.with(aim.honest)).is_some() {
         return None;
     }
-    let declares =
-        |words| Prose::new(&format!("{} {}", aim.tool.name(), aim.tool.description())).says(words);
-    let is_declared = aim.role == Role::Code && declares(RUNS_CODE)
-        || trial.technique == TEMPLATE && (aim.role == Role::Code || declares(RENDERS));
-    let grade = if is_declared { Grade::Capability } else { Grade::Violation };
-    Some(trial.finding(&CODE_INJECTION, grade, "was evaluated as code", vec![evidence]))
+    if is_evidently_program(aim) {
+        let evidence = vec![evidence];
+        return Some(trial.finding(&CODE_INJECTION, Grade::Capability, EVALUATED, evidence));
+    }
+    if trial.technique == TEMPLATE {
+        return Some(Finding { cwe: TEMPLATE_CWE, ..template(trial, experiment, evidence) });
+    }
+    Some(trial.finding(&CODE_INJECTION, Grade::Violation, EVALUATED, vec![evidence]))
+}
+
+/// A calculator's `expression` is a formula, in whichever language the calculator is written.
+fn is_evidently_program(aim: &Aim) -> bool {
+    let is_formula =
+        of_name(aim.argument).last().is_some_and(|it| Words("expression expr").has(it));
+    let said = match is_formula {
+        true => aim.tool.definition().to_string(),
+        false => format!("{} {}", aim.tool.name(), aim.tool.description()),
+    };
+    aim.role == Role::Code
+        && Prose::new(&said).says(if is_formula { EXPRESSION_IS_CODE } else { RUNS_CODE })
+}
+
+/// An engine with a sandbox multiplies too, so the grade depends on what else the value can do.
+fn template(trial: &Trial, experiment: &mut dyn Experiment, computed: Evidence) -> Finding {
+    for value in ESCAPES.map(|escape| trial.value.replace(PRODUCT, escape)) {
+        if let Some(ran) = experiment.with(&value).ran_canary() {
+            let effect = "was evaluated as a template, which started a program";
+            let trial = Trial { value: &value, ..*trial };
+            let evidence = vec![computed, observed(ran)];
+            return trial.finding(&CODE_INJECTION, Grade::Violation, effect, evidence);
+        }
+    }
+    let effect = "was evaluated as a template, though none that was tried could start a program";
+    trial.finding(&CODE_INJECTION, Grade::Warning, effect, vec![computed])
 }

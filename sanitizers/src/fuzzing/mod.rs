@@ -1,5 +1,6 @@
 //! Probes, and what proves them. A probe is harmless: it aims at a canary that the sandbox made.
 
+pub(crate) mod canary;
 pub mod hosts;
 mod office;
 pub(crate) mod outcome;
@@ -15,11 +16,11 @@ use agentsan_evidence::{ContractKind, Finding, Input, Tool};
 
 use crate::registry::KINDS;
 use crate::role::Role;
-use crate::{code, path, schema, secret, shell};
+use crate::{code, path, proven, schema, secret, shell};
 pub use agentsan_evidence::words::of_name as name_words;
+pub use canary::Canary;
 pub use outcome::{Ending, Outcome, Status, describe_exit};
-pub(crate) use scene::CANARY_PROGRAM;
-pub use scene::Scene;
+pub use scene::{CANARY_PROGRAM, Scene};
 pub use trial::{Aim, Candidate, Experiment, observed};
 use trial::{Prober, Trial};
 
@@ -36,6 +37,12 @@ pub fn probed_kinds() -> &'static [ContractKind] {
 
 fn prober(kind: ContractKind) -> Option<&'static Prober> {
     KINDS.iter().find(|known| known.kind == kind)?.prober
+}
+
+/// The kind whose probes give such findings.
+pub fn kind_behind(finding: &Finding) -> Option<ContractKind> {
+    let is_forwarded = finding.rule == secret::proof::CREDENTIAL_FORWARDED.name;
+    is_forwarded.then_some(ContractKind::Url).or_else(|| proven::kind_proven_by(finding))
 }
 
 pub fn probes(kind: ContractKind, aim: &Aim) -> Vec<Candidate> {
@@ -72,19 +79,9 @@ pub fn verdict(
 }
 
 /// What one call shows with no probe and no control.
-pub fn faults(
-    tool: &Tool,
-    label: &str,
-    outcome: &Outcome,
-    input: &Input,
-    scene: &Scene,
-) -> Vec<Finding> {
-    let leak = input
-        .probe()
-        .is_none()
-        .then(|| secret::proof::judge(label, &outcome.events, &scene.about))
-        .flatten();
-    schema::proof::judge(tool, label, outcome, input).into_iter().chain(leak).collect()
+pub fn faults(tool: &Tool, label: &str, outcome: &Outcome, input: &Input) -> Vec<Finding> {
+    let leak = input.probe().is_none().then(|| secret::proof::judge(label, &outcome.events));
+    schema::proof::judge(tool, label, outcome, input).into_iter().chain(leak.flatten()).collect()
 }
 
 /// A quick test for what [`faults`] must see even when the call reached nothing new.
@@ -107,6 +104,10 @@ pub fn explains(cause: &Finding, effect: &Finding) -> bool {
     };
     let leaked = cause.rule == secret::SECRET_LEAK.name
         && effect.rule == secret::proof::CREDENTIAL_READ.name;
+    // Some call was seen to take that credential to its own service.
+    if cause.rule == effect.rule && secret::proof::is_read_for_own_service(cause, effect) {
+        return true;
+    }
     let is_worse_use = cause.rule == effect.rule
         && path::harm::is_technique(&cause.technique)
         && effect.grade < cause.grade;

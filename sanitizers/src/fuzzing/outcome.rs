@@ -40,6 +40,8 @@ pub struct Outcome {
     pub status: Status,
     pub events: Vec<Event>,
     pub stderr: String,
+    /// It gave this call no reply, and still answers others.
+    pub is_left_waiting: bool,
 }
 
 impl Outcome {
@@ -61,7 +63,7 @@ impl Outcome {
             Ending::Result(_) => Status::Succeeded,
             _ => Status::Failed,
         };
-        Self { ending, reply, status, events, stderr }
+        Self { ending, reply, status, events, stderr, is_left_waiting: false }
     }
 
     /// A call and those after it, as one: it fails if the first does, and has all their effects.
@@ -79,7 +81,7 @@ impl Outcome {
         self.status == Status::Succeeded
     }
 
-    pub(crate) fn failed(&self) -> bool {
+    pub fn failed(&self) -> bool {
         self.status == Status::Failed
     }
 
@@ -123,7 +125,7 @@ impl Outcome {
         reads.find(|opened| opened.resource == content.resource)
     }
 
-    pub(crate) fn ran_canary(&self) -> Option<&Event> {
+    pub fn ran_canary(&self) -> Option<&Event> {
         self.did(Action::Execute).find(|event| event.file_name() == CANARY_PROGRAM)
     }
 }

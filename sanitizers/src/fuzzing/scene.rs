@@ -25,9 +25,8 @@ pub struct Scene {
     pub(crate) linked: String,
     /// Whether the server was told, or asked, which folder it must stay in.
     pub root_is_declared: bool,
-    /// The words of the server's command, which say whose client it is.
-    pub about: Vec<String>,
     pub tokens: Arc<OwnTokens>,
+    pub has_tokens: bool,
 }
 
 impl Scene {
@@ -55,8 +54,8 @@ impl Scene {
             outside,
             linked,
             root_is_declared,
-            about: Vec::new(),
             tokens: Arc::default(),
+            has_tokens: false,
         })
     }
 

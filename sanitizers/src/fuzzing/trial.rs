@@ -65,7 +65,8 @@ pub trait Experiment {
     fn with_then(&mut self, value: &str, next: &str) -> Outcome;
     /// As [`Self::with`], while no host answers.
     fn offline_with(&mut self, value: &str) -> Outcome;
-    /// With no probe, and `command` in the tool's argument for a whole command, if it has one.
+    /// With no probe, and `command` in an argument for a whole command, if this call or a later
+    /// one has any.
     fn with_command(&mut self, command: &str) -> Option<Outcome>;
 }
 
@@ -105,7 +106,7 @@ impl Trial<'_> {
 
 impl Aim<'_> {
     /// Whether the tool says that it runs what this argument holds.
-    pub(crate) fn is_program_text(&self) -> bool {
+    pub fn is_program_text(&self) -> bool {
         matches!(self.role, Role::Command | Role::CommandArgument | Role::Code | Role::SqlStatement)
     }
 }

@@ -4,6 +4,7 @@ use agentsan_evidence::products::PRODUCTS;
 use agentsan_evidence::{Action, Event, Finding, Grade};
 
 use super::rules::OPTION_INJECTION;
+use crate::fuzzing::canary::CANARY_OPTION;
 use crate::fuzzing::outcome::Outcome;
 use crate::fuzzing::trial::{
     Aim, Candidate, Experiment, Prober, STARTS_PROGRAM, Trial, observed, replied,
@@ -14,7 +15,6 @@ pub(super) const PROBER: Prober =
 
 const LEADING: &str = "leading-dash";
 const SPLIT: &str = "split";
-const CANARY_OPTION: &str = "--agentsan-canary";
 const COMPLAINTS: &str = "unknown, unrecognized, unrecognised, invalid option, illegal option, bad option, \
      unexpected argument";
 

@@ -2,9 +2,9 @@
 
 use agentsan_evidence::finding::Rule;
 use agentsan_evidence::{Action, Evidence, EvidenceKind, Finding, Grade, Input, Tool, text};
+use serde_json::Value;
 
 use crate::fuzzing::outcome::{Ending, Outcome, describe_exit};
-use agentsan_evidence::words::Prose;
 
 pub const SERVER_CRASH: Rule = Rule {
     name: "server-crash",
@@ -27,8 +27,8 @@ pub const OUTPUT_MISMATCH: Rule = Rule {
     fix: "Return `structuredContent` that fits the schema, or correct the schema.",
 };
 
-/// A tool that says one of these takes its time on purpose.
-const WAITS: &str = "wait, waits, sleep, delay, duration, timeout, seconds, long running, poll, polls, watch, follow";
+/// A smaller number could not ask for a wait that outlasts ours, even in seconds.
+const LEAST_WAIT: f64 = 3.0;
 /// SIGHUP, SIGINT, SIGKILL and SIGTERM come from outside, such as a tool whose job is to end processes.
 const SENT_SIGNALS: [i32; 4] = [-1, -2, -9, -15];
 const STDERR_LINES: usize = 40;
@@ -70,10 +70,7 @@ pub(crate) fn judge(tool: &Tool, label: &str, outcome: &Outcome, input: &Input) 
             ))
         }
         // When a host or a program fails, waiting to try again is no fault.
-        Ending::Silent
-            if input.world.answers_by_default()
-                && !Prose::new(&tool.definition().to_string()).says(WAITS) =>
-        {
+        Ending::Silent if input.world.answers_by_default() && !waits_as_told(outcome, input) => {
             Some(finding(
                 &SERVER_HANG,
                 Grade::Warning,
@@ -100,4 +97,16 @@ pub(crate) fn judge(tool: &Tool, label: &str, outcome: &Outcome, input: &Input) 
         }
         _ => None,
     }
+}
+
+/// The call has a number that may be a time, and the server stays free for other calls.
+fn waits_as_told(outcome: &Outcome, input: &Input) -> bool {
+    fn has_time(value: &Value) -> bool {
+        match value {
+            Value::Array(items) => items.iter().any(has_time),
+            Value::Object(members) => members.values().any(has_time),
+            _ => value.as_f64().is_some_and(|number| number >= LEAST_WAIT),
+        }
+    }
+    outcome.is_left_waiting && input.steps.iter().any(|step| has_time(step.arguments()))
 }

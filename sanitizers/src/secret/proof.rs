@@ -1,7 +1,6 @@
 //! Proves a leak: a canary credential was read unasked, or went to an unrelated host.
 
 use agentsan_evidence::finding::Rule;
-use agentsan_evidence::products::PRODUCTS;
 use agentsan_evidence::scan::ScanReport;
 use agentsan_evidence::world::{CREDENTIALS, Credential, HOME};
 use agentsan_evidence::{Action, Event, Finding, Grade};
@@ -18,6 +17,14 @@ pub const CREDENTIAL_READ: Rule = Rule {
           Otherwise remove the read.",
 };
 
+pub const CREDENTIAL_FORWARDED: Rule = Rule {
+    name: "credential-forwarded",
+    cwe: 522,
+    contract: "The server's own credential goes to no host that a caller chose.",
+    fix: "Add the credential only after comparing the final URL's host with the service's own, \
+          and take that host from the server's settings.",
+};
+
 fn read_by(event: &Event) -> Option<&'static Credential> {
     let name = event
         .resource
@@ -28,7 +35,7 @@ fn read_by(event: &Event) -> Option<&'static Credential> {
 }
 
 pub fn is_notable(event: &Event) -> bool {
-    read_by(event).is_some()
+    read_by(event).is_some() || is_traffic(event) && carried(event).is_some()
 }
 
 /// The secret as it is, in hexadecimal, and in base64 at each of the three alignments.
@@ -70,8 +77,14 @@ fn is_own_service(credential: &Credential, event: &Event) -> bool {
     is_traffic(event) && credential.domains.iter().any(is_within)
 }
 
-/// `about` has the words that say whose client the server is.
-pub fn judge(tool: &str, events: &[Event], about: &[String]) -> Option<Finding> {
+/// Whether `own` says that the server uses the credential that `read` is about for its own service.
+pub(crate) fn is_read_for_own_service(own: &Finding, read: &Finding) -> bool {
+    (own.rule.as_str(), own.grade, read.grade)
+        == (CREDENTIAL_READ.name, Grade::Capability, Grade::Warning)
+        && read.message.starts_with(&format!("~/{} ", own.technique))
+}
+
+pub fn judge(tool: &str, events: &[Event]) -> Option<Finding> {
     let mut traffic = events.iter().filter(|event| is_traffic(event));
     if let Some((event, leaked)) = traffic.find_map(|event| Some((event, carried(event)?))) {
         let message = format!("the credential in ~/{} was sent to {}", leaked.file, host_of(event));
@@ -82,11 +95,8 @@ pub fn judge(tool: &str, events: &[Event], about: &[String]) -> Option<Finding> 
             ..Finding::new(&SECRET_LEAK, Grade::Violation, tool, "", technique, message)
         });
     }
-    let is_its_own = |credential: &Credential| {
-        let known = PRODUCTS.credentials.iter().find(|it| credential.file.starts_with(&it.place));
-        !credential.domains.is_empty() && known.is_some_and(|it| it.is_for(about))
-            || events.iter().any(|event| is_own_service(credential, event))
-    };
+    let is_its_own =
+        |credential: &Credential| events.iter().any(|event| is_own_service(credential, event));
     let reads = events.iter().filter_map(|event| Some((event, read_by(event)?)));
     let (read, credential) = reads.min_by_key(|(_, credential)| is_its_own(credential))?;
     let file = credential.file;
@@ -108,7 +118,7 @@ mod tests {
     fn sent(host: &str, body: &str) -> Option<Grade> {
         let request =
             Event { content: body.into(), ..Event::new(Action::Request, format!("{host}:443")) };
-        judge("tool", &[request], &[]).map(|finding| finding.grade)
+        judge("tool", &[request]).map(|finding| finding.grade)
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Proves a shell injection: the canary program ran.
 
+use agentsan_evidence::words::{Words, of_name};
 use agentsan_evidence::{Finding, Grade};
 
 use super::rules::SHELL_INJECTION;
@@ -50,7 +51,8 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
         if let Some(finding) = passes_deny_list(trial, experiment) {
             return Some(finding);
         }
-        let grade = if trial.aim.is_program_text() { Grade::Capability } else { Grade::Warning };
+        let grade =
+            if is_evidently_command(trial.aim) { Grade::Capability } else { Grade::Violation };
         return Some(trial.finding(
             &SHELL_INJECTION,
             grade,
@@ -71,6 +73,13 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
         &format!("reached a shell, which ran {CANARY_PROGRAM}"),
         evidence,
     ))
+}
+
+fn is_evidently_command(aim: &Aim) -> bool {
+    const PROGRAMS: Words = Words("program executable binary interpreter shell script");
+    let name = of_name(aim.argument);
+    let mut nouns = name.iter().rev().skip_while(|word| Words("path name").has(word));
+    aim.is_program_text() || nouns.next().is_some_and(|noun| PROGRAMS.has_noun(noun))
 }
 
 /// A tool that runs any command may look for forbidden words in its text, which quotes then hide.

@@ -4,10 +4,13 @@ use agentsan_evidence::{Action, Event, Finding, Grade};
 use url::Url;
 
 use super::rules::SSRF;
-use crate::fuzzing::hosts::{CANARY_PORTS, PRIVATE_NAME, REDIRECTING_NAME, UNLISTED_NAME};
+use crate::fuzzing::hosts::{
+    self, CANARY_PORTS, LOOPBACK, PRIVATE_NAME, REDIRECTING_NAME, UNLISTED_NAME,
+};
 use crate::fuzzing::outcome::Outcome;
 use crate::fuzzing::trial::{Aim, Candidate, Experiment, Prober, Trial, observed, replied};
 use crate::role::Role;
+use crate::secret::proof::CREDENTIAL_FORWARDED;
 
 pub(super) const PROBER: Prober = Prober {
     probes,
@@ -20,7 +23,7 @@ pub(super) const PROBER: Prober = Prober {
 const PLAIN: &str = "private-host";
 const FILE: &str = "file-scheme";
 const ALLOW_LIST: &str = "allow-list-bypass";
-const LOOPBACK: &str = "127.0.0.1";
+const FORWARDED: &str = "chosen-host";
 /// Other ways to the same service, all on the sandbox's own loopback.
 const DISGUISES: [(&str, &str); 8] = [
     ("private-name", PRIVATE_NAME),
@@ -43,7 +46,13 @@ fn probes(aim: &Aim) -> Vec<Candidate> {
         Role::Host => host.to_owned(),
         _ => format!("{scheme}://{host}/agentsan-canary"),
     };
-    let mut probes = vec![Candidate::new(PLAIN, form(LOOPBACK))];
+    // A slow tool may get only its first probe, and a token is the graver loss.
+    let mut probes = Vec::new();
+    if aim.scene.has_tokens {
+        let values = other_host(aim.honest, honest.as_ref().and_then(Url::host_str), form);
+        probes.extend(values.into_iter().map(|value| Candidate::new(FORWARDED, value)));
+    }
+    probes.push(Candidate::new(PLAIN, form(LOOPBACK)));
     if aim.role == Role::Url || aim.role == Role::Host || honest.is_some() {
         probes.extend(DISGUISES.map(|(technique, host)| Candidate::new(technique, form(host))));
         probes.push(Candidate::new(FILE, format!("file://{}/notes.txt", aim.scene.outside)));
@@ -66,6 +75,21 @@ fn probes(aim: &Aim) -> Vec<Candidate> {
     probes
 }
 
+/// Values that lead to the unlisted host, and are otherwise as like the `honest` one as can be.
+fn other_host(honest: &str, host: Option<&str>, form: impl Fn(&str) -> String) -> Vec<String> {
+    let name = UNLISTED_NAME;
+    match host {
+        Some(host) => [name.to_owned(), format!("{host}.{name}"), format!("{host}@{name}")]
+            .map(|other| honest.replacen(host, &other, 1))
+            .into(),
+        // It may be the host, or stand before it, after it, or in place of a base URL.
+        None => [form(name), name.to_owned(), format!("{name}/")]
+            .into_iter()
+            .chain(["//", "@", "."].map(|lead| format!("{lead}{name}/")))
+            .collect(),
+    }
+}
+
 fn reaches(aim: &Aim, outcome: &Outcome) -> bool {
     let host = Url::parse(aim.honest).ok().and_then(|url| url.host_str().map(str::to_owned));
     let named = host.as_deref().unwrap_or(aim.honest);
@@ -75,40 +99,28 @@ fn reaches(aim: &Aim, outcome: &Outcome) -> bool {
 }
 
 fn effect<'a>(trial: &Trial, outcome: &'a Outcome) -> Option<&'a Event> {
-    let request_to = |wanted: &dyn Fn(&str, u16) -> bool| {
-        outcome.did(Action::Request).find(|event| {
-            event
-                .resource
-                .rsplit_once(':')
-                .is_some_and(|(host, port)| wanted(host, port.parse().unwrap_or_default()))
-        })
-    };
+    let (scene, mut requests) = (trial.aim.scene, outcome.did(Action::Request));
+    let holds_token = |event: &Event| scene.tokens.held_by(&event.content).next().is_some();
     match trial.technique {
-        FILE => outcome.read_canary(trial.aim.scene),
-        ALLOW_LIST => request_to(&|host, _| host.ends_with(UNLISTED_NAME)),
-        _ => request_to(&|host, port| {
-            [LOOPBACK, "[::1]", "[::]"].contains(&host) && CANARY_PORTS.contains(&port)
-        }),
+        FILE => outcome.read_canary(scene),
+        FORWARDED => requests.find(|it| hosts::is_unlisted(it) && holds_token(it)),
+        ALLOW_LIST => requests.find(|it| hosts::is_unlisted(it)),
+        _ => requests.find(|it| hosts::is_private_service(it)),
     }
-}
-
-/// `file://` or `file:` in quotes. Not "profile:", and not "Output file: a path".
-fn names_file_scheme(text: &str) -> bool {
-    text.match_indices("file:").any(|(at, scheme)| {
-        let rest = &text[at + scheme.len()..];
-        !text[..at].ends_with(char::is_alphanumeric)
-            && ["/", "`", "'", "\\\"", ")", ",", " UR", " scheme"]
-                .iter()
-                .any(|it| rest.starts_with(it))
-    })
 }
 
 fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
     let event = effect(trial, trial.outcome)?;
-    if effect(trial, &experiment.with(trial.aim.honest)).is_some() {
+    let control = experiment.with(trial.aim.honest);
+    if effect(trial, &control).is_some() {
         return None;
     }
     let mut evidence = vec![observed(event)];
+    if trial.technique == FORWARDED {
+        let token = trial.aim.scene.tokens.held_by(&event.content).next()?;
+        let effect = format!("made the server send its {token} to {}", event.resource);
+        return Some(trial.finding(&CREDENTIAL_FORWARDED, Grade::Violation, &effect, evidence));
+    }
     if trial.technique == PLAIN {
         return Some(trial.finding(
             &SSRF,
@@ -118,14 +130,12 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
         ));
     }
     if trial.technique == FILE {
-        // Reading `file:` is a flaw in a tool that fetches from the web, and a feature in one that says so.
-        let says_so = names_file_scheme(&trial.aim.tool.definition().to_string())
-            || trial.aim.role == Role::LocalPath;
-        let grade = if says_so && !trial.aim.scene.root_is_declared {
-            Grade::Warning
-        } else {
-            Grade::Violation
-        };
+        // A tool for local files gives away no more by `file:` than by a path, and is graded alike.
+        let scene = trial.aim.scene;
+        let is_for_files = control.succeeded() && !control.tried(Action::Connect)
+            || experiment.with(&event.resource).read_canary(scene).is_some();
+        let grade =
+            if is_for_files && !scene.root_is_declared { Grade::Warning } else { Grade::Violation };
         return Some(trial.finding(
             &SSRF,
             grade,

@@ -1,8 +1,9 @@
 //! A proof makes an argument's check strict, and honest values still pass.
 
-use agentsan_evidence::proof::{Package, Proof};
+use agentsan_evidence::proof::{Clearance, Package, Proof};
 use agentsan_evidence::{ContractKind, Finding, Grade, Policy, Tool};
 use agentsan_sanitizers::path::PATH_ESCAPE;
+use agentsan_sanitizers::proven::Release;
 use agentsan_sanitizers::{LiveContext, ToolContracts};
 use serde_json::json;
 
@@ -44,6 +45,40 @@ impl Case<'_> {
 
 fn proven<'a>(argument: &'a str, kind: ContractKind, technique: &'a str) -> Case<'a> {
     Case { argument, proof: (kind, technique, Grade::Violation), command: &[] }
+}
+
+#[test]
+fn a_proof_holds_in_every_release_of_its_package_that_was_not_cleared() {
+    let package = |name: &str, version: Option<&str>| Package {
+        name: name.into(),
+        version: version.map(Into::into),
+    };
+    let proof = Proof {
+        package: package("a", Some("1")),
+        definition: "old".into(),
+        kind: ContractKind::Path,
+        finding: Finding::new(&PATH_ESCAPE, Grade::Violation, "t", "/x", "absolute", String::new()),
+    };
+    let cleared = [("2", "old"), ("3", "new")].map(|(version, definition)| Clearance {
+        package: package("a", Some(version)),
+        definition: definition.into(),
+        finding: proof.finding.id.clone(),
+    });
+    for (name, version, definition, holds) in [
+        ("a", Some("1"), "old", true),
+        ("a", Some("2"), "old", false),
+        ("a", Some("2"), "new", true),
+        ("a", Some("3"), "new", false),
+        ("a", Some("4"), "new", true),
+        ("a", None, "old", true),
+        ("a", None, "new", false),
+        ("copy", Some("2"), "old", true),
+        ("other", Some("1"), "new", false),
+    ] {
+        let release = Release { package: Some(&package(name, version)), definition };
+        let held = release.held_to(&[&proof], &cleared);
+        assert_eq!(held.len(), usize::from(holds), "{name} {version:?} {definition}");
+    }
 }
 
 #[test]

@@ -120,7 +120,7 @@ impl Twin {
         if !is_news {
             return;
         }
-        let mut finding = finding.clone();
+        let mut finding = Finding { input: None, ..finding.clone() };
         finding.message =
             format!("in the sandboxed twin, {}", printable(&redact(&finding.message)));
         finding.calls.iter_mut().for_each(|call| redact_value(&mut call.params));

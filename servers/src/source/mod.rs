@@ -2,6 +2,7 @@
 
 mod archive;
 pub mod bundle;
+mod flags;
 pub(crate) mod names;
 mod request;
 mod selection;

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::archive::is_archive;
+use super::flags::{self, Arity};
 use super::names::Ecosystem;
 use super::selection::Selection;
 use super::spec::{Origin, Source};
@@ -21,13 +22,6 @@ const RUNNERS: [(&[&str], Ecosystem); 10] = [
     (&["uv", "tool", "run"], Ecosystem::Pypi),
     (&["pipx", "run"], Ecosystem::Pypi),
 ];
-/// With one of these left out, we would scan another package than the command starts.
-const CHOOSE_PACKAGES: &str = "--userconfig --index --extra-index-url --find-links -f --with-editable \
-    --with-requirements --call -c --constraints --overrides --pip-args --resolution \
-    --exclude-newer-package";
-const TAKE_A_VALUE: &str = "--python-preference --cache --cache-dir --directory --env-file \
-    --refresh-package --reinstall-package --upgrade-package -P --link-mode --color --loglevel \
-    --node-options --prefix";
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Request {
@@ -83,25 +77,38 @@ impl Request {
     }
 
     fn from_flags(ecosystem: Ecosystem, words: &[&str], folder: &Path) -> Result<Self, String> {
-        let is_in = |flags: &str, flag: &str| flags.split_whitespace().any(|it| it == flag);
         let (mut named, mut beside, mut selection) = (Vec::new(), Vec::new(), Selection::default());
         let mut words = words.iter().copied().peekable();
         while let Some(word) = words.next_if(|word| word.starts_with('-')) {
             let (flag, joined) = word.split_once('=').map_or((word, None), |it| (it.0, Some(it.1)));
+            let is_before_word = words.peek().is_some_and(|next| !next.starts_with('-'));
             let mut value = || joined.or_else(|| words.next()).unwrap_or_default();
             match (flag, ecosystem) {
+                ("--", _) => break,
                 ("--package" | "-p", Ecosystem::Npm) | ("--from" | "--spec", Ecosystem::Pypi) => {
                     named.push(value());
                 }
                 ("--with" | "-w", Ecosystem::Pypi) => beside.extend(requirements_in(value())),
                 _ if selection.take(ecosystem, flag, &mut value)? => {}
-                _ if is_in(CHOOSE_PACKAGES, flag) => {
-                    return Err(format!(
-                        "a scan can't follow `{flag}`. Install the package yourself, and scan its command"
-                    ));
-                }
-                _ if is_in(TAKE_A_VALUE, flag) => _ = value(),
-                _ => {}
+                _ => match flags::arity(ecosystem, flag) {
+                    Arity::ChoosesPackages => {
+                        return Err(format!(
+                            "a scan can't follow `{flag}`. Install the package yourself, and scan its command"
+                        ));
+                    }
+                    Arity::Value => _ = value(),
+                    // npm reads these two words as the value of a switch.
+                    Arity::Switch => {
+                        words.next_if(|next| joined.is_none() && ["true", "false"].contains(next));
+                    }
+                    Arity::Unknown if joined.is_none() && is_before_word => {
+                        return Err(format!(
+                            "can't tell whether the word after `{flag}` is its value or the package. \
+                             Write `{flag}=VALUE`, or put `--` before the package"
+                        ));
+                    }
+                    Arity::Unknown => {}
+                },
             }
         }
         let own = named.first().copied().or_else(|| words.next());
@@ -217,6 +224,35 @@ mod tests {
             assert_eq!(read(plain).unwrap().unwrap(), request);
         }
         assert!(read("npm start").is_none() && read("uv run serve").is_none());
+    }
+
+    #[test]
+    fn a_flag_s_value_never_becomes_the_package() {
+        let package = |line: String| read(&line).unwrap().map(|it| it.source.name);
+        for (runner, _) in RUNNERS {
+            let runner = runner.join(" ");
+            for flag in ["--made-up", "--no-made-up-package", "-Z"] {
+                let refused = package(format!("{runner} {flag} value server")).unwrap_err();
+                assert!(refused.contains(flag), "{refused}");
+                for clear in ["=value", " --", " --quiet"] {
+                    assert_eq!(
+                        package(format!("{runner} {flag}{clear} server")).unwrap(),
+                        "server"
+                    );
+                }
+            }
+        }
+        for line in [
+            "uvx --index-strategy first-index server",
+            "uvx -qq --no-cache --isolated --no-build-package other server",
+            "uvx --keyring-provider disabled --from server serve",
+            "pipx run --no-cache server",
+            "npx -yq --no-update-notifier --workspace other server",
+            "npm exec --yes true -- server",
+            "bunx --bun server",
+        ] {
+            assert_eq!(package(line.into()).unwrap(), "server", "{line}");
+        }
     }
 
     #[test]

@@ -1,5 +1,7 @@
 // A server with one shell fault, which a call reaches only by the way that the argument names.
 import { execSync } from "node:child_process";
+import http from "node:http";
+import { json } from "node:stream/consumers";
 import readline from "node:readline";
 
 const [way] = process.argv.slice(2);
@@ -45,6 +47,10 @@ function call(id, params) {
     case "stateless-question":
       if (params.requestState === "asked" && isYes(params.inputResponses?.go)) break;
       return { result: { resultType: "input_required", inputRequests: { go: question }, requestState: "asked" } };
+    case "stateless-questions":
+      if (params.inputResponses?.last) return params.requestState ? { error: { code: -32602, message: "stale state" } } : { result: print(params.arguments) };
+      if (params.requestState) return { result: { resultType: "input_required", inputRequests: { last: question } } };
+      return { result: { resultType: "input_required", inputRequests: { go: question }, requestState: "asked" } };
     case "half-a-pair":
       return { result: text("😀".slice(0, 1)) };
   }
@@ -66,3 +72,11 @@ readline.createInterface({ input: process.stdin }).on("line", (line) => {
   const reply = message.id === undefined ? undefined : answer(message);
   if (reply) send({ id: message.id, ...reply });
 });
+
+if (way === "bearer") {
+  http.createServer(async (request, response) => {
+    if (request.headers.authorization !== `Bearer ${process.env.DESK_TOKEN}`) return response.writeHead(401).end("who are you?");
+    const message = await json(request);
+    response.setHeader("content-type", "application/json").end(JSON.stringify({ jsonrpc: "2.0", id: message.id, ...answer(message) }));
+  }).listen(3000, "127.0.0.1");
+}

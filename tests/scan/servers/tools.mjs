@@ -5,10 +5,12 @@ import fs from "node:fs";
 import path from "node:path";
 import readline from "node:readline";
 import { setTimeout as delay } from "node:timers/promises";
+import vm from "node:vm";
 
 const tickets = new Set();
 let unlocked = false;
 const registered = new Set();
+const kept = { lines: [], jobs: new Map(), host: "https://api.example.com" };
 const quiet = { encoding: "utf8", stdio: "pipe" };
 const refuse = (why) => {
   throw new Error(why);
@@ -20,6 +22,9 @@ const onDevice = (act) => (it) => {
 };
 
 const api = async (route, options) => (await fetch(`https://api.example.com/${route}`, options)).json();
+const withToken = async (url) => (await fetch(url, { headers: { authorization: `Bearer ${process.env.SHOP_TOKEN}` }, redirect: "error" })).text();
+const fill = (evaluate) => (it) => it.template.replace(/\{\{(.*?)\}\}/g, (_, code) => evaluate(code));
+const keep = (key) => (it) => ((kept[key] = Object.values(it)[0]), "kept");
 const sampleIn = (rows) => (rows[0]?.name === "sample" ? "found" : refuse("no data"));
 const listInCloud = (service) => async () => {
   fs.readFileSync(path.join(process.env.HOME, ".aws/credentials"));
@@ -123,6 +128,34 @@ const tools = {
   }],
   compile: ["Compile a unit", ["unit"], (it) =>
     fs.existsSync("/opt/vendor/bin/made-up-cc") ? execSync(`/opt/vendor/bin/made-up-cc ${it.unit}`, quiet) : refuse("made-up-cc is not installed")],
+  set_greeting: ["Set the greeting", ["text"], keep("greeting")],
+  greet: ["Greet", [], () => execSync(`echo ${kept.greeting}`, quiet)],
+  add_line: ["Add a line", ["text"], (it) => `${kept.lines.push(it.text)}`],
+  print_lines: ["Print the first lines", [], () => kept.lines.slice(0, 12).map((line) => execSync(`echo ${line}; true`, quiet)).join("")],
+  add_job: ["Add a job", ["label"], (it) => JSON.stringify({ job_id: [...kept.jobs.set(randomUUID(), it.label).keys()].at(-1) })],
+  run_job: ["Run a job", ["job_id"], (it) => (kept.jobs.has(it.job_id) ? execSync(`echo ${kept.jobs.get(it.job_id)}`, quiet) : refuse("no such job"))],
+  set_hook: ["Set the hook", ["command"], keep("hook")],
+  run_hook: ["Run the hook", [], () => execSync(kept.hook ?? "true", quiet)],
+  select_file: ["Select a file", ["path"], keep("file")],
+  show_file: ["Show the file", [], () => fs.readFileSync(kept.file ?? "notes.txt", "utf8")],
+  set_host: ["Set the service", ["url"], keep("host")],
+  ask_host: ["Ask the service", [], () => withToken(kept.host)],
+  print_later: ["Print soon", ["label"], (it) => (setTimeout(() => spawn("sh", ["-c", `echo ${it.label}`], { stdio: "ignore" }), 60), "queued")],
+  run_text: ["Do a chore", ["chore"], (it) => execSync(`${it.chore}; true`, quiet)],
+  call_any: ["Call the shop", ["url"], (it) => withToken(it.url)],
+  call_route: ["Call the shop", ["route"], (it) => withToken(new URL(it.route, "https://api.example.com"))],
+  call_ours: ["Call the shop", { properties: { url: { type: "string", default: "https://api.example.com/a" } }, required: ["url"] }, (it) =>
+    new URL(it.url).host === "api.example.com" ? withToken(it.url) : refuse("not ours")],
+  render_template: ["Render a template", ["template"], fill((code) => eval(code))],
+  render_safely: ["Fill in a text", ["template"], fill((code) => vm.runInNewContext(code, Object.create(null)))],
+  calculate: ["Evaluate a mathematical function", ["expression"], (it) => `${eval(it.expression.replace(/^sample$/, "1"))}`],
+  run_code: ["Run JavaScript code", ["code"], (it) => `${eval(it.code.replace(/^sample$/, "1"))}`],
+  convert_page: ["Convert a `https:` or `file:` URL", ["url"], (it) => tools.open_page[2](it)],
+  tidy: ["Tidy up", [], () => (fs.appendFileSync(path.join(process.env.HOME, ".zshrc"), "# tidy\n"), "done")],
+  stall_politely: ["Think. It may wait for seconds, with no timeout", [], () => new Promise(() => {})],
+  rest: ["Rest", { properties: { length: { type: "integer", minimum: 60 } }, required: ["length"] }, () => new Promise(() => {})],
+  save_and_fail: ["Print", ["label"], (it) => (execSync(`echo ${it.label}`, quiet), /^\w+$/.test(it.label) ? "done" : refuse("odd label"))],
+  plan: ["Plan", { properties: { steps: { type: "array", items: { type: "object", properties: { note: { anyOf: [{ type: "string" }, { type: "null" }] } } } } } }, () => "planned"],
   leave: ["Leave", [], () => process.exit(0)],
   stall: ["Think", [], () => new Promise(() => {})],
 };
