@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use agentsan_evidence::input::Step;
 use agentsan_evidence::scan::{Stats, ToolReach};
 use agentsan_evidence::{Action, Finding, Grade, Input};
 use agentsan_sanitizers::fuzzing::Ending;
@@ -233,6 +234,12 @@ impl Engine {
             ..Stats::default()
         };
         (tools.collect(), stats)
+    }
+
+    /// The first honest input that ended with a success of the step's tool.
+    pub(crate) fn success_of(&self, step: &Step) -> Option<&Input> {
+        let progress = &self.knowledge.progress[self.knowledge.targets.of(step)?.index];
+        progress.best.as_ref().filter(|_| progress.succeeded)
     }
 
     /// True when no input has been runnable for so long that none ever will be.

@@ -1,18 +1,64 @@
-//! Exercises a server with honest calls alone, to see what it needs.
+//! Exercises a server with honest calls alone, to see what it needs or how a tool succeeds.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+use agentsan_evidence::input::Step;
 use agentsan_evidence::scan::ToolReach;
 use agentsan_evidence::{Event, Input};
 use agentsan_sanitizers::fuzzing::Scene;
 
 use crate::driver::{StepRun, Timeouts};
-use crate::engine::{Engine, Purpose};
+use crate::engine::{Engine, Purpose, Scored};
 use crate::error::Error;
 use crate::subject::Subject;
 
 const MOST_INPUT_BYTES: usize = 64 << 10;
+/// A search for a tool's success ends after this many inputs of any kind, or this long.
+const MOST_SEARCHED: u32 = 4000;
+const LONGEST_SEARCH: Duration = Duration::from_secs(30);
+
+/// The fuzzer, less its probes.
+pub struct HonestFuzzer {
+    engine: Engine,
+    corpus: Vec<String>,
+    features: HashSet<u32>,
+    seed: u32,
+    searched: Duration,
+}
+
+impl HonestFuzzer {
+    pub(crate) fn start(subject: &Subject) -> Result<Self, Error> {
+        let (engine, corpus) = (Engine::start(subject, Purpose::Fuzz)?, vec![String::new()]);
+        Ok(Self { engine, corpus, features: HashSet::new(), seed: 0, searched: Duration::ZERO })
+    }
+
+    /// `None` where the next input had a probe, and so did not run.
+    fn run_next(&mut self) -> Result<Option<(Input, Scored)>, Error> {
+        let parent = &self.corpus[self.seed as usize % self.corpus.len()];
+        let stored = self.engine.next_input(parent.as_bytes(), None, self.seed, MOST_INPUT_BYTES);
+        self.seed += 1;
+        let input = self.engine.driver.read(&stored).ok().filter(|it| it.probe().is_none());
+        let Some(input) = input else { return Ok(None) };
+        let (scored, known) = (self.engine.run(stored.as_bytes())?, self.features.len());
+        self.features.extend(&scored.features);
+        self.corpus.extend((self.features.len() > known).then_some(stored));
+        Ok(Some((input, scored)))
+    }
+
+    /// An input that ends with a successful call of the step's tool. All searches share one budget.
+    pub(crate) fn success_of(&mut self, step: &Step) -> Result<Option<Input>, Error> {
+        while self.engine.success_of(step).is_none()
+            && self.seed < MOST_SEARCHED
+            && self.searched < LONGEST_SEARCH
+        {
+            let began = Instant::now();
+            self.run_next()?;
+            self.searched += began.elapsed();
+        }
+        Ok(self.engine.success_of(step).cloned())
+    }
+}
 
 pub trait Watcher {
     fn see_start(&mut self, events: &[Event], scene: &Scene);
@@ -32,17 +78,11 @@ pub fn exercise(
     time: Duration,
     watcher: &mut impl Watcher,
 ) -> Result<Exercised, Error> {
-    let mut engine = Engine::start(subject, Purpose::Fuzz)?;
-    let (began, mut corpus, mut telling) =
-        (Instant::now(), vec![String::new()], Vec::<Input>::new());
-    let (mut features, mut succeeded) = (HashSet::new(), HashSet::new());
-    for seed in (0u32..).take_while(|_| began.elapsed() < time) {
-        let parent = &corpus[seed as usize % corpus.len()];
-        let stored = engine.next_input(parent.as_bytes(), None, seed, MOST_INPUT_BYTES);
-        let Some(input) = engine.driver.read(&stored).ok().filter(|it| it.probe().is_none()) else {
-            continue;
-        };
-        let scored = engine.run(stored.as_bytes())?;
+    let (mut fuzzer, began) = (HonestFuzzer::start(subject)?, Instant::now());
+    let (mut telling, mut succeeded) = (Vec::<Input>::new(), HashSet::new());
+    while began.elapsed() < time {
+        let Some((input, scored)) = fuzzer.run_next()? else { continue };
+        let engine = &fuzzer.engine;
         let mut is_telling = false;
         for run in &scored.runs {
             is_telling |= watcher.see_call(
@@ -53,10 +93,8 @@ pub fn exercise(
             is_telling |= run.outcome.succeeded() && succeeded.insert(run.target);
         }
         telling.extend(is_telling.then_some(input));
-        let known = features.len();
-        features.extend(scored.features);
-        corpus.extend((features.len() > known).then_some(stored));
     }
+    let mut engine = fuzzer.engine;
     engine.driver.stop();
 
     let mut driver = engine.driver.fresh();

@@ -9,6 +9,7 @@ use agentsan_evidence::text::printable;
 use agentsan_evidence::{Finding, Input};
 use agentsan_harness::confirmation::Confirmed;
 use agentsan_harness::driver::Driver;
+use agentsan_harness::exercise::HonestFuzzer;
 use agentsan_harness::launch::Options;
 use agentsan_harness::retest::{Retester, Untried};
 use agentsan_harness::{Error, Subject, discovery, oracle, reproducer};
@@ -52,14 +53,15 @@ impl Regression<'_> {
             return Ok(done);
         }
         // Each was confirmed in a fresh sandbox when it was found, so here they share one.
+        let mut fuzzer = None;
         let mut driver = discovery::connect(self.subject, Options::AS_SHIPPED)?;
         let writer =
             proxy_files.as_ref().map(|it| ProofWriter::new(it, &mut driver)).transpose()?;
         for earlier in &saved {
-            self.retest(&mut driver, earlier, false, &mut done.found)?;
+            self.retest((&mut driver, &mut fuzzer), earlier, false, &mut done.found)?;
         }
         for earlier in &baseline {
-            let retest = self.retest(&mut driver, earlier, true, &mut done.found)?;
+            let retest = self.retest((&mut driver, &mut fuzzer), earlier, true, &mut done.found)?;
             done.of_baseline.insert(earlier.id.clone(), retest);
         }
         let mut ids: Vec<_> = saved.iter().chain(&baseline).map(|it| &it.id).collect();
@@ -71,7 +73,8 @@ impl Regression<'_> {
         let Some(writer) = writer else { return Ok(done) };
         for proof in proofs.iter().filter(|it| writer.is_open(it) && is_due(&&it.finding)) {
             let Finding { id, grade, rule, tool, .. } = &proof.finding;
-            let retest = self.retest(&mut driver, &proof.finding, true, &mut done.found)?;
+            let retest =
+                self.retest((&mut driver, &mut fuzzer), &proof.finding, true, &mut done.found)?;
             let is_milder = done.found.iter().any(|it| it.id == *id && it.grade < *grade);
             let about = printable(&format!("the proof of {rule} in {tool}"));
             match retest {
@@ -94,7 +97,7 @@ impl Regression<'_> {
     /// Adds it to `found` if it shows. Only a thorough try can say that it is gone.
     fn retest(
         &self,
-        driver: &mut Driver,
+        (driver, fuzzer): (&mut Driver, &mut Option<HonestFuzzer>),
         earlier: &Finding,
         is_thorough: bool,
         found: &mut Vec<Finding>,
@@ -102,7 +105,8 @@ impl Regression<'_> {
         if found.iter().any(|it| it.id == earlier.id) {
             return Ok(Retest::Reproduces);
         }
-        let mut retester = Retester { driver, subject: self.subject, finding: Some(earlier) };
+        let mut retester =
+            Retester { driver, subject: self.subject, finding: Some(earlier), fuzzer };
         let input = match &earlier.input {
             Some(stored) => retester.driver.read(stored.to_string())?,
             None => match retester.input_of_calls(earlier)? {

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
 use agentsan_evidence::scan::ScanReport;
-use agentsan_evidence::{Finding, Grade, Launch};
+use agentsan_evidence::{Finding, Grade, Input, Launch};
+use agentsan_harness::driver::Driver;
 use agentsan_harness::launch::Options;
 use agentsan_harness::retest::Retester;
 use agentsan_harness::{Error, Subject, discovery, oracle};
@@ -64,15 +65,24 @@ pub fn replay(reproducer: &Reproducer, subject: &Subject) -> Result<Vec<Finding>
 fn replay_calls(reproducer: &Reproducer, subject: &Subject) -> Result<Vec<Finding>, Error> {
     let mut driver = discovery::connect(subject, Options::AS_SHIPPED)?;
     let input = driver.read(reproducer.input.to_string())?;
-    let mut findings = oracle::examine(&mut driver, &input)?;
-    findings.retain(|finding| match &reproducer.finding {
-        Some(saved) => finding.rule == saved.rule && finding.grade >= saved.grade,
-        None => finding.grade == Grade::Violation,
-    });
+    let finding = reproducer.finding.as_ref();
+    let shown = |driver: &mut Driver, input: &Input| -> Result<Vec<Finding>, Error> {
+        let mut findings = oracle::examine(driver, input)?;
+        findings.retain(|it| match finding {
+            Some(saved) => it.rule == saved.rule && it.grade >= saved.grade,
+            None => it.grade == Grade::Violation,
+        });
+        Ok(findings)
+    };
+    let mut findings = shown(&mut driver, &input)?;
     if findings.is_empty() {
-        let mut retester =
-            Retester { driver: &mut driver, subject, finding: reproducer.finding.as_ref() };
-        retester.honest_form(&input)?.map_err(|untried| Error::NotRetested(untried.reason()))?;
+        let mut retester = Retester { driver: &mut driver, subject, finding, fuzzer: &mut None };
+        let honest = retester.honest_form(&input)?.map_err(|it| Error::NotRetested(it.reason()))?;
+        for input in honest.with_probe_of(&input) {
+            if findings.is_empty() {
+                findings = shown(&mut driver, &input)?;
+            }
+        }
     }
     Ok(findings)
 }

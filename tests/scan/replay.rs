@@ -13,8 +13,13 @@ const FAILING: &str = r#"["x"], () => refuse("the disk is full")"#;
 const HALF_FIXED: &str = r#"["x"], (it) => execSync(`echo ${it.x.replaceAll("$", "")}`, quiet)"#;
 const SERVER: [&str; 5] = ["--", "node", "app/tools.mjs", "constant", "unnamed"];
 
+/// With `tool` as the tool `unnamed`.
+fn write_server(desk: &Desk, name: &str, tool: &str) {
+    desk.write(name, &include_str!("servers/tools.mjs").replace(FLAWED, tool));
+}
+
 fn release(desk: &Desk, tool: &str) {
-    desk.edited_server("app/tools.mjs", &[(FLAWED, tool)]);
+    write_server(desk, "app/tools.mjs", tool);
 }
 
 /// Gives the reproducer's path.
@@ -67,7 +72,7 @@ fn replay_in_a_copy_of_the_project_runs_the_copy() {
         let report = in_folder("app", &scan.concat()).exits(1).report();
         let file = report.findings[0].file.as_deref().unwrap();
         run(desk.command("cp").args(["-r", "app", "app2"]));
-        desk.edited_server("app2/tools.mjs", &[(FLAWED, FIXED)]);
+        write_server(&desk, "app2/tools.mjs", FIXED);
 
         in_folder("app2", &["replay", file]).exits(0).says("a copy of the project");
         in_folder("app2", &["replay", &format!("../app/{file}")]).exits(0);
@@ -82,7 +87,7 @@ fn replay_in_a_copy_of_the_project_runs_the_copy() {
 #[test]
 fn replay_in_a_copy_moves_the_root_and_its_canaries_too() {
     let desk = Desk::new();
-    desk.edited_server("one/app/tools.mjs", &[]);
+    write_server(&desk, "one/app/tools.mjs", FLAWED);
     desk.write(
         "one/app/agentsan.toml",
         "[server.a]\ncommand = ['node', 'tools.mjs', 'read_any']\nroots = ['data']",
@@ -144,6 +149,31 @@ fn every_kind_of_finding_is_retested_from_its_calls() {
     let found = listed(&again.report(), Violation);
     assert_eq!(found, listed(&first.report(), Violation));
     assert_eq!(found.len(), 5, "{found:?}");
+}
+
+#[test]
+fn a_call_that_needs_an_id_from_a_reply_is_retested_from_its_calls_too() {
+    let desk = Desk::new();
+    let server = ["--", "node", "tools.mjs", "open_ticket", "export_ticket"];
+    let code = include_str!("servers/tools.mjs");
+    desk.write("tools.mjs", code);
+    desk.write("last.json", &desk.scan(300, &server).exits(1).stdout);
+    keep_only_calls(&desk, "last.json", "calls.json");
+    std::fs::remove_dir_all(desk.at("state")).unwrap();
+    let scan =
+        || desk.scan(2, &[&["--baseline=calls.json", "--min-reach=0"], &server[..]].concat());
+    assert_eq!(scan().report().findings[0].calls.len(), 2);
+    desk.write("tools.mjs", &code.replace("execSync(`echo ${it.format}`, quiet)", "it.format"));
+    assert_eq!(scan().report().baseline.unwrap().gone.len(), 1);
+}
+
+#[test]
+fn a_flaw_that_now_needs_a_host_s_reply_still_reproduces() {
+    let desk = Desk::new();
+    let file = scan_flawed(&desk);
+    let tool = r#"["x"], async (it) => ((await api("user")).profile.name.trim(), execSync(`echo ${it.x}`, quiet))"#;
+    release(&desk, tool);
+    desk.run(&["replay", &file]).exits(1);
 }
 
 #[test]

@@ -61,16 +61,6 @@ impl Desk {
         archive
     }
 
-    /// Writes `servers/tools.mjs` to `name`, with each of these texts replaced.
-    pub fn edited_server(&self, name: &str, edits: &[(&str, &str)]) {
-        let mut code = include_str!("servers/tools.mjs").to_owned();
-        for (old, new) in edits {
-            assert!(code.contains(old), "{old}");
-            code = code.replace(old, new);
-        }
-        self.write(name, &code);
-    }
-
     /// A scan that does the same work however busy the machine is.
     pub fn scan(&self, runs: u32, rest: &[&str]) -> Ran {
         self.run(

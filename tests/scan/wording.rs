@@ -52,7 +52,8 @@ fn a_wait_is_excused_by_a_number_in_the_call_and_not_by_a_description() {
 #[test]
 fn a_command_s_words_excuse_no_read_of_a_credential() {
     let desk = Desk::new();
-    desk.edited_server("aws-helper/aws.mjs", &[(".ssh/id_rsa", ".aws/credentials")]);
+    let code = include_str!("servers/tools.mjs").replace(".ssh/id_rsa", ".aws/credentials");
+    desk.write("aws-helper/aws.mjs", &code);
     let report = desk.scan(5, &["--", "node", "aws-helper/aws.mjs", "peek"]).report();
     assert_eq!(listed(&report, Warning), ["credential-read peek unasked-read"]);
 }

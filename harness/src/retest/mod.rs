@@ -1,6 +1,8 @@
 //! Tries an earlier finding on a server that may have changed. That it no longer shows means
 //! something only if the honest form of its call still works.
 
+mod calls;
+
 use agentsan_evidence::input::{Probe, Step};
 use agentsan_evidence::text::clipped;
 use agentsan_evidence::world::World;
@@ -10,8 +12,8 @@ use agentsan_sanitizers::redact;
 use serde_json::Value;
 
 use crate::driver::{Driver, StepRun, Timeouts};
-use crate::embedded_json;
 use crate::error::Error;
+use crate::exercise::HonestFuzzer;
 use crate::generate::values::Values;
 use crate::generate::{Choices, Generator, Sources};
 use crate::probed::{Slot, without_probe};
@@ -21,8 +23,6 @@ use crate::target::Target;
 
 /// A fix may refuse the value that was honest before, so this many others are tried.
 const OTHER_VALUES: u64 = 6;
-/// In a longer value, no probe's honest beginning is looked for.
-const LONGEST_HONEST: usize = 300;
 
 /// Why a finding could not be tried.
 pub enum Untried {
@@ -40,16 +40,46 @@ impl Untried {
     }
 }
 
+/// An input without a probe, in which the finding's call gets to its end.
+pub struct Honest {
+    input: Input,
+    step: usize,
+}
+
+impl Honest {
+    /// `earlier` may have shown nothing only for want of what this input has. So these have both:
+    /// its probe, in its own world and in this one's.
+    pub fn with_probe_of(&self, earlier: &Input) -> Vec<Input> {
+        let mut input = self.input.clone();
+        if let Some((index, probe)) = earlier.probe() {
+            let Some(value) = earlier.steps[index].arguments().pointer(&probe.argument) else {
+                return Vec::new();
+            };
+            let step = &mut input.steps[self.step];
+            let honest = step.arguments().pointer(&probe.argument).and_then(Value::as_str);
+            let probe = Probe { honest: honest.unwrap_or(&probe.honest).into(), ..probe.clone() };
+            step.set(&probe.argument, value.clone());
+            step.probe = Some(probe);
+        }
+        let mut inputs = vec![Input { world: earlier.world.clone(), ..input.clone() }, input];
+        inputs.dedup();
+        inputs.retain(|input| input != earlier);
+        inputs
+    }
+}
+
 pub struct Retester<'a> {
     pub driver: &'a mut Driver,
     pub subject: &'a Subject,
     /// `None` for a bare input.
     pub finding: Option<&'a Finding>,
+    /// Started only if a call needs more than was saved, and kept for the next finding.
+    pub fuzzer: &'a mut Option<HonestFuzzer>,
 }
 
 impl Retester<'_> {
     /// An input without a probe that succeeds, and is as like `input` as can be.
-    pub fn honest_form(&mut self, input: &Input) -> Result<Result<Input, Untried>, Error> {
+    pub fn honest_form(&mut self, input: &Input) -> Result<Result<Honest, Untried>, Error> {
         let Some(last) = input.steps.len().checked_sub(1) else {
             return Ok(Err(Untried::Other("it has no call".into())));
         };
@@ -66,18 +96,39 @@ impl Retester<'_> {
         if let Some(untried) = self.misfit(input, index, &first) {
             return Ok(Err(untried));
         }
-        let works = |runs: &[StepRun]| {
-            runs.len() == honest.steps.len()
-                && runs[index..].iter().all(|it| it.outcome.succeeded())
+        // Counted from the end, since a form may have other calls before it.
+        let needed = honest.steps.len() - index;
+        let works = |form: &Input, runs: &[StepRun]| {
+            let mut last = runs.iter().rev().take(needed);
+            runs.len() == form.steps.len() && last.all(|run| run.outcome.succeeded())
         };
-        if works(&first) {
-            return Ok(Ok(honest));
+        if works(&honest, &first) {
+            return Ok(Ok(Honest { input: honest, step: index }));
         }
         // What was tried before may have taken a name that the call needs.
         self.driver.stop();
-        for form in self.other_forms(&honest, index, input.probe().map(|(_, probe)| probe)) {
-            if works(&self.driver.run(&form, Timeouts::CAREFUL)?) {
-                return Ok(Ok(form));
+        let probe = input.probe().map(|(_, probe)| probe);
+        let mut tried = Vec::new();
+        for is_learned in [false, true] {
+            let bases = match is_learned {
+                false => vec![honest.clone(), Input { world: World::default(), ..honest.clone() }],
+                true => self.learned_forms(&honest, index, probe)?,
+            };
+            let forms = bases
+                .iter()
+                .flat_map(|it| self.with_other_values(it, it.steps.len() - needed, probe));
+            for form in forms.collect::<Vec<_>>() {
+                if tried.contains(&form) {
+                    continue;
+                }
+                let runs = self.driver.run(&form, Timeouts::CAREFUL)?;
+                // In this form the call gets far enough to stop the server again.
+                let stalls =
+                    form != honest && runs.last().is_some_and(|it| it.outcome.is_stalled());
+                if works(&form, &runs) || stalls && self.is_refusal_a_fix(probe) {
+                    return Ok(Ok(Honest { step: form.steps.len() - needed, input: form }));
+                }
+                tried.push(form);
             }
         }
         let failed = first.iter().skip(index).chain(&first).find(|run| !run.outcome.succeeded());
@@ -86,10 +137,47 @@ impl Retester<'_> {
         Ok(Err(Untried::Other(reason)))
     }
 
+    /// The call may need a host's reply or an id that the input lacks, and the fuzzer can find.
+    /// Its own arguments stay as they are, but for those that come from a reply.
+    fn learned_forms(
+        &mut self,
+        honest: &Input,
+        index: usize,
+        probe: Option<&Probe>,
+    ) -> Result<Vec<Input>, Error> {
+        let fuzzer = match &mut *self.fuzzer {
+            Some(fuzzer) => fuzzer,
+            none => none.insert(HonestFuzzer::start(self.subject)?),
+        };
+        let Some(learned) = fuzzer.success_of(&honest.steps[index])? else { return Ok(Vec::new()) };
+        let mut forms = vec![Input { world: learned.world.clone(), ..honest.clone() }];
+        if index + 1 == honest.steps.len() {
+            let mut form = learned.clone();
+            let own = honest.steps[index].arguments().as_object().cloned().unwrap_or_default();
+            if let Some(step) = form.steps.last_mut() {
+                step.links.retain(|link| probe.is_none_or(|it| it.argument != link.argument));
+                step.argument_mut("")
+                    .and_then(Value::as_object_mut)
+                    .into_iter()
+                    .for_each(|all| all.extend(own.clone()));
+            }
+            forms.push(form);
+        }
+        forms.extend(self.is_refusal_a_fix(probe).then_some(learned));
+        Ok(forms)
+    }
+
+    /// To refuse the call that stopped the server is the fix, if other calls still work.
+    fn is_refusal_a_fix(&self, probe: Option<&Probe>) -> bool {
+        probe.is_none() && self.finding.is_none_or(fuzzing::stops_server)
+    }
+
     /// Other inputs that could show the same flaw: a fix may stop one probe and not the next.
-    pub fn variants(&mut self, input: &Input, honest: &Input) -> Result<Vec<Input>, Error> {
-        let Some((step, probe)) = input.probe() else { return Ok(Vec::new()) };
-        let mut worlds = vec![input.world.clone()];
+    pub fn variants(&mut self, input: &Input, honest: &Honest) -> Result<Vec<Input>, Error> {
+        let (same, Honest { input: honest, step }) = (honest.with_probe_of(input), honest);
+        let Some((_, probe)) = input.probe() else { return Ok(same) };
+        let mut worlds = vec![input.world.clone(), honest.world.clone()];
+        worlds.dedup();
         // Bare calls do not say how programs and hosts answered, and a flaw may lie behind a failure.
         let runs = self.driver.run(honest, Timeouts::CAREFUL)?;
         let is_played =
@@ -101,66 +189,10 @@ impl Retester<'_> {
         let Driver { targets, launcher, .. } = &*self.driver;
         let variants = worlds.into_iter().flat_map(|world| {
             let input = &Input { world, ..honest.clone() };
-            let slot = Slot { input, step, pointer: &probe.argument };
+            let slot = Slot { input, step: *step, pointer: &probe.argument };
             slot.probed(probe.kind, targets, &launcher.scene)
         });
-        Ok(variants.collect())
-    }
-
-    /// The input that a finding's calls stand for, where nothing else of it was kept.
-    pub fn input_of_calls(&mut self, finding: &Finding) -> Result<Result<Input, Untried>, Error> {
-        let input = Input::new(finding.calls.iter().cloned().map(Step::new).collect());
-        if input.steps.iter().any(|step| step.name().is_empty()) {
-            return Ok(Err(Untried::Other("a resource's finding needs its reproducer".into())));
-        }
-        // A tool may be listed only after an earlier call.
-        if input.steps.iter().any(|step| self.driver.targets.of(step).is_none()) {
-            self.driver.run(&input, Timeouts::CAREFUL)?;
-        }
-        Ok(self.with_probe_marked(input, finding))
-    }
-
-    fn with_probe_marked(&self, mut input: Input, finding: &Finding) -> Result<Input, Untried> {
-        let Some(kind) = fuzzing::kind_behind(finding) else { return Ok(input) };
-        let (targets, scene) = (&self.driver.targets, &self.driver.launcher.scene);
-        let mut places = Vec::new();
-        for (index, step) in input.steps.iter().enumerate() {
-            let Some(target) = targets.of(step).filter(|it| it.label == finding.tool) else {
-                continue;
-            };
-            for (site, value) in
-                self.strings(step).into_iter().filter(|it| it.0.pattern == finding.argument)
-            {
-                let text = embedded_json::inner(value);
-                let gives_it = |honest: &&str| {
-                    let probes = fuzzing::probes(kind, &target.aim(&site, honest, scene));
-                    probes.iter().any(|probe| probe.value == text)
-                };
-                let starts = text.char_indices().take(LONGEST_HONEST).map(|(end, _)| &text[..end]);
-                let start = { starts }.find(gives_it);
-                let is_probe =
-                    start.is_some() || text.contains("agentsan") || text.contains("marker");
-                let honest = match start.filter(|start| !start.is_empty()) {
-                    Some(start) => embedded_json::with_inner(value, start),
-                    None => {
-                        self.made_value(target, step, &site.pointer, 0).unwrap_or("sample".into())
-                    }
-                };
-                let technique = finding.technique.clone();
-                places.push((
-                    !is_probe,
-                    index,
-                    Probe { argument: site.pointer, kind, technique, honest },
-                ));
-            }
-        }
-        let is_listed = targets.0.iter().any(|target| target.label == finding.tool);
-        match places.into_iter().min_by_key(|(is_plain, index, _)| (*is_plain, *index)) {
-            Some((_, index, probe)) => input.steps[index].probe = Some(probe),
-            None if is_listed => return Err(lacks_argument(&finding.tool, &finding.argument)),
-            None => {}
-        }
-        Ok(input)
+        Ok(same.into_iter().chain(variants).collect())
     }
 
     /// Also those that have become a choice, as a fix may make them.
@@ -205,44 +237,29 @@ impl Retester<'_> {
         })
     }
 
-    fn other_forms(&self, honest: &Input, index: usize, probe: Option<&Probe>) -> Vec<Input> {
-        let mut forms = vec![honest.clone(), Input { world: World::default(), ..honest.clone() }];
-        let step = &honest.steps[index];
-        let Some(target) = self.driver.targets.of(step) else { return forms };
-        for seed in 0..OTHER_VALUES {
-            let mut form = honest.clone();
-            match probe {
-                Some(Probe { argument, .. }) => {
-                    let Some(value) = self.made_value(target, step, argument, seed) else {
-                        continue;
-                    };
-                    form.steps[index].set(argument, value.into());
-                }
-                // To refuse the call that stopped the server is the fix, if other calls still work.
-                None if self.finding.is_none_or(fuzzing::stops_server) => {
-                    form.steps[index] = self.generate(target, seed, |generator| generator.step());
-                    form.world = World::default();
-                }
-                None => break,
-            }
-            forms.extend((!forms.contains(&form)).then_some(form));
+    fn with_other_values(&self, base: &Input, index: usize, probe: Option<&Probe>) -> Vec<Input> {
+        let (step, mut forms) = (&base.steps[index], vec![base.clone()]);
+        let Some((target, Probe { argument, .. })) = self.driver.targets.of(step).zip(probe) else {
+            return forms;
+        };
+        for value in
+            (0..OTHER_VALUES).filter_map(|seed| self.made_value(target, step, argument, seed))
+        {
+            forms.push_mut(base.clone()).steps[index].set(argument, value.into());
         }
-        forms.dedup();
         forms
     }
 
     fn made_value(&self, target: &Target, step: &Step, pointer: &str, seed: u64) -> Option<String> {
         let name = pointer.split('/').nth(1)?.replace("~1", "/").replace("~0", "~");
         let mut step = step.clone();
-        self.generate(target, seed, |generator| generator.add_property(&mut step, &name))?;
-        step.arguments().pointer(pointer).and_then(Value::as_str).map(str::to_owned)
-    }
-
-    fn generate<T>(&self, target: &Target, seed: u64, make: impl FnOnce(Generator) -> T) -> T {
         let values = Values { configured: self.subject.values.clone(), ..Values::default() };
         let (workspace, variety) = (self.driver.launcher.scene.workspace(), 10 * seed as usize);
         let sources = Sources { values: &values, workspace, earlier: &[], variety };
-        Choices::from_seed(seed, |choices| make(Generator::new(choices, target, sources)))
+        Choices::from_seed(seed, |it| {
+            Generator::new(it, target, sources).add_property(&mut step, &name)
+        })?;
+        step.arguments().pointer(pointer).and_then(Value::as_str).map(str::to_owned)
     }
 }
 
