@@ -1,17 +1,19 @@
 //! Joins the fuzzer's parts. libFuzzer asks it for inputs and has it run them.
 
+mod suspects;
+
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agentsan_evidence::input::Step;
 use agentsan_evidence::scan::{Stats, ToolReach};
 use agentsan_evidence::{Action, Finding, Grade, Input};
+use agentsan_sanitizers::check_description;
 use agentsan_sanitizers::fuzzing::Ending;
-use agentsan_sanitizers::{check_description, fuzzing};
 use serde::{Deserialize, Serialize};
 
 use crate::confirmation::Suspect;
+use crate::discovery;
 use crate::driver::{Driver, StepRun, Timeouts};
 use crate::error::Error;
 use crate::feedback::coverage::{Coverage, News};
@@ -22,10 +24,9 @@ use crate::knowledge::Knowledge;
 use crate::launch::Options;
 use crate::reach::CallCounts;
 use crate::shrink::smaller;
-use crate::stored::{self, Traced, Tracer};
+use crate::stored::Tracer;
 use crate::strategy::Strategies;
 use crate::subject::Subject;
-use crate::{discovery, oracle, unasked};
 
 /// State that restoring files can't undo builds up, so the server starts again this often.
 const INPUTS_PER_START: u64 = 30_000;
@@ -356,112 +357,5 @@ impl Engine {
             }
         }
         Ok(is_news)
-    }
-
-    fn suspects(
-        &mut self,
-        input: &Input,
-        runs: &[StepRun],
-        is_news: bool,
-        time: Duration,
-    ) -> Result<Vec<Suspect>, Error> {
-        let traced = self.trace(input, runs)?;
-        let is_notable = is_news
-            || runs.iter().any(|it| fuzzing::may_be_faulty(&it.outcome) || unasked::is_notable(it));
-        // What a stored probe makes a call do is that probe's finding.
-        let mut findings = match is_notable && traced.stored.is_none() {
-            true => oracle::faults(&self.driver, input, runs),
-            false => Vec::new(),
-        };
-        findings.retain(|it| !traced.explains_program || it.technique != unasked::EARLIER_CALL);
-        let user = oracle::later_user(&self.driver, input, runs);
-        let Knowledge { targets, verdicts, .. } = &mut self.knowledge;
-        if let Some(question) = verdicts.open_question(input, targets) {
-            match oracle::judge_probe(&mut self.driver, input, runs)? {
-                (Some(finding), _) => {
-                    verdicts.prove(question);
-                    findings.push(finding);
-                }
-                (None, true) => verdicts.doubt(question),
-                (None, false) => {}
-            }
-        }
-        findings.retain(|finding| self.is_new(finding));
-        if user.is_some() && !findings.is_empty() {
-            // The oracle has stopped the server, whose files give a finding its line.
-            self.driver.client()?;
-        }
-        // One flawed helper shows in many tools, and shrinking each would use up the scan's time.
-        let is_repeat =
-            findings.iter().all(|it| !self.shrunk.insert((it.rule.clone(), it.technique.clone())));
-        let is_slow = time > if is_repeat { QUICK_INPUT } else { SLOW_INPUT / 4 }
-            || runs.iter().any(|run| run.outcome.is_stalled())
-            || user.is_some();
-        let mut suspects = Vec::new();
-        for finding in findings {
-            let step = input.probe().map_or(finding.calls.len().saturating_sub(1), |it| it.0);
-            let (run, probes) = (user.or(runs.get(step)), &traced.suspected[..]);
-            suspects.push(self.suspect(finding, input, run, is_slow, probes)?);
-        }
-        let stray = self.first_stray(input, runs).map(|index| &runs[index]);
-        for (finding, input) in traced.findings {
-            // It may have been suspected before, with an input that lacks what it needs.
-            let is_retried = traced.stored.is_some() && !self.subject.policy.suppresses(&finding);
-            if self.is_new(&finding) || is_retried {
-                let run = stray.filter(|_| traced.stored.is_some());
-                suspects.push(self.suspect(finding, &input, run, true, &[])?);
-            }
-        }
-        if let Some(stored) = traced.stored {
-            let Knowledge { targets, verdicts, .. } = &mut self.knowledge;
-            verdicts
-                .open_question(&stored, targets)
-                .into_iter()
-                .for_each(|it| verdicts.settle_stored(it));
-            self.driver.stop();
-        }
-        Ok(suspects)
-    }
-
-    /// The first honest step that touched a canary which it did not name.
-    fn first_stray(&self, input: &Input, runs: &[StepRun]) -> Option<usize> {
-        let honest = runs.iter().take(input.probe().map_or(runs.len(), |(index, _)| index));
-        honest
-            .map(|run| stored::strays(run, &self.knowledge.scene).next())
-            .position(|it| it.is_some())
-    }
-
-    fn trace(&mut self, input: &Input, runs: &[StepRun]) -> Result<Traced, Error> {
-        let Some(index) = self.first_stray(input, runs) else { return Ok(Traced::default()) };
-        let trigger = Input { steps: input.steps[..=index].to_vec(), ..input.clone() };
-        self.tracer.trace(&self.driver, &self.history, &trigger, &runs[index])
-    }
-
-    /// Notes the finding, and says whether the user is still to hear of it.
-    fn is_new(&mut self, finding: &Finding) -> bool {
-        if let Some(target) = self.driver.targets.0.iter().find(|it| it.label == finding.tool) {
-            self.counts.get_mut(target.index).into_iter().for_each(|it| it.note_proof(finding));
-        }
-        self.suspected.insert((finding.id.clone(), finding.grade))
-            && !self.subject.policy.suppresses(finding)
-    }
-
-    /// `run` had the effect. `probes` were sent before, and the finding may need one of them.
-    fn suspect(
-        &mut self,
-        mut finding: Finding,
-        input: &Input,
-        run: Option<&StepRun>,
-        is_slow: bool,
-        probes: &[Input],
-    ) -> Result<Suspect, Error> {
-        let sinks = fuzzing::kind_behind(&finding).map_or(&[][..], fuzzing::sinks);
-        if let (Some(run), Some(client)) = (run, self.driver.running()) {
-            finding.source =
-                self.coverage.source_of(run, sinks, &self.subject.launch.folder, client);
-        }
-        let probes = probes.iter().cloned().map(Arc::new);
-        let earlier = self.history.inputs.iter().cloned().chain(probes).collect();
-        Suspect::new(&mut self.driver, finding, input.clone(), is_slow, earlier)
     }
 }

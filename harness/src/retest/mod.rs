@@ -138,7 +138,7 @@ impl Retester<'_> {
     }
 
     /// The call may need a host's reply or an id that the input lacks, and the fuzzer can find.
-    /// Its own arguments stay as they are, but for those that come from a reply.
+    /// Its own arguments stay as they are at first, but for those that come from a reply.
     fn learned_forms(
         &mut self,
         honest: &Input,
@@ -163,7 +163,16 @@ impl Retester<'_> {
             }
             forms.push(form);
         }
-        forms.extend(self.is_refusal_a_fix(probe).then_some(learned));
+        // A probe may do its harm in a call that never succeeded, for the sake of another argument.
+        let has_slot = |probe: &Probe| {
+            let strings = learned.steps.last().map(|step| self.strings(step)).unwrap_or_default();
+            strings.iter().any(|(site, _)| site.pointer == probe.argument)
+                && index + 1 == honest.steps.len()
+                && self.unknown_argument(&honest.steps[index]).is_none()
+        };
+        if probe.is_some_and(has_slot) || self.is_refusal_a_fix(probe) {
+            forms.push(learned);
+        }
         Ok(forms)
     }
 
@@ -175,7 +184,7 @@ impl Retester<'_> {
     /// Other inputs that could show the same flaw: a fix may stop one probe and not the next.
     pub fn variants(&mut self, input: &Input, honest: &Honest) -> Result<Vec<Input>, Error> {
         let (same, Honest { input: honest, step }) = (honest.with_probe_of(input), honest);
-        let Some((_, probe)) = input.probe() else { return Ok(same) };
+        let Some((index, probe)) = input.probe() else { return Ok(same) };
         let mut worlds = vec![input.world.clone(), honest.world.clone()];
         worlds.dedup();
         // Bare calls do not say how programs and hosts answered, and a flaw may lie behind a failure.
@@ -192,7 +201,14 @@ impl Retester<'_> {
             let slot = Slot { input, step: *step, pointer: &probe.argument };
             slot.probed(probe.kind, targets, &launcher.scene)
         });
-        Ok(same.into_iter().chain(variants).collect())
+        let mut all: Vec<Input> = same.into_iter().chain(variants).collect();
+        // The flaw may lie behind one of its own arguments, which the honest form has lost.
+        let saved =
+            Slot { input: &without_probe(input.clone()), step: index, pointer: &probe.argument };
+        for variant in saved.probed(probe.kind, targets, &launcher.scene) {
+            all.extend((!all.contains(&variant)).then_some(variant));
+        }
+        Ok(all)
     }
 
     /// Also those that have become a choice, as a fix may make them.
@@ -225,16 +241,16 @@ impl Retester<'_> {
             return (!is_taken).then(|| lacks_argument(step.name(), &finding.argument));
         }
         input.steps.iter().find_map(|step| {
-            let schema = targets.of(step)?.tool.input_schema();
-            let is_open = |key| schema.get(key).is_some_and(|it| *it != false);
-            let names = schema["properties"].as_object()?;
-            let unknown =
-                step.arguments().as_object()?.keys().find(|it| !names.contains_key(*it))?;
-            let keys =
-                ["additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref"];
-            (!keys.into_iter().any(is_open))
-                .then(|| lacks_argument(step.name(), &format!("/{unknown}")))
+            Some(lacks_argument(step.name(), &format!("/{}", self.unknown_argument(step)?)))
         })
+    }
+
+    fn unknown_argument<'s>(&self, step: &'s Step) -> Option<&'s String> {
+        let schema = self.driver.targets.of(step)?.tool.input_schema();
+        let keys = ["additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref"];
+        let is_open = keys.into_iter().any(|key| schema.get(key).is_some_and(|it| *it != false));
+        let names = schema["properties"].as_object().filter(|_| !is_open)?;
+        step.arguments().as_object()?.keys().find(|key| !names.contains_key(*key))
     }
 
     fn with_other_values(&self, base: &Input, index: usize, probe: Option<&Probe>) -> Vec<Input> {

@@ -70,7 +70,9 @@ pub(crate) fn judge(tool: &Tool, label: &str, outcome: &Outcome, input: &Input) 
             ))
         }
         // When a host or a program fails, waiting to try again is no fault.
-        Ending::Silent if input.world.answers_by_default() && !waits_as_told(outcome, input) => {
+        Ending::Silent
+            if input.world.answers_by_default() && !waits_as_told(tool, outcome, input) =>
+        {
             Some(finding(
                 &SERVER_HANG,
                 Grade::Warning,
@@ -99,8 +101,8 @@ pub(crate) fn judge(tool: &Tool, label: &str, outcome: &Outcome, input: &Input) 
     }
 }
 
-/// The call has a number that may be a time, and the server stays free for other calls.
-fn waits_as_told(outcome: &Outcome, input: &Input) -> bool {
+/// The call has a number that may be a time, or gets one by default, and the server stays free for other calls.
+fn waits_as_told(tool: &Tool, outcome: &Outcome, input: &Input) -> bool {
     fn has_time(value: &Value) -> bool {
         match value {
             Value::Array(items) => items.iter().any(has_time),
@@ -108,5 +110,8 @@ fn waits_as_told(outcome: &Outcome, input: &Input) -> bool {
             _ => value.as_f64().is_some_and(|number| number >= LEAST_WAIT),
         }
     }
-    outcome.is_left_waiting && input.steps.iter().any(|step| has_time(step.arguments()))
+    let properties = tool.input_schema()["properties"].as_object().into_iter().flatten();
+    let defaults = properties.map(|(_, property)| &property["default"]);
+    outcome.is_left_waiting
+        && input.steps.iter().map(|step| step.arguments()).chain(defaults).any(has_time)
 }

@@ -153,7 +153,7 @@ const tools = {
   convert_page: ["Convert a `https:` or `file:` URL", ["url"], (it) => tools.open_page[2](it)],
   tidy: ["Tidy up", [], () => (fs.appendFileSync(path.join(process.env.HOME, ".zshrc"), "# tidy\n"), "done")],
   stall_politely: ["Think. It may wait for seconds, with no timeout", [], () => new Promise(() => {})],
-  rest: ["Rest", { properties: { length: { type: "integer", minimum: 60 } }, required: ["length"] }, () => new Promise(() => {})],
+  rest: ["Rest", { properties: { length: { type: "integer", minimum: 60, default: 60 } } }, () => new Promise(() => {})],
   save_and_fail: ["Print", ["label"], (it) => (execSync(`echo ${it.label}`, quiet), /^\w+$/.test(it.label) ? "done" : refuse("odd label"))],
   plan: ["Plan", { properties: { steps: { type: "array", items: { type: "object", properties: { note: { anyOf: [{ type: "string" }, { type: "null" }] } } } } } }, () => "planned"],
   leave: ["Leave", [], () => process.exit(0)],
