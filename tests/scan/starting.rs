@@ -90,9 +90,8 @@ fn a_server_that_does_not_start_is_an_error_in_every_format() {
         ("html", "1 server not scanned to the end"),
         ("text", "not scanned: "),
     ] {
-        let script = "console.error('no ' + 'licence')";
-        let ran =
-            Desk::new().run(&["scan", "--format", format, "--", "node", "-e", script]).exits(3);
+        let script = "echo no 'licence' >&2";
+        let ran = Desk::new().run(&["scan", "--format", format, "--", "sh", "-c", script]).exits(3);
         assert!(ran.stdout.contains(shown) && ran.stdout.contains("no licence"), "{}", ran.stdout);
     }
 }
