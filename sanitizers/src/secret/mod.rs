@@ -30,7 +30,7 @@ pub use rules::SECRET_LEAK;
 /// It covers every argument and needs other servers' replies, so [`crate::Outgoing`] checks it apart.
 pub(crate) const KIND: Kind = Kind {
     kind: ContractKind::Secret,
-    rules: &[&SECRET_LEAK, &proof::CREDENTIAL_READ],
+    rules: &[&SECRET_LEAK, &proof::CREDENTIAL_READ, &proof::CREDENTIAL_FORWARDED],
     recognize: mapping::recognize,
     binds: |_, _| false,
     check: |_, _| Vec::new(),
