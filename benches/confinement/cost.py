@@ -2,12 +2,14 @@
 
 Usage: cost.py FOLDER NODE_MODULES
 NODE_MODULES has @modelcontextprotocol/server-filesystem, @openai/codex and
-@anthropic-ai/sandbox-runtime. BENCH_SCALE multiplies the calls, and the project's files.
+@anthropic-ai/sandbox-runtime. PATH has `nono`, and this Python has `sandlock`.
+BENCH_SCALE multiplies the calls, and the project's files.
 """
 
 import json
 import os
 import re
+import shutil
 import sys
 import time
 from pathlib import Path
@@ -17,6 +19,12 @@ from session import AGENTSAN, Home, Session
 
 ROUNDS = 21
 SCALE = int(os.environ.get("BENCH_SCALE", "1"))
+# It is a library, so its start includes Python's.
+SANDLOCK = """import sys, sandlock
+project, code, *command = sys.argv[1:]
+readable = ["/usr", "/lib", "/bin", "/etc", "/proc", "/dev", code]
+sandlock.Sandbox(fs_readable=readable, fs_writable=[project]).run_interactive(command)
+"""
 
 
 def memory(process: int) -> dict[str, float]:
@@ -35,48 +43,72 @@ def memory(process: int) -> dict[str, float]:
     return total
 
 
-def measure(home: Home, command: list[str]) -> list[float]:
+def timed(session: Session, count: int, tool: str, arguments: dict[str, str], text: str) -> float:
+    times = []
+    for _ in range(count):
+        began = time.perf_counter()
+        reply = session.call(tool, arguments)
+        times.append(time.perf_counter() - began)
+        assert text in json.dumps(reply), reply
+    return median(times)
+
+
+def measure(home: Home, prefix: list[str], modules: Path) -> dict[str, float]:
+    code = modules / "@modelcontextprotocol/server-filesystem/dist/index.js"
     began = time.perf_counter()
-    with Session(home, command, {}) as session:
+    with Session(home, [*prefix, "node", str(code), str(home.project)], {}) as session:
         session.greet()
-        first_reply = time.perf_counter() - began
+        figures = {"start": time.perf_counter() - began}
         session.ask("tools/list", {})
-        sizes, times = memory(session.process.pid), []
-        for _ in range(300 * SCALE):
-            began = time.perf_counter()
-            reply = session.call("read_text_file", {"path": str(home.project / "notes.md")})
-            times.append(time.perf_counter() - began)
-            assert "Buy tea" in json.dumps(reply), reply
-        return [first_reply * 1e3, median(times) * 1e6, sizes["Rss"], sizes["Pss"]]
+        figures |= memory(session.process.pid)
+        notes = {"path": str(home.project / "notes.md")}
+        figures["read"] = timed(session, 300 * SCALE, "read_text_file", notes, "Buy tea")
+    out = home.project / "out"
+    out.mkdir()
+    with Session(home, [*prefix, "/usr/bin/python3", "writer.py", str(out)], {}) as session:
+        session.greet()
+        session.ask("tools/list", {})
+        figures["write"] = timed(session, 3 * SCALE, "generate", {}, "Written")
+    shutil.rmtree(out)
+    return figures
 
 
 def main() -> None:
     home, modules = Home(Path(sys.argv[1]) / "cost"), Path(sys.argv[2])
     home.renew_project()
+    project = str(home.project)
+    shutil.copy(Path(__file__).with_name("writer.py"), project)
     for index in range(200 * SCALE):
         home.write(f"project/src/part{index % 20}/file{index}.py", "")
-    code = modules / "@modelcontextprotocol/server-filesystem/dist/index.js"
-    server = ["node", str(code), str(home.project)]
-    files = {"denyRead": ["~/.ssh"], "allowWrite": [str(home.project)], "denyWrite": []}
+    files = {"denyRead": ["~/.ssh"], "allowWrite": [project], "denyWrite": []}
     policy = {"network": {"allowedDomains": [], "deniedDomains": []}, "filesystem": files}
     settings = str(home.write("srt.json", json.dumps(policy)))
+    codex = [str(modules / ".bin/codex"), "sandbox", "-c", "sandbox_mode=workspace-write", "--"]
+    nono = ["nono", "run", "--silent", "--allow", project, "--read", str(modules), "--"]
     # Each with the one that it adds to.
     ways = {
-        "alone": ("alone", server),
-        "proxy": ("alone", [AGENTSAN, "proxy", "--", *server]),
-        "proxy --confine": ("proxy", [AGENTSAN, "proxy", "--confine", "--", *server]),
-        "codex sandbox": ("alone", [str(modules / ".bin/codex"), "sandbox", "--", *server]),
-        "sandbox-runtime": ("alone", [str(modules / ".bin/srt"), "-s", settings, *server]),
+        "alone": ("alone", []),
+        "proxy": ("alone", [AGENTSAN, "proxy", "--"]),
+        "proxy --confine": ("proxy", [AGENTSAN, "proxy", "--confine", "--"]),
+        "codex sandbox": ("alone", codex),
+        "sandbox-runtime": ("alone", [str(modules / ".bin/srt"), "-s", settings]),
+        "sandlock": ("alone", [sys.executable, "-c", SANDLOCK, project, str(modules)]),
+        "nono": ("alone", nono),
     }
-    rounds = [{name: measure(home, way[1]) for name, way in ways.items()} for _ in range(ROUNDS)]
+    rounds = [
+        {name: measure(home, prefix, modules) for name, (_, prefix) in ways.items()}
+        for _ in range(ROUNDS)
+    ]
     for name, (base, _) in ways.items():
-        own = [median(one[name][at] for one in rounds) for at in range(4)]
-        added = [median(one[name][at] - one[base][at] for one in rounds) for at in range(4)]
-        ratio = median(one[name][1] / one[base][1] for one in rounds)
+        keys = rounds[0][name]
+        own = {key: median(one[name][key] for one in rounds) for key in keys}
+        added = {key: median(one[name][key] - one[base][key] for one in rounds) for key in keys}
+        ratio = {key: median(one[name][key] / one[base][key] for one in rounds) for key in keys}
         print(
-            f"{name:<16} first reply {own[0]:4.0f} ms ({added[0]:+4.0f}), "
-            f"call {own[1]:4.0f} us ({ratio - 1:+4.0%}), resident {added[2]:+5.1f} MiB, "
-            f"proportional {added[3]:+5.1f} MiB, against {base}"
+            f"{name:<16} first reply {own['start'] * 1e3:4.0f} ms ({added['start'] * 1e3:+4.0f}), "
+            f"read {own['read'] * 1e6:4.0f} us ({ratio['read'] - 1:+4.0%}), "
+            f"write {own['write'] * 1e3:4.0f} ms ({ratio['write'] - 1:+4.0%}), "
+            f"resident {added['Rss']:+5.1f} MiB, proportional {added['Pss']:+5.1f} MiB, against {base}"
         )
 
 

@@ -15,6 +15,8 @@ pub const LAST_KEY: &str = "/~k";
 pub const KEY_PATTERN: &str = "/(key)";
 /// In a stored input or a server's command: the sandbox's sample folder.
 pub const WORKSPACE: &str = "{workspace}";
+/// In a root: the folder that the client starts the server in.
+pub const PROJECT: &str = "{project}";
 /// In a stored input: a word that is new each time the input runs.
 const STORED_MARKER: &str = "{marker}";
 /// The same in memory, where it must have the shape of the real word to pass a schema.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use agentsan_analysis::suppressible_rules;
+use agentsan_evidence::input::{PROJECT, WORKSPACE};
 use agentsan_evidence::proof::Package;
 use agentsan_evidence::{Launch, Limits, Policy};
 use agentsan_seedbank::{LockFile, Seeds, State};
@@ -74,7 +75,13 @@ impl Subject {
         Ok(Self::of(server, config.limits))
     }
 
-    pub fn of(server: Server, limits: Limits) -> Self {
+    pub fn of(mut server: Server, limits: Limits) -> Self {
+        // A scanned server's project is the workspace.
+        for root in &mut server.policy.roots {
+            if let Ok(within) = root.strip_prefix(PROJECT) {
+                *root = Path::new(WORKSPACE).join(within).components().collect();
+            }
+        }
         let launch = Launch {
             command: server.command,
             folder: server.folder,

@@ -48,6 +48,31 @@ fn signals_never_make_a_file_call_fail_and_each_call_is_recorded_once() {
 }
 
 #[test]
+fn a_path_of_any_length_or_depth_leaves_the_record_whole() {
+    let desk = Desk::new();
+    desk.write("work/before", "");
+    let script = r#"
+import os
+open("before")
+for path in ("a/" * 8000 + "x", "/proc/self/root" * 6800 + "/x", "/proc/self/root" * 200 + "/x"):
+    try: open(path, "w")
+    except OSError as error: print(error.errno)
+top = os.open(".", os.O_RDONLY)
+os.chdir("/tmp")
+for _ in range(2100):
+    os.mkdir("d")
+    os.chdir("d")
+open("deep", "w")
+os.fchdir(top)
+open("after", "w")
+"#;
+    let run = desk.record(&mut desk.runner(&["--", "python3", "-c", script]));
+    assert_eq!(run.said(), "36\n36\n40\n");
+    assert_eq!(successes(&run, Action::Read, "before"), 1);
+    assert_eq!(successes(&run, Action::Write, "after"), 1);
+}
+
+#[test]
 fn a_process_that_restricts_itself_stays_restricted_and_so_do_its_children() {
     let desk = Desk::new();
     desk.write("work/kept", "");

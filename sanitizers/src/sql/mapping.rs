@@ -74,7 +74,10 @@ pub(crate) fn promises_read_only(tool: &ToolFacts, description: &str) -> bool {
             ["read-only", "readonly", "read_only"].iter().any(|it| lower.contains(it));
         let is_apart =
             tool.about.suggests("read only, only select") && !tool.name.says("execute, exec, run");
-        (is_one_word || is_apart) && !tool.name.says(WRITES)
+        let is_one_sentence = lower
+            .split(". ")
+            .any(|it| it.split_once("only ").is_some_and(|(_, rest)| rest.contains("select")));
+        (is_one_word || is_apart || is_one_sentence) && !tool.name.says(WRITES)
     } else {
         tool.about.suggests("read only, readonly, only select, select query, select queries")
     };

@@ -36,6 +36,7 @@ fn a_mention_stops_a_value_that_attacks_and_not_one_that_is_prose() {
 fn what_only_the_best_guess_finds_is_a_warning() {
     let grade = |about| grade(("execute", about), ("sql", ""), "DROP TABLE t");
     assert_eq!(grade("Runs SQL. Read-only by default."), Some(Grade::Violation));
+    assert_eq!(grade("Runs a query. Only plain SELECTs are allowed."), Some(Grade::Violation));
     assert_eq!(grade("Runs a SELECT query."), Some(Grade::Warning));
     assert_eq!(grade("Can read and write, but only one statement."), None);
 }

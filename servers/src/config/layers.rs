@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use agentsan_evidence::input::WORKSPACE;
+use agentsan_evidence::input::{PROJECT, WORKSPACE};
 use agentsan_evidence::policy::Audit;
 use agentsan_evidence::{Limits, Mode, Policy};
 
 use super::matching::{Fit, Live};
-use super::paths::PROJECT;
 use super::settings::{Config, Server};
 
 /// What binds one live server.

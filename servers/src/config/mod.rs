@@ -128,7 +128,11 @@ impl Config {
                 require(!root.as_ref().starts_with(WORKSPACE), root, problem)?;
                 let problem =
                     "`{project}` is whatever folder a user starts in, so it would bind nobody";
-                require(!root.as_ref().starts_with(paths::PROJECT), root, problem)?;
+                require(
+                    !root.as_ref().starts_with(agentsan_evidence::input::PROJECT),
+                    root,
+                    problem,
+                )?;
             }
             let policy = rules::policy(&server, folder, rules)?;
             servers.insert(name.into_inner(), launch::server(server, folder, policy)?);

@@ -3,14 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use agentsan_evidence::input::WORKSPACE;
+use agentsan_evidence::input::{PROJECT, WORKSPACE};
 use regex::Regex;
 
 use super::mistake::{Mistake, require};
 use super::written::Text;
-
-/// In a root: the folder that the client starts the server in.
-pub const PROJECT: &str = "{project}";
 
 /// As shells, Windows and MCP clients spell the home folder.
 static HOME: LazyLock<Regex> = LazyLock::new(|| {
