@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -11,14 +12,14 @@ use std::sync::{Arc, Mutex};
 
 use agentsan_evidence::confinement::{Decided, Need};
 use agentsan_evidence::places::Place;
-use agentsan_evidence::words::Words;
+use agentsan_evidence::words::{Words, of_name};
 use agentsan_evidence::{Policy, Tool};
 use agentsan_sandbox::address::Address;
 use agentsan_sandbox::notification::{Answer, Listener, Notification};
 use agentsan_sandbox::parts::lock;
 use agentsan_sandbox::resolution::{Last, Resolver};
 use agentsan_sandbox::syscalls::{self, Meaning, OpenFlags};
-use agentsan_sandbox::tree::entries;
+use agentsan_sandbox::tree::{entries, walk};
 use agentsan_sandbox::view::View;
 use agentsan_sanitizers::url::hosts::{HostClass, classify_address};
 use agentsan_sanitizers::{Role, ToolContracts};
@@ -118,7 +119,7 @@ impl FirstStart {
             **how == Use::Read && View::is_code(path)
                 || path.extension().is_some_and(|it| it == "pyc")
         });
-        seen.extend(spoken_of(loaded.map(|(path, _)| path), &grant));
+        seen.extend(spoken_of(loaded.map(|(path, _)| path), terms, &grant));
         read.retain(|path| !write.iter().any(|top| path.starts_with(top)));
         seen.retain(|path| !write.iter().chain(&*read).any(|top| path.starts_with(top)));
         habits
@@ -258,13 +259,24 @@ impl Habits {
 
 /// The folders and files of programs in the home whose names the server's code has. It may look for
 /// one of those only later, and would take its absence for a first start.
-fn spoken_of<'a>(code: impl Iterator<Item = &'a PathBuf>, grant: &Grant) -> Vec<PathBuf> {
+fn spoken_of<'a>(
+    code: impl Iterator<Item = &'a PathBuf>,
+    terms: &Terms,
+    grant: &Grant,
+) -> Vec<PathBuf> {
     let home = &grant.home;
     let hidden = entries(&home.path).filter(|it| is_hidden(it));
     let places = hidden.chain(home.bases.iter().flat_map(|it| entries(it)));
     let mut places: Vec<_> = places
         .filter(|it| is_missed(grant, it, Use::Looked) && !is_holder(it, &home.path))
         .collect();
+    // Most caches may start afresh. One that is named after the server can hold its sign-ins.
+    let own_words = Vec::from_iter(terms.launch.command.iter().skip(1).flat_map(|it| of_name(it)));
+    places.extend(entries(&home.path.join(".cache")).filter(|it| {
+        !grant.areas.lie_in(it)
+            && of_name(name(it)).iter().any(|word| word.len() > 4 && own_words.contains(word))
+            && !holds_a_program(it)
+    }));
     let names = places.iter().map(|it| {
         format!(
             r#"[^\w.-]{}[^\w.-]|[\x00-\x7f]{}[\x80-\xff]"#,
@@ -293,4 +305,15 @@ fn spoken_of<'a>(code: impl Iterator<Item = &'a PathBuf>, grant: &Grant) -> Vec<
     let mut index = 0..;
     places.retain(|_| index.next().is_some_and(|at| found.contains(&at)));
     places
+}
+
+/// Such a cache is a download, which runs outside the confinement too.
+fn holds_a_program(cache: &Path) -> bool {
+    let (mut room, mut is_found) = (MOST_PATHS, false);
+    let walked = walk(cache, |_, about| {
+        room = room.saturating_sub(1);
+        is_found |= about.is_file() && about.mode() & 0o111 != 0;
+        Ok(room > 0 && !is_found)
+    });
+    is_found || room == 0 || walked.is_err()
 }

@@ -102,6 +102,32 @@ fn a_server_keeps_its_settings_its_data_and_its_service_and_an_update_gains_noth
 }
 
 #[test]
+fn one_question_opens_a_servers_own_cache_and_a_browsers_profile_is_not_its_own() {
+    let home = Home::new();
+    for file in [".cache/puppet-profiles/a/state", ".cache/fonts/list", ".config/chromium/state"] {
+        home.write(file, "old");
+    }
+    let code = home.read("server/puppet.mjs") + "// 'puppet-profiles', 'fonts', 'chromium'\n";
+    home.write("server/puppet.mjs", code);
+    home.write(".cursor/mcp.json", json!({"mcpServers": {"browser": entry(&home, "", &[])}}));
+    home.ok(&["wrap", "--confine"]);
+    let mut server = home.start_entry("browser", &[]);
+    server.answers = vec!["always"];
+    let work =
+        "return ['.cache/puppet-profiles/a/state', '.cache/fonts/list', '.config/chromium/state']
+        .map(name => {
+            const file = home + '/' + name, found = fs.existsSync(file) && read(file);
+            fs.mkdirSync(file.replace(/[^/]*$/, ''), {recursive: true});
+            try { read(file) } catch {}
+            fs.writeFileSync(file, 'new');
+            return found;
+        }).join()";
+    assert_eq!((server.act(work), server.questions.len()), ("old,false,false".into(), 1));
+    let now = [".cache/puppet-profiles/a/state", ".cache/fonts/list", ".config/chromium/state"];
+    assert_eq!(now.map(|it| home.read(it)), ["new", "old", "old"]);
+}
+
+#[test]
 fn a_server_that_takes_paths_works_on_whichever_project_it_is_started_in() {
     let home = Home::new();
     home.write(

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 
 use super::files::{Files, Kind, Place};
 use super::halt::{Halt, Try};
-use crate::grant::areas::{Share, holds, is_device, real};
+use crate::grant::areas::{Area, Share, holds, is_device, real};
 use crate::grant::copies::{self, named_by_git};
 use crate::sensitive::{is_credential, is_holder, redirects_git, runs_later};
 use crate::walls::Tier;
@@ -154,10 +154,10 @@ impl Files {
         let (path, home) = (&*place.path, &self.grant.home);
         // The listing of a stand-in would be empty, and say nothing of why.
         let is_listed = place.is_folder() && (!self.is_working || home.is_for_programs(path));
-        match place.is_there()
-            || is_listed
-            || home.is_cache(path) && !is_credential(path, &home.path)
-        {
+        let is_fresh = home.is_cache(path)
+            || home.is_for_programs(path)
+                && home.place_of(path).is_some_and(|it| self.has_made_privately(it));
+        match place.is_there() || is_listed || is_fresh && !is_credential(path, &home.path) {
             true => Ok(()),
             false => Err(self.refuse_read(path)),
         }
@@ -176,13 +176,7 @@ impl Files {
             return Err(sensitive(path, access));
         }
         let top = home.place_of(path).unwrap_or(path);
-        let is_private = |it: &Path| {
-            let stored = self.grant.stored(it).and_then(|it| rustix::fs::lstat(it).ok());
-            it != home.path
-                && stored.is_some_and(|it| {
-                    !is_placeholder(&it) && it.st_mode & libc::S_IFMT != libc::S_IFLNK
-                })
-        };
+        let is_private = |it: &Path| self.has_made_privately(it);
         if place.is_there()
             || home.is_cache(path)
             || is_private(top)
@@ -193,7 +187,7 @@ impl Files {
         if home.is_for_programs(path) {
             // It would start afresh, where the user may think that it has its data.
             let (need, asked) = (Need::Write(real(top)), Some(path.display().to_string()));
-            return match top.exists() && !home.is_shared(top) {
+            return match top.exists() && !home.is_shared(top) && !is_holder(top, &home.path) {
                 true => {
                     Err(Halt::denied(Errno::ACCESS, need, asked, DenialKind::Ordinary).softened())
                 }
@@ -206,6 +200,21 @@ impl Files {
             true => Err(self.refuse_in_stand_in(path, access)),
             false => Ok(()),
         }
+    }
+
+    fn has_made_privately(&self, path: &Path) -> bool {
+        let stored = self.grant.stored(path).and_then(|it| rustix::fs::lstat(it).ok());
+        path != self.grant.home.path
+            && stored.is_some_and(|it| {
+                !is_placeholder(&it) && it.st_mode & libc::S_IFMT != libc::S_IFLNK
+            })
+    }
+
+    /// The folder around `path` that its code speaks of. One question serves for all that it does there.
+    fn own_folder<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let (grant, home) = (&self.grant, &self.grant.home);
+        let top = home.place_of(path).filter(|it| home.is_for_programs(it) && it.is_dir())?;
+        (grant.areas.0.get(top) == Some(&Area::Seen)).then_some(top)
     }
 
     fn judge_scratch_write(&mut self, place: &Place, access: Access) -> Result<(), Halt> {
@@ -268,6 +277,10 @@ impl Files {
         {
             return Halt::denied(Errno::NOENT, Need::Read(real), None, DenialKind::Sensitive);
         }
+        if let Some(own) = self.own_folder(&real).filter(|_| self.named_around(&real).is_none()) {
+            let need = Need::Write(own.to_owned());
+            return Halt::denied(Errno::NOENT, need, asked, DenialKind::Ordinary);
+        }
         let own = home
             .place_of(&real)
             .filter(|it| home.is_for_programs(it) && !is_holder(it, &home.path));
@@ -295,7 +308,8 @@ impl Files {
         let work_tree = real.ancestors().find(|it| it.ends_with(".git")).and_then(Path::parent);
         let folder = work_tree.or(real.ancestors().find(|it| it.is_dir())).unwrap_or(&real);
         let is_alone = home.is_shared(folder) && (real.is_file() || !home.is_catch_all(folder));
-        let wanted = self.named_around(&real).unwrap_or(if is_alone { &real } else { folder });
+        let wanted = self.named_around(&real).or(self.own_folder(&real));
+        let wanted = wanted.unwrap_or(if is_alone { &real } else { folder });
         let kind = if self.grant.writes_roots { DenialKind::Ordinary } else { DenialKind::Grave };
         Halt::denied(
             Errno::ACCESS,
