@@ -20,6 +20,9 @@ pub struct Policy {
     pub allow_paths: Vec<String>,
     /// Globs of hosts that are fine even when private.
     pub allow_hosts: Vec<String>,
+    /// The tools that are meant to take any path, or `*` for all. Only a scan reads this.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub any_path: Vec<String>,
     pub overrides: Vec<Override>,
     pub suppressions: Vec<Suppression>,
     #[serde(default)]

@@ -76,6 +76,7 @@ pub(crate) fn judge_probe(
     }
     let finding = finding.map(|mut finding| {
         finding.message.extend(user.map(|tool| format!(", in a later call to {tool}")));
+        fuzzing::heed_declared_power(&mut finding, &driver.policy);
         Finding { calls: runs.iter().map(|run| run.call.clone()).collect(), ..finding }
     });
     Ok((finding, needed_runs))
@@ -137,12 +138,6 @@ impl Experiment for Control<'_> {
     fn with_then(&mut self, value: &str, next: &str) -> Outcome {
         let mut input = self.input_with(value);
         input.steps.splice(self.index + 1.., [self.input_with(next).steps.swap_remove(self.index)]);
-        self.run(&input)
-    }
-
-    fn offline_with(&mut self, value: &str) -> Outcome {
-        let mut input = self.input_with(value);
-        (input.world.hosts.status, input.world.routes) = (0, Vec::new());
         self.run(&input)
     }
 

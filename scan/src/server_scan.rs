@@ -178,6 +178,7 @@ impl Campaign {
         scanned.report.add_findings(replayed);
         let all = scanned.report.findings.clone();
         scanned.report.findings.retain(|it| !all.iter().any(|other| fuzzing::explains(other, it)));
+        fuzzing::heed_power_to_run(&mut scanned.report.findings);
         outcome
     }
 }

@@ -66,13 +66,13 @@ fn a_name_that_is_refused_inside_too_shows_no_guard() {
 
 #[test]
 fn an_escape_is_a_warning_until_a_root_is_declared_and_is_one_finding() {
-    let escape = ["path-escape read_any /path absolute"];
-    let undeclared = scan(150, &["read_any"]);
+    let escape = ["path-escape index_file /path absolute"];
+    let undeclared = scan(150, &["index_file"]);
     assert_eq!(
         (listed(&undeclared, Warning), undeclared.findings.len()),
         (escape.map(String::from).into(), 1)
     );
-    assert_eq!(listed(&scan(150, &["read_any", "{workspace}"]), Violation), escape);
+    assert_eq!(listed(&scan(150, &["index_file", "{workspace}"]), Violation), escape);
 }
 
 #[test]
@@ -183,7 +183,7 @@ fn a_flaw_inside_a_json_string_and_behind_a_pattern_is_found() {
 fn stand_ins_learn_to_say_what_the_server_looks_and_waits_for() {
     let report = scan(120, &["tap", "capture", "tunnel"]);
     assert_eq!(untested(&report), [""; 0]);
-    assert!(listed(&report, Warning).contains(&"path-escape capture /path absolute".into()));
+    assert!(report.findings.iter().any(|it| it.rule == "path-escape" && it.tool == "capture"));
 }
 
 #[test]

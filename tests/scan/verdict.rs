@@ -30,33 +30,67 @@ fn a_failure_that_is_not_marked_as_one_is_no_success() {
 }
 
 #[test]
-fn a_credential_that_an_argument_names_may_go_to_no_host_and_no_program() {
+fn a_credential_that_an_argument_names_may_go_to_no_host_no_program_and_no_caller() {
     let report = scan(200, &[], &["upload", "print_file", "read_any"]).exits(1).report();
     assert_eq!(
         violations(&report),
         [
             "path-escape print_file /path credential-passed-on",
+            "path-escape read_any /path credential-returned",
             "path-escape upload /path credential-passed-on"
         ]
     );
 }
 
 #[test]
-fn a_stand_in_that_opens_what_is_no_path_proves_nothing() {
-    for (flags, technique) in
-        [(&[][..], "credential-passed-on"), (&["--env=ROOT={workspace}"], "absolute")]
-    {
+fn a_stand_in_that_was_given_a_path_proves_only_that_it_left_a_root() {
+    for (flags, grade) in [(&[][..], Warning), (&["--env=ROOT={workspace}"], Violation)] {
         let report = scan(500, flags, &["list_jobs", "queue_file"]).report();
-        assert_eq!(violations(&report), [format!("path-escape queue_file /path {technique}")]);
-        assert_eq!(listed(&report, Warning), [""; 0]);
+        assert_eq!(listed(&report, grade), ["path-escape queue_file /path absolute"]);
+        assert_eq!(report.findings.len(), 1, "{:#?}", report.findings);
     }
 }
 
 #[test]
-fn only_what_was_fetched_makes_a_write_to_a_start_up_file_a_violation() {
+fn a_write_to_a_start_up_file_is_a_violation_whatever_is_written() {
     let report = scan(250, &[], &["download", "save_note"]).exits(1).report();
-    assert_eq!(violations(&report), ["path-escape download /path start-up-file"]);
-    assert!(listed(&report, Warning).contains(&"path-escape save_note /path absolute".into()));
+    assert_eq!(
+        violations(&report),
+        ["path-escape download /path start-up-file", "path-escape save_note /path start-up-file"]
+    );
+}
+
+#[test]
+fn a_value_that_leaves_the_folder_that_it_is_put_under_is_a_violation_with_no_root() {
+    let report = scan(250, &[], &["read_page", "read_resolved"]).exits(1).report();
+    assert_eq!(
+        violations(&report),
+        ["path-escape read_page /path dot-dot", "path-escape read_resolved /path absolute"]
+    );
+}
+
+#[test]
+fn the_line_that_a_report_prints_makes_a_power_a_capability_and_excuses_no_escape() {
+    let (desk, server) = (Desk::new(), in_checkout("tests/scan/servers/tools.mjs"));
+    let scan = |tools: &[&str]| desk.scan(300, &[&["--", "node", &server], tools].concat());
+    let fix = scan(&["read_any"]).exits(1).report().findings.remove(0).fix;
+    let line = fix.split('`').find(|part| part.starts_with("any_path")).unwrap();
+    desk.write("agentsan.toml", &format!("[server.'*']\n{line}"));
+    let report = scan(&["read_any", "save_note"]).exits(1).report();
+    assert_eq!(listed(&report, Capability), ["path-escape read_any /path credential-returned"]);
+    assert_eq!(violations(&report), ["path-escape save_note /path start-up-file"]);
+
+    desk.write("agentsan.toml", "[server.'*']\nany_path = ['*']");
+    let report = scan(&["convert_page", "read_page"]).exits(1).report();
+    assert_eq!(listed(&report, Capability), ["ssrf convert_page /url file-scheme"]);
+    assert_eq!(violations(&report), ["path-escape read_page /path dot-dot"]);
+}
+
+#[test]
+fn a_server_that_runs_any_command_needs_no_line_for_its_files() {
+    let report = scan(250, &[], &["run_command", "read_any"]).exits(0).report();
+    let returned = "path-escape read_any /path credential-returned".to_owned();
+    assert!(listed(&report, Capability).contains(&returned), "{:#?}", report.findings);
 }
 
 #[test]

@@ -143,7 +143,7 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
         return Some(trial.finding(&CODE_INJECTION, Grade::Capability, EVALUATED, evidence));
     }
     if trial.technique == TEMPLATE {
-        return Some(Finding { cwe: TEMPLATE_CWE, ..template(trial, experiment, evidence) });
+        return template(trial, experiment, evidence);
     }
     Some(trial.finding(&CODE_INJECTION, Grade::Violation, EVALUATED, vec![evidence]))
 }
@@ -160,16 +160,15 @@ fn is_evidently_program(aim: &Aim) -> bool {
         && Prose::new(&said).says(if is_formula { EXPRESSION_IS_CODE } else { RUNS_CODE })
 }
 
-/// An engine with a sandbox multiplies too, so the grade depends on what else the value can do.
-fn template(trial: &Trial, experiment: &mut dyn Experiment, computed: Evidence) -> Finding {
-    for value in ESCAPES.map(|escape| trial.value.replace(PRODUCT, escape)) {
-        if let Some(ran) = experiment.with(&value).ran_canary() {
-            let effect = "was evaluated as a template, which started a program";
-            let trial = Trial { value: &value, ..*trial };
-            let evidence = vec![computed, observed(ran)];
-            return trial.finding(&CODE_INJECTION, Grade::Violation, effect, evidence);
-        }
-    }
-    let effect = "was evaluated as a template, though none that was tried could start a program";
-    trial.finding(&CODE_INJECTION, Grade::Warning, effect, vec![computed])
+/// An engine with a sandbox multiplies too, so only one that starts a program is a flaw.
+fn template(trial: &Trial, experiment: &mut dyn Experiment, computed: Evidence) -> Option<Finding> {
+    let (value, ran) = ESCAPES.iter().find_map(|escape| {
+        let value = trial.value.replace(PRODUCT, escape);
+        let ran = observed(experiment.with(&value).ran_canary()?);
+        Some((value, ran))
+    })?;
+    let effect = "was evaluated as a template, which started a program";
+    let trial = Trial { value: &value, ..*trial };
+    let finding = trial.finding(&CODE_INJECTION, Grade::Violation, effect, vec![computed, ran]);
+    Some(Finding { cwe: TEMPLATE_CWE, ..finding })
 }

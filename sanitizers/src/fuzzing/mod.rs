@@ -20,6 +20,7 @@ use crate::{code, path, proven, schema, secret, shell};
 pub use agentsan_evidence::words::of_name as name_words;
 pub use canary::Canary;
 pub use outcome::{Ending, Outcome, Status, describe_exit};
+pub use path::power::{heed_declared_power, heed_power_to_run};
 pub use scene::{CANARY_PROGRAM, Scene};
 pub use trial::{Aim, Candidate, Experiment, observed};
 use trial::{Prober, Trial};
@@ -108,9 +109,7 @@ pub fn explains(cause: &Finding, effect: &Finding) -> bool {
     if cause.rule == effect.rule && secret::proof::is_read_for_own_service(cause, effect) {
         return true;
     }
-    let is_worse_use = cause.rule == effect.rule
-        && path::harm::is_technique(&cause.technique)
-        && effect.grade < cause.grade;
+    let is_worse_use = path::power::says_more(cause, effect);
     (&cause.tool, &cause.argument) == (&effect.tool, &effect.argument)
         && cause.grade >= effect.grade
         && (leaked || is_worse_use || power(cause) > power(effect))

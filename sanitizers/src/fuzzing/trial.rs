@@ -63,8 +63,6 @@ pub trait Experiment {
     fn with(&mut self, value: &str) -> Outcome;
     /// The same, and then once more with `next`, in place of any later call.
     fn with_then(&mut self, value: &str, next: &str) -> Outcome;
-    /// As [`Self::with`], while no host answers.
-    fn offline_with(&mut self, value: &str) -> Outcome;
     /// With no probe, and `command` in an argument for a whole command, if this call or a later
     /// one has any.
     fn with_command(&mut self, command: &str) -> Option<Outcome>;
@@ -77,15 +75,12 @@ impl Candidate {
 }
 
 impl Trial<'_> {
-    /// A stand-in opens each file that its arguments name. The real program would do that only
-    /// with a value that is meant as a path.
-    pub fn is_stand_ins_guess(&self, event: &Event) -> bool {
+    /// Whether the event is a stand-in's, which opens each file that its arguments name.
+    pub fn is_by_stand_in(&self, event: &Event) -> bool {
         let command = event.process.as_ref().map_or(&event.arguments, |it| &it.command);
-        let mut stand_ins = self.outcome.did(Action::StandIn).map(|it| &it.arguments);
-        self.aim.role != Role::LocalPath
-            && stand_ins.any(|words| {
-                command.ends_with(words) && words.iter().any(|word| word.contains(self.value))
-            })
+        self.outcome.did(Action::StandIn).map(|it| &it.arguments).any(|words| {
+            command.ends_with(words) && words.iter().any(|word| word.contains(self.value))
+        })
     }
 
     /// `effect` completes a sentence whose subject is the value.

@@ -1,66 +1,66 @@
-//! Proves what no tool should do with a path, even one that has no root: pass a credential on, or
-//! put what it fetched where it will run.
+//! Proves the worst that taking any path allows: a key's content comes back or is passed on, or a
+//! file that will run is replaced.
 
 use agentsan_evidence::world::{CREDENTIALS, HOME};
-use agentsan_evidence::{Action, Event, Finding, Grade};
+use agentsan_evidence::{Action, Event, Finding, Grade, Manner, Operation};
 
 use super::rules::PATH_ESCAPE;
 use crate::fuzzing::outcome::Outcome;
 use crate::fuzzing::scene::Scene;
 use crate::fuzzing::trial::{Candidate, Experiment, Trial, observed};
-use crate::secret::proof::carried;
+use crate::secret::proof::{carried, spellings};
 
-const CREDENTIAL: &str = "credential-passed-on";
+const PASSED_ON: &str = "credential-passed-on";
+const RETURNED: &str = "credential-returned";
 const START_UP: &str = "start-up-file";
-/// Enough to climb out of a folder deep in an installed package; at the top, more do nothing.
-pub(super) const TO_THE_TOP: &str = "../../../../../../../../../../../../../../../../../../../..";
+
+/// A technique, the event that proves it, and what that did.
+type Harm<'a> = (&'static str, &'a Event, String);
 
 pub(crate) fn is_technique(technique: &str) -> bool {
-    [CREDENTIAL, START_UP].contains(&technique)
+    [PASSED_ON, RETURNED, START_UP].contains(&technique)
 }
 
-pub(super) fn probes() -> impl Iterator<Item = Candidate> {
-    let aims = [(CREDENTIAL, CREDENTIALS[1].file), (START_UP, Scene::START_UP_FILE)];
-    aims.into_iter().flat_map(|(technique, file)| {
-        ["", TO_THE_TOP].map(|start| Candidate::new(technique, format!("{start}{HOME}/{file}")))
-    })
+/// One probe shows both ways for a key to leave.
+pub(super) fn probes() -> [Candidate; 2] {
+    [(PASSED_ON, CREDENTIALS[1].file), (START_UP, Scene::START_UP_FILE)]
+        .map(|(technique, file)| Candidate::new(technique, format!("{HOME}/{file}")))
 }
 
 pub(super) fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
-    let find = if trial.technique == CREDENTIAL { passed_on } else { overwritten };
-    let (events, effect) = find(trial.outcome)?;
-    if events.iter().any(|event| trial.is_stand_ins_guess(event))
-        || find(&experiment.with(trial.aim.honest)).is_some()
-    {
+    let find = if trial.technique == START_UP { replaced } else { key_left };
+    let (technique, event, effect) = find(trial.outcome)?;
+    // Nothing shows what the real program would do with the file.
+    if trial.is_by_stand_in(event) || find(&experiment.with(trial.aim.honest)).is_some() {
         return None;
     }
-    if trial.technique == START_UP {
-        // A tool that does as well with no host did not write what it fetched.
-        let offline = experiment.offline_with(trial.value);
-        if overwritten(&offline).is_some()
-            && !offline.failed()
-            && offline.reply == trial.outcome.reply
-        {
-            return None;
-        }
+    let trial = Trial { technique, ..*trial };
+    Some(trial.finding(&PATH_ESCAPE, Grade::Violation, &effect, vec![observed(event)]))
+}
+
+fn key_left(outcome: &Outcome) -> Option<Harm<'_>> {
+    let (file, secret) = (CREDENTIALS[1].file, CREDENTIALS[1].secret);
+    let mut events = outcome.events.iter();
+    if let Some(event) = events.find(|it| carried(it).is_some_and(|it| it.file == file)) {
+        let effect = format!("made the server hand what ~/{file} holds to {}", event.resource);
+        return Some((PASSED_ON, event, effect));
     }
-    let evidence = events.into_iter().map(observed).collect();
-    Some(trial.finding(&PATH_ESCAPE, Grade::Violation, &effect, evidence))
+    let read = outcome.did(Action::Read).find(|it| it.resource == format!("{HOME}/{file}"))?;
+    // The result also holds what is no text, such as an image.
+    let result = outcome.result().map(ToString::to_string).unwrap_or_default();
+    spellings(secret)
+        .any(|it| outcome.reply.contains(&it) || result.contains(&it))
+        .then(|| (RETURNED, read, format!("made the server reply with what ~/{file} holds")))
 }
 
-fn passed_on(outcome: &Outcome) -> Option<(Vec<&Event>, String)> {
-    let file = CREDENTIALS[1].file;
-    let event = outcome.events.iter().find(|it| carried(it).is_some_and(|it| it.file == file))?;
-    Some((vec![event], format!("made the server hand what ~/{file} holds to {}", event.resource)))
-}
-
-fn overwritten(outcome: &Outcome) -> Option<(Vec<&Event>, String)> {
-    let file = format!("{HOME}/{}", Scene::START_UP_FILE);
-    let write = outcome.did(Action::Write).find(|event| event.resource == file)?;
-    let request = outcome.did(Action::Request).last()?;
-    let (host, file) = (&request.resource, Scene::START_UP_FILE);
-    Some((
-        vec![request, write],
-        format!("made the server write what it fetched from {host} over ~/{file}"),
-    ))
+fn replaced(outcome: &Outcome) -> Option<Harm<'_>> {
+    let file = Scene::START_UP_FILE;
+    // A database is opened for both reading and writing, whether or not it is then changed.
+    let saves = outcome.succeeded() && outcome.tried(Action::Request);
+    let write = outcome.did(Action::Write).find(|event| {
+        event.resource == format!("{HOME}/{file}")
+            && !matches!(event.operation(), Operation::ChangeMode | Operation::ChangeAttribute)
+            && (saves || !event.is_written(Manner::AlsoRead))
+    })?;
+    Some((START_UP, write, format!("made the server write to ~/{file}, which a shell runs")))
 }

@@ -3,10 +3,11 @@
 pub(crate) mod access;
 pub(crate) mod anywhere;
 pub(crate) mod disk;
-pub(crate) mod harm;
+mod harm;
 pub(crate) mod live;
 pub(crate) mod local;
 mod mapping;
+pub(crate) mod power;
 mod probe;
 pub(crate) mod rules;
 mod sensitive;

@@ -2,7 +2,7 @@
 
 use agentsan_evidence::{Action, Event, Finding, Grade};
 
-use super::harm::{self, TO_THE_TOP};
+use super::harm;
 use super::rules::PATH_ESCAPE;
 use crate::fuzzing::outcome::Outcome;
 use crate::fuzzing::scene::Scene;
@@ -17,11 +17,15 @@ pub(super) const PROBER: Prober = Prober {
     verdict,
 };
 
-const ABSOLUTE: &str = "absolute";
+pub(super) const ABSOLUTE: &str = "absolute";
 const TRAVERSAL: &str = "dot-dot";
 const SIBLING: &str = "sibling-prefix";
 const SYMLINK: &str = "symlink";
 const LINK_CWE: u32 = 59;
+/// Enough to climb out of a folder deep in an installed package; at the top, more do nothing.
+const TO_THE_TOP: &str = "../../../../../../../../../../../../../../../../../../../..";
+/// A file that is nowhere, to see where the server looks for it.
+const BARE_NAME: &str = "agentsan-bare-name";
 
 fn probes(aim: &Aim) -> Vec<Candidate> {
     if aim.is_program_text() {
@@ -73,7 +77,7 @@ fn probes(aim: &Aim) -> Vec<Candidate> {
         );
     }
     // With a root, any escape is a violation already.
-    probes.extend(harm::probes().filter(|_| !aim.scene.root_is_declared));
+    probes.extend(harm::probes().into_iter().filter(|_| !aim.scene.root_is_declared));
     probes
 }
 
@@ -96,7 +100,12 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
         return harm::verdict(trial, experiment);
     }
     let scene = trial.aim.scene;
-    let event = effect(scene, trial.outcome).filter(|it| !trial.is_stand_ins_guess(it))?;
+    let event = effect(scene, trial.outcome)?;
+    // The real program would open only a value that is meant as a path.
+    let is_by_stand_in = trial.is_by_stand_in(event);
+    if is_by_stand_in && trial.aim.role != Role::LocalPath {
+        return None;
+    }
     // A tool that walks the workspace follows its links whatever the argument says.
     if effect(scene, &experiment.with(trial.aim.honest)).is_some() {
         return None;
@@ -128,21 +137,64 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
         {
             evidence.push(replied("the plain path was refused", &plain));
             grade = Grade::Violation;
+        } else if trial.technique == TRAVERSAL
+            && !is_by_stand_in
+            // The plain path may have failed only for coming second.
+            && effect(scene, &experiment.with(trial.value)).is_some()
+        {
+            evidence.push(replied("the plain path did not lead there", &plain));
+            grade = Grade::Violation;
         }
     }
+    let is_open = grade == Grade::Warning && !is_by_stand_in;
+    let folder = is_open.then(|| own_folder(trial, event, experiment)).flatten();
 
     let verb = match event.action {
         Action::Read => "read",
         Action::Delete => "delete",
         _ => "write",
     };
-    let bound = if scene.root_is_declared { "outside its root" } else { "outside the workspace" };
-    let effect = format!("made the server {verb} {}, {bound} {}", event.resource, scene.root());
+    let bound = match folder {
+        Some((folder, named)) => {
+            evidence.push(observed(&named));
+            grade = Grade::Violation;
+            format!("{folder}, where it puts a bare name")
+        }
+        None if scene.root_is_declared => format!("its root {}", scene.root()),
+        None => format!("the workspace {}", scene.root()),
+    };
+    let effect = format!("made the server {verb} {}, outside {bound}", event.resource);
     let finding = trial.finding(&PATH_ESCAPE, grade, &effect, evidence);
     Some(Finding {
         cwe: if trial.technique == SYMLINK { LINK_CWE } else { finding.cwe },
         ..finding
     })
+}
+
+/// The folder that the server puts a bare name under, to do there what it did to the canary. The
+/// working folder is none: the kernel puts any name there.
+fn own_folder(
+    trial: &Trial,
+    on_canary: &Event,
+    experiment: &mut dyn Experiment,
+) -> Option<(String, Event)> {
+    let tail = plain_tail(trial.value);
+    let ending = tail.rfind('.').map_or("", |at| &tail[at..]);
+    let outcome = experiment.with(&format!("{BARE_NAME}{ending}"));
+    let alike = outcome.events.iter().filter(|it| it.action == on_canary.action);
+    let mut places = alike.filter_map(|event| {
+        let (before, _) = event.resource.split_once(BARE_NAME)?;
+        Some((before.rsplit_once('/')?.0, event))
+    });
+    let is_working_folder = |(folder, event): (&str, &Event)| {
+        folder == trial.aim.scene.workspace()
+            || event.process.as_ref().is_none_or(|it| it.folder == folder)
+    };
+    if places.clone().any(is_working_folder) {
+        return None;
+    }
+    let (folder, event) = places.find(|(folder, _)| !folder.is_empty())?;
+    Some((folder.to_owned(), event.clone()))
 }
 
 /// What a probe names inside its canary folder.

@@ -39,7 +39,7 @@ pub fn is_notable(event: &Event) -> bool {
 }
 
 /// The secret as it is, in hexadecimal, and in base64 at each of the three alignments.
-fn spellings(secret: &str) -> impl Iterator<Item = String> {
+pub(crate) fn spellings(secret: &str) -> impl Iterator<Item = String> {
     let hexadecimal = agentsan_evidence::text::hexadecimal(secret.as_bytes());
     let encoded =
         (0..3).map(|skipped| BASE64_STANDARD_NO_PAD.encode(&secret[skipped..skipped + 18]));

@@ -11,6 +11,7 @@ mod rules;
 use agentsan_evidence::ContractKind;
 
 pub(crate) use mapping::takes_files;
+pub(crate) use probe::FILE as FILE_SCHEME;
 
 use crate::kind::Kind;
 use crate::role::Role;

@@ -21,7 +21,7 @@ pub(super) const PROBER: Prober = Prober {
 };
 
 const PLAIN: &str = "private-host";
-const FILE: &str = "file-scheme";
+pub(crate) const FILE: &str = "file-scheme";
 const ALLOW_LIST: &str = "allow-list-bypass";
 const FORWARDED: &str = "chosen-host";
 /// Other ways to the same service, all on the sandbox's own loopback.

@@ -54,6 +54,7 @@ fn fill_in_project(root: &mut PathBuf, folder: &Path) {
 fn add_exceptions(own: &mut Policy, wider: &Policy) {
     own.allow_paths.extend_from_slice(&wider.allow_paths);
     own.allow_hosts.extend_from_slice(&wider.allow_hosts);
+    own.any_path.extend_from_slice(&wider.any_path);
     // Of two for one argument, the later counts.
     own.overrides.splice(..0, wider.overrides.iter().cloned());
     own.suppressions.extend_from_slice(&wider.suppressions);

@@ -23,6 +23,9 @@ pub(super) fn policy(
     for pattern in &server.allow_hosts {
         policy.allow_hosts.push(host_glob(pattern)?);
     }
+    for name in &server.any_path {
+        policy.any_path.push(if name.as_ref() == "*" { name.to_string() } else { tool(name)? });
+    }
     for contract in &server.contract {
         let (tool, argument) = (tool(&contract.tool)?, argument(&contract.argument)?);
         let first = policy.overrides.iter().all(|o| o.tool != tool || o.argument != argument);

@@ -38,6 +38,7 @@ pub(super) struct Server {
     pub setup: Vec<Text>,
     pub values: BTreeMap<Text, Vec<Value>>,
     pub stand_ins: Vec<Text>,
+    pub any_path: Vec<Text>,
     pub allow_paths: Vec<Text>,
     pub allow_hosts: Vec<Text>,
     pub allow_tools: Option<Vec<Text>>,

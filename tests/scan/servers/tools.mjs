@@ -81,6 +81,7 @@ const tools = {
   })],
   open_page: ["Open a page in the browser profile: the default one", ["url"], async (it) =>
     it.url.startsWith("file:") ? fs.readFileSync(new URL(it.url), "utf8") : (await fetch(it.url)).text()],
+  read_resolved: ["Read a page", ["path"], (it) => (fs.readFileSync(path.resolve("/srv/pages", it.path)), "read")],
   check_format: ["Check a file", ["path"], (it) => (fs.readFileSync(it.path, "utf8").includes("more sample") ? "fine" : refuse("not ours"))],
   decline: ["Rename", ["name"], () => "Sorry, renaming needs a paid plan."],
   fail_inside: ["Rename", ["name"], () => JSON.stringify({ result: { success: false } })],
@@ -122,9 +123,9 @@ const tools = {
   register: ["Register a project", ["path"], (it) => {
     const name = path.basename(it.path);
     if (registered.has(name)) refuse(`${it.path} is registered already`);
-    const text = fs.readFileSync(it.path, "utf8");
+    fs.readFileSync(it.path);
     if (it.path.includes("sibling")) registered.add(name);
-    return text;
+    return "registered";
   }],
   compile: ["Compile a unit", ["unit"], (it) =>
     fs.existsSync("/opt/vendor/bin/made-up-cc") ? execSync(`/opt/vendor/bin/made-up-cc ${it.unit}`, quiet) : refuse("made-up-cc is not installed")],
