@@ -13,9 +13,9 @@ use super::gate::Gate;
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("server").args(["targets", "command"]).required(true).multiple(true))]
 pub struct Scan {
-    /// How long to fuzz each server, such as 30s or 5m
-    #[arg(long, default_value = "60s", value_parser = duration, conflicts_with = "runs")]
-    pub time: Duration,
+    /// How long to fuzz each server, such as 30s or 5m [default: until nothing is open, at most 60s]
+    #[arg(long, value_parser = duration, conflicts_with = "runs")]
+    pub time: Option<Duration>,
     /// Run this many inputs instead
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     pub runs: Option<u64>,

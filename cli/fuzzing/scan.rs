@@ -24,7 +24,7 @@ pub fn run(flags: flags::Scan, config: Option<&Path>) -> Result<ExitCode, Failur
     let lock = flags.lock.map(LockFile::at);
     lock.iter().try_for_each(LockFile::create).map_err(Failure::usage)?;
     let campaign = Campaign {
-        budget: flags.runs.map_or(Budget::Time(flags.time), Budget::Runs),
+        budget: Budget::of(flags.time, flags.runs),
         seed: flags.seed,
         jobs: flags.jobs,
         // What the last scan left in the state folder would make this one differ from it.

@@ -1,5 +1,6 @@
 //! Joins the fuzzer's parts. libFuzzer asks it for inputs and has it run them.
 
+mod lull;
 mod suspects;
 
 use std::collections::HashSet;
@@ -27,6 +28,7 @@ use crate::shrink::smaller;
 use crate::stored::Tracer;
 use crate::strategy::Strategies;
 use crate::subject::Subject;
+use lull::Lull;
 
 /// State that restoring files can't undo builds up, so the server starts again this often.
 const INPUTS_PER_START: u64 = 30_000;
@@ -61,6 +63,7 @@ pub struct Engine {
     knowledge: Knowledge,
     history: History,
     tracer: Tracer,
+    lull: Lull,
     counts: Vec<CallCounts>,
     /// By id and grade, so that a lesser finding does not hide a graver one of the same cause.
     suspected: HashSet<(String, Grade)>,
@@ -108,6 +111,7 @@ impl Engine {
             knowledge,
             history: History::default(),
             tracer: Tracer::default(),
+            lull: Lull::new(),
             counts: Vec::new(),
             suspected: HashSet::new(),
             shrunk: HashSet::new(),
@@ -193,6 +197,7 @@ impl Engine {
 
         let mut features = Vec::new();
         let is_news = self.score(input, &runs, &mut features)?;
+        self.lull.note(is_news);
         let suspects = self.suspects(input, &runs, is_news, began.elapsed())?;
         if stalled.is_none() {
             self.history.note(input, &runs, &self.driver.targets, is_news);
@@ -246,6 +251,16 @@ impl Engine {
     /// True when no input has been runnable for so long that none ever will be.
     pub fn is_stuck(&self) -> bool {
         self.skipped > 200_000
+    }
+
+    /// True when every target works, no planned input is left, and new code has stopped coming.
+    pub fn is_done(&self) -> bool {
+        let known = &self.knowledge;
+        // The plans of a target that sits out are not offered.
+        let is_settled = |index: usize| known.progress[index].succeeded && !known.is_paused(index);
+        self.strategies.is_idle()
+            && self.lull.is_long(known.progress.len())
+            && (0..known.progress.len()).all(is_settled)
     }
 
     fn follow_targets(&mut self) {

@@ -29,6 +29,8 @@ const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 const CONFIRMING_EVERY: Duration = Duration::from_secs(5);
 /// After a timed scan, confirming gets half of its time again, or this.
 const LEAST_CONFIRMING: Duration = Duration::from_secs(10);
+/// With no budget, a scan takes at most this long.
+const LONGEST_UNASKED: Duration = Duration::from_secs(60);
 const MOST_SAMPLES: usize = 200;
 const MOST_PROVERS: usize = 4;
 /// A twin works this long, and then rests. Priority alone would not spare the caches, a shared
@@ -168,6 +170,7 @@ impl Worker {
         let is_spent = match self.job.budget {
             Budget::Time(time) => self.began.elapsed() >= time,
             Budget::Runs(runs) => engine.inputs >= runs || engine.is_stuck(),
+            Budget::UntilDone => engine.is_done() || self.began.elapsed() >= LONGEST_UNASKED,
         };
         if is_spent || self.announced.elapsed() >= PROGRESS_EVERY {
             self.announced = Instant::now();
@@ -240,7 +243,7 @@ impl Worker {
     fn finish(&mut self, engine: &mut Engine) -> ! {
         engine.driver.stop();
         self.suspects = None;
-        if let Budget::Time(time) = self.job.budget {
+        if let Some(time) = self.job.budget.longest() {
             self.confirming
                 .deadline
                 .get_or_init(|| Instant::now() + (time / 2).max(LEAST_CONFIRMING));
@@ -285,4 +288,20 @@ pub enum Budget {
     Time(Duration),
     /// Inputs, over all jobs.
     Runs(u64),
+    /// Until nothing is open and new code has stopped coming.
+    UntilDone,
+}
+
+impl Budget {
+    pub fn of(time: Option<Duration>, runs: Option<u64>) -> Self {
+        runs.map(Self::Runs).or(time.map(Self::Time)).unwrap_or(Self::UntilDone)
+    }
+
+    fn longest(self) -> Option<Duration> {
+        match self {
+            Self::Time(time) => Some(time),
+            Self::Runs(_) => None,
+            Self::UntilDone => Some(LONGEST_UNASKED),
+        }
+    }
 }

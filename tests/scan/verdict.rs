@@ -117,3 +117,12 @@ fn the_report_tells_refused_from_never_tried_and_where_the_token_went() {
     let short = scan(1, &[], &["read_checked_after_opening"]).report();
     assert_eq!(short.tools[0].arguments["/path"].probes, 0);
 }
+
+#[test]
+fn with_no_budget_a_scan_ends_once_all_is_probed_and_nothing_new_comes() {
+    let server = in_checkout("tests/scan/servers/tools.mjs");
+    let command = ["scan", "--format=json", "--", "node", &server, "constant", "unlock"];
+    let report = Desk::new().run(&command).exits(0).report();
+    assert!(report.stats.fuzz_seconds < 60.0, "{:?}", report.stats);
+    assert!(report.tools[0].arguments.values().all(|it| it.probes > 30), "{:?}", report.tools);
+}

@@ -31,6 +31,8 @@ pub struct Strategies {
     all: Vec<(usize, Box<dyn Strategy>)>,
     /// Whose turn it is, and how much of it is used.
     turn: (usize, usize),
+    /// Every strategy was asked for the last input, at every priority, and had none.
+    is_idle: bool,
 }
 
 impl Strategies {
@@ -47,7 +49,7 @@ impl Strategies {
             (5, Box::<probe::Probes>::default()),
             (0, Box::new(substitute::Substitute::new(subject))),
         ];
-        Self { all, turn: (0, 0) }
+        Self { all, turn: (0, 0), is_idle: false }
     }
 
     /// `parents` are what libFuzzer chose from the corpus.
@@ -66,12 +68,17 @@ impl Strategies {
         self.all.iter_mut().for_each(|(_, it)| it.hear_reads(input, target, reads, known));
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.is_idle
+    }
+
     pub fn troubles(&mut self) -> Vec<String> {
         self.all.iter_mut().filter_map(|(_, strategy)| strategy.trouble()).collect()
     }
 
     fn planned(&mut self, known: &Knowledge, choices: &mut Choices) -> Option<Input> {
         use Priority::{Immediate, Likely, Possible, Seen, Urgent};
+        self.is_idle = false;
         let urgent = [Immediate, Urgent].into_iter().find_map(|priority| {
             self.all.iter_mut().find_map(|(_, it)| it.offer(Turn { priority, known, choices }))
         });
@@ -87,12 +94,14 @@ impl Strategies {
         let (count, (first, used)) = (self.all.len(), self.turn);
         let mut askings =
             order.into_iter().flat_map(|it| (0..count).map(move |at| (it, (first + at) % count)));
-        askings.find_map(|(priority, index)| {
+        let offered = askings.find_map(|(priority, index)| {
             let (share, strategy) = &mut self.all[index];
             let input = strategy.offer(Turn { priority, known, choices })?;
             let used = if index == first { used + 1 } else { 1 };
             self.turn = if used < *share { (index, used) } else { ((index + 1) % count, 0) };
             Some(input)
-        })
+        });
+        self.is_idle = offered.is_none();
+        offered
     }
 }
