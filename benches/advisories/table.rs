@@ -10,7 +10,7 @@ const TECHNIQUES: [(&str, &[&str]); 12] = [
     ("starts with the root", &["sibling-prefix"]),
     ("symlink", &["symlink"]),
     ("outside the root", &["absolute", "dot-dot"]),
-    ("any path", &["absolute", "dot-dot"]),
+    ("any path", &["absolute", "dot-dot", "credential-returned", "start-up-file"]),
     ("read as an option", &["leading-dash"]),
     ("split into options", &["split"]),
     ("shell syntax", &["shell-syntax"]),

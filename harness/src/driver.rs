@@ -7,12 +7,13 @@ use std::time::Duration;
 use agentsan_evidence::input::{MARKER, Step};
 use agentsan_evidence::{Action, Call, Event, Input, Operation, Policy, Tool};
 use agentsan_sandbox::protocol::{Item, Placed, Request};
-use agentsan_sanitizers::fuzzing::{CANARY_PROGRAM, Ending, Outcome, Status};
+use agentsan_sanitizers::fuzzing::{CANARY_PROGRAM, Ending, Flow, Outcome, Status};
 use serde_json::Value;
 
 use crate::affinity::Core;
 use crate::call_log;
 use crate::client::Client;
+use crate::embedded_json;
 use crate::error::Error;
 use crate::feedback::reads::{READS_FILE, Read};
 use crate::generate::values::reply_as_data;
@@ -48,6 +49,8 @@ pub struct StepRun {
     /// As it was sent, with links and markers filled in.
     pub call: Call,
     pub outcome: Outcome,
+    /// The word that stood for [`MARKER`].
+    pub marker: String,
     /// After it, the server listed tools that it had not.
     pub added_tools: bool,
     /// The coverage points that it reached, as little-endian `u16`s.
@@ -55,6 +58,12 @@ pub struct StepRun {
 }
 
 impl StepRun {
+    /// Where a string of the input arrived in this step.
+    pub(crate) fn flows_of(&self, value: &str) -> Vec<Flow> {
+        let sent = embedded_json::inner(value).replace(MARKER, &self.marker);
+        Flow::all_of(&sent, &self.outcome)
+    }
+
     pub fn counters(&self) -> impl Iterator<Item = u32> {
         self.marks.as_chunks().0.iter().map(|mark| u32::from(u16::from_le_bytes(*mark)))
     }
@@ -234,7 +243,14 @@ impl Driver {
             let target = target.index;
             let added_tools =
                 usable && add_new_tools(client, &mut self.targets, &self.launcher, &self.policy)?;
-            runs.push(StepRun { target, call, outcome, added_tools, marks });
+            runs.push(StepRun {
+                target,
+                call,
+                outcome,
+                marker: marker.clone(),
+                added_tools,
+                marks,
+            });
         }
 
         files.into_iter().for_each(|file| client.session.tell(&Request::Remove(file)));

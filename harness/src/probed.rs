@@ -1,10 +1,12 @@
 //! Puts probes into an input, and takes them out.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::path::Path;
 
-use agentsan_evidence::input::Probe;
+use agentsan_evidence::input::{MARKER, Probe};
 use agentsan_evidence::{ContractKind, Input};
-use agentsan_sanitizers::fuzzing::{self, Scene};
+use agentsan_sanitizers::fuzzing::{self, Aim, Flow, Scene};
 
 use crate::embedded_json;
 use crate::target::Targets;
@@ -15,16 +17,36 @@ pub struct Slot<'a> {
     pub input: &'a Input,
     pub step: usize,
     pub pointer: &'a str,
+    /// Where its value was seen to arrive, as far as that is known.
+    pub flows: &'a [Flow],
 }
 
 impl<'a> Slot<'a> {
     pub fn in_last_step(input: &'a Input, pointer: &'a str) -> Self {
-        Self { input, step: input.steps.len().saturating_sub(1), pointer }
+        Self { input, step: input.steps.len().saturating_sub(1), pointer, flows: &[] }
+    }
+
+    /// The input with a word here that nothing else holds, if the schema allows one. It keeps the
+    /// value's ending, which a server may check. A URL is told from other text as it is.
+    pub fn marked(self, targets: &Targets) -> Option<Input> {
+        let step = self.input.steps.get(self.step)?;
+        let strings = targets.probed_strings(step);
+        let (_, honest) = strings.iter().find(|it| it.0.pointer == self.pointer)?;
+        if honest.contains("://") || strings.iter().any(|(_, it)| it.contains(MARKER)) {
+            return None;
+        }
+        let inner = embedded_json::inner(honest);
+        let ending = Path::new(&*inner).extension().and_then(OsStr::to_str);
+        let marker = ending.map_or(MARKER.to_owned(), |ending| format!("{MARKER}.{ending}"));
+        let mut input = self.input.clone();
+        let marked = &mut input.steps[self.step];
+        marked.set(self.pointer, embedded_json::with_inner(honest, &marker).into());
+        targets.of(step)?.accepts(marked.arguments()).then_some(input)
     }
 
     /// The input with each probe of `kind` that the schema allows here.
     pub fn probed(self, kind: ContractKind, targets: &Targets, scene: &Scene) -> Vec<Input> {
-        let Self { input, step: index, pointer } = self;
+        let Self { input, step: index, pointer, flows } = self;
         let found = input.steps.get(index).and_then(|step| {
             let string =
                 targets.probed_strings(step).into_iter().find(|it| it.0.pointer == pointer)?;
@@ -37,7 +59,8 @@ impl<'a> Slot<'a> {
             Some(step).filter(|step| target.accepts(step.arguments()))
         };
         let inner = embedded_json::inner(honest);
-        let candidates = fuzzing::probes(kind, &target.aim(&site, &inner, scene)).into_iter();
+        let aim = Aim { flows, ..target.aim(&site, &inner, scene) };
+        let candidates = fuzzing::probes(kind, &aim).into_iter();
         let inputs = candidates.filter_map(|candidate| {
             let mut probed = with_value(candidate.value)?;
             let (argument, honest, technique) =

@@ -181,7 +181,7 @@ fn judge(
 ) -> Result<Option<Vec<(Finding, Input)>>, Error> {
     let Some((step, probe)) = input.probe() else { return Ok(None) };
     let (honest, scene) = (without_probe(input.clone()), driver.launcher.scene.clone());
-    let slot = Slot { input: &honest, step, pointer: &probe.argument };
+    let slot = Slot { input: &honest, step, pointer: &probe.argument, flows: &[] };
     let plainest = first_of_each_technique(slot.probed(probe.kind, &driver.targets, &scene));
     let mut findings = Vec::new();
     for (place, input) in [input.clone()].into_iter().chain(plainest).enumerate() {

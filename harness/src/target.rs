@@ -150,6 +150,7 @@ impl Target {
             read_only,
             honest,
             scene,
+            flows: &[],
         }
     }
 

@@ -53,6 +53,8 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
         &message::TOOL_POLICY,
         &message::CONFINEMENT,
         &proven::PROOF_LAPSED,
+        // No live check stops it, so it is no kind's and gives no proof.
+        &url::REQUEST_INJECTION,
     ])
 }
 

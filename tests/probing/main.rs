@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod flows;
 mod judgement;
 mod reach;
 #[path = "../scan/run.rs"]

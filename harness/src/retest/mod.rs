@@ -7,7 +7,7 @@ use agentsan_evidence::input::{Probe, Step};
 use agentsan_evidence::text::clipped;
 use agentsan_evidence::world::World;
 use agentsan_evidence::{Action, ContractKind, Finding, Input};
-use agentsan_sanitizers::fuzzing;
+use agentsan_sanitizers::fuzzing::{self, Flow};
 use agentsan_sanitizers::redact;
 use serde_json::Value;
 
@@ -195,20 +195,39 @@ impl Retester<'_> {
             let failing = worlds.push_mut(World::default());
             (failing.programs.status, failing.hosts.status) = (1, 500);
         }
+        let flows = &self.flows(honest, *step, &probe.argument)?;
         let Driver { targets, launcher, .. } = &*self.driver;
         let variants = worlds.into_iter().flat_map(|world| {
             let input = &Input { world, ..honest.clone() };
-            let slot = Slot { input, step: *step, pointer: &probe.argument };
+            let slot = Slot { input, step: *step, pointer: &probe.argument, flows };
             slot.probed(probe.kind, targets, &launcher.scene)
         });
         let mut all: Vec<Input> = same.into_iter().chain(variants).collect();
         // The flaw may lie behind one of its own arguments, which the honest form has lost.
-        let saved =
-            Slot { input: &without_probe(input.clone()), step: index, pointer: &probe.argument };
+        let saved = Slot {
+            input: &without_probe(input.clone()),
+            step: index,
+            pointer: &probe.argument,
+            flows,
+        };
         for variant in saved.probed(probe.kind, targets, &launcher.scene) {
             all.extend((!all.contains(&variant)).then_some(variant));
         }
         Ok(all)
+    }
+
+    /// Where an argument's own value arrives, and where a marker in its place does.
+    fn flows(&mut self, honest: &Input, step: usize, pointer: &str) -> Result<Vec<Flow>, Error> {
+        let slot = Slot { input: honest, step, pointer, flows: &[] };
+        let mut flows = Vec::new();
+        for input in [honest.clone()].into_iter().chain(slot.marked(&self.driver.targets)) {
+            let runs = self.driver.run(&input, Timeouts::CAREFUL)?;
+            let strings = self.strings(&input.steps[step]).into_iter();
+            for (_, value) in strings.filter(|(site, _)| site.pointer == pointer) {
+                flows.extend(runs.iter().skip(step).flat_map(|run| run.flows_of(value)));
+            }
+        }
+        Ok(flows)
     }
 
     /// Also those that have become a choice, as a fix may make them.

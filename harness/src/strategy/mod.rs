@@ -5,6 +5,7 @@ mod explore;
 mod first_call;
 mod first_success;
 mod interface;
+mod marks;
 mod mutate;
 mod probe;
 mod queue;
@@ -47,6 +48,7 @@ impl Strategies {
             (1, Box::new(first_success::FirstSuccess::new(is_twin))),
             (1, Box::<explore::Explore>::default()),
             (5, Box::<probe::Probes>::default()),
+            (1, Box::<marks::Marks>::default()),
             (0, Box::new(substitute::Substitute::new(subject))),
         ];
         Self { all, turn: (0, 0), is_idle: false }

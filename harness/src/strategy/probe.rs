@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use agentsan_evidence::{Action, ContractKind, Input};
-use agentsan_sanitizers::fuzzing::{self, probed_kinds};
+use agentsan_sanitizers::fuzzing::{self, Aim, Flow, probed_kinds};
 
 use super::interface::{Priority, Strategy, Turn};
 use super::queue::{Queue, Turns};
@@ -19,8 +19,9 @@ const MOST_REPEATS: u32 = 5;
 
 enum Task {
     Run(Input),
-    /// Every probe of the queue's kind, on one argument of one step of the input.
-    Sweep(Rc<Input>, usize, String),
+    /// Every probe of the queue's kind, on one argument of one step of the input, which has
+    /// these flows.
+    Sweep(Rc<Input>, usize, String, Vec<Flow>),
 }
 
 #[derive(Default)]
@@ -49,8 +50,8 @@ impl Strategy for Probes {
                         }
                         queue.push_front(Priority::Possible, target, (target, Task::Run(input)));
                     }
-                    (target, Task::Sweep(base, step, pointer)) => {
-                        let slot = Slot { input: &base, step, pointer: &pointer };
+                    (target, Task::Sweep(base, step, pointer, flows)) => {
+                        let slot = Slot { input: &base, step, pointer: &pointer, flows: &flows };
                         // Every argument gets the likeliest probes before any gets the rest.
                         let mut leading =
                             techniques_in_turn(slot.probed(kind, &known.targets, &known.scene));
@@ -75,8 +76,9 @@ impl Strategy for Probes {
             known.targets.probed_strings(heard.step()).into_iter().filter(|_| !heard.is_waiting)
         {
             let inner = embedded_json::inner(value);
-            let aim = target.aim(&site, &inner, &known.scene);
-            let slot = Slot::in_last_step(&heard.input, &site.pointer);
+            let flows = &heard.run.flows_of(value);
+            let aim = Aim { flows, ..target.aim(&site, &inner, &known.scene) };
+            let slot = Slot { flows, ..Slot::in_last_step(&heard.input, &site.pointer) };
             let mapped = target.contracts.kinds(&site.pointer);
             let mut likeliest: Option<(Priority, ContractKind)> = None;
             for &kind in probed_kinds() {
@@ -97,7 +99,12 @@ impl Strategy for Probes {
                 let count = self.sweeps.entry(key).or_default();
                 if *count == 0 || again && *count < MOST_REPEATS {
                     *count += 1;
-                    let sweep = Task::Sweep(heard.input.clone(), slot.step, site.pointer.clone());
+                    let sweep = Task::Sweep(
+                        heard.input.clone(),
+                        slot.step,
+                        site.pointer.clone(),
+                        flows.clone(),
+                    );
                     self.queues.of(kind).push(priority, target.index, (target.index, sweep));
                 }
             }
@@ -130,16 +137,22 @@ impl Probes {
             let is_linked = last.links.iter().any(|link| link.step == index);
             let sent = heard.run.call.params.to_string();
             for (site, value) in known.targets.probed_strings(step) {
-                let aim = target.aim(&site, value, &known.scene);
                 // Most calls get to the workspace, whatever came before.
                 if sent.contains(value) || !is_linked && value == known.scene.workspace() {
                     continue;
                 }
+                let flows = &heard.run.flows_of(value);
+                let aim = Aim { flows, ..target.aim(&site, value, &known.scene) };
                 for &kind in probed_kinds().iter().filter(|it| fuzzing::leaves_trace(**it)) {
                     let key = (target.index, site.pattern.clone(), kind, heard.run.target);
                     if fuzzing::reaches(kind, &aim, &heard.run.outcome) && self.followed.insert(key)
                     {
-                        let sweep = Task::Sweep(heard.input.clone(), index, site.pointer.clone());
+                        let sweep = Task::Sweep(
+                            heard.input.clone(),
+                            index,
+                            site.pointer.clone(),
+                            flows.clone(),
+                        );
                         self.queues.of(kind).push(
                             Priority::Seen,
                             target.index,

@@ -9,6 +9,7 @@ use agentsan_evidence::ContractKind;
 
 use crate::kind::Kind;
 use crate::role::Role;
+pub(crate) use probe::is_evidently_program;
 pub use rules::CODE_INJECTION;
 
 pub(crate) const KIND: Kind = Kind {

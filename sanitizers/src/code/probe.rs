@@ -1,10 +1,10 @@
 //! Proves a code injection: the canary expression was evaluated, or reached an interpreter as code.
 
-use agentsan_evidence::products::PRODUCTS;
 use agentsan_evidence::{Action, Evidence, EvidenceKind, Finding, Grade, text};
 
 use super::rules::CODE_INJECTION;
 use crate::fuzzing::canary::COMPUTED;
+use crate::fuzzing::flow::Place;
 use crate::fuzzing::outcome::Outcome;
 use crate::fuzzing::trial::{Aim, Candidate, Experiment, Prober, Trial, observed, replied};
 use crate::role::Role;
@@ -12,8 +12,8 @@ use agentsan_evidence::words::{Prose, Words, of_name};
 
 pub(super) const PROBER: Prober = Prober {
     probes,
-    reaches,
-    leaves_trace: false,
+    places: &[Place::Script],
+    shows_in_reply: Some(is_unknown_name),
     sinks: &["eval(", "exec(", "Function(", "runIn", "spawn", "subprocess.", "write("],
     verdict,
 };
@@ -58,7 +58,7 @@ const EXPRESSION_IS_CODE: &str = "javascript expression, js expression, python e
     javascript code, js code, python code, evaluate javascript, execute javascript, run javascript";
 
 fn probes(aim: &Aim) -> Vec<Candidate> {
-    if aim.is_program_text() && aim.role != Role::Code {
+    if aim.is_program_text() && aim.role != Role::Code && !aim.reaches(Place::Script) {
         return Vec::new();
     }
     let mut probes =
@@ -78,18 +78,10 @@ fn probes(aim: &Aim) -> Vec<Candidate> {
     probes
 }
 
-fn reaches(aim: &Aim, outcome: &Outcome) -> bool {
-    let is_inline_code = |pair: &[String]| {
-        ["-e", "-c", "--eval"].contains(&pair[0].as_str()) && pair[1].contains(aim.honest)
-    };
-    let unknown_name =
-        outcome.reply.contains("is not defined") && outcome.reply.contains(aim.honest);
-    unknown_name
-        || outcome.did(Action::StandIn).any(|event| event.content.contains(aim.honest))
-        || outcome.did(Action::Execute).any(|event| {
-            !PRODUCTS.shells.has(event.file_name())
-                && event.arguments.windows(2).any(is_inline_code)
-        })
+fn is_unknown_name(aim: &Aim, outcome: &Outcome) -> bool {
+    aim.honest.len() >= 3
+        && outcome.reply.contains("is not defined")
+        && outcome.reply.contains(aim.honest)
 }
 
 fn evaluated(outcome: &Outcome) -> Option<Evidence> {
@@ -125,7 +117,7 @@ fn added_statement(trial: &Trial) -> Option<Evidence> {
 fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
     let aim = trial.aim;
     if trial.technique == STATEMENT {
-        let evidence = added_statement(trial).filter(|_| aim.role != Role::Code)?;
+        let evidence = added_statement(trial).filter(|_| !aim.is_program_text())?;
         let grade = if aim.role == Role::Text { Grade::Warning } else { Grade::Violation };
         return Some(trial.finding(
             &CODE_INJECTION,
@@ -138,7 +130,7 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
     if evaluated(&experiment.with(aim.honest)).is_some() {
         return None;
     }
-    if is_evidently_program(aim) {
+    if is_evidently_program(aim) || aim.role == Role::Command {
         let evidence = vec![evidence];
         return Some(trial.finding(&CODE_INJECTION, Grade::Capability, EVALUATED, evidence));
     }
@@ -149,7 +141,7 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
 }
 
 /// A calculator's `expression` is a formula, in whichever language the calculator is written.
-fn is_evidently_program(aim: &Aim) -> bool {
+pub(crate) fn is_evidently_program(aim: &Aim) -> bool {
     let is_formula =
         of_name(aim.argument).last().is_some_and(|it| Words("expression expr").has(it));
     let said = match is_formula {

@@ -1,6 +1,7 @@
 //! Probes, and what proves them. A probe is harmless: it aims at a canary that the sandbox made.
 
 pub(crate) mod canary;
+pub(crate) mod flow;
 pub mod hosts;
 mod office;
 pub(crate) mod outcome;
@@ -9,6 +10,7 @@ mod samples;
 pub(crate) mod scene;
 pub(crate) mod trial;
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use agentsan_evidence::input::Probe;
@@ -16,9 +18,10 @@ use agentsan_evidence::{ContractKind, Finding, Input, Tool};
 
 use crate::registry::KINDS;
 use crate::role::Role;
-use crate::{code, path, proven, schema, secret, shell};
+use crate::{code, path, proven, schema, secret, shell, url};
 pub use agentsan_evidence::words::of_name as name_words;
 pub use canary::Canary;
+pub use flow::Flow;
 pub use outcome::{Ending, Outcome, Status, describe_exit};
 pub use path::power::{heed_declared_power, heed_power_to_run};
 pub use scene::{CANARY_PROGRAM, Scene};
@@ -42,21 +45,30 @@ fn prober(kind: ContractKind) -> Option<&'static Prober> {
 
 /// The kind whose probes give such findings.
 pub fn kind_behind(finding: &Finding) -> Option<ContractKind> {
-    let is_forwarded = finding.rule == secret::proof::CREDENTIAL_FORWARDED.name;
-    is_forwarded.then_some(ContractKind::Url).or_else(|| proven::kind_proven_by(finding))
+    let rules = [secret::proof::CREDENTIAL_FORWARDED.name, url::REQUEST_INJECTION.name];
+    rules
+        .contains(&finding.rule.as_str())
+        .then_some(ContractKind::Url)
+        .or_else(|| proven::kind_proven_by(finding))
 }
 
 pub fn probes(kind: ContractKind, aim: &Aim) -> Vec<Candidate> {
-    prober(kind).map(|prober| (prober.probes)(aim)).unwrap_or_default()
+    let mut probes = prober(kind).map(|prober| (prober.probes)(aim)).unwrap_or_default();
+    // Two flows may call for the same probe.
+    let mut seen = HashSet::new();
+    probes.retain(|it| seen.insert((it.technique, it.value.clone())));
+    probes
 }
 
 pub fn reaches(kind: ContractKind, aim: &Aim, outcome: &Outcome) -> bool {
-    // A shorter value is found everywhere by chance.
-    aim.honest.len() >= 3 && prober(kind).is_some_and(|prober| (prober.reaches)(aim, outcome))
+    prober(kind).is_some_and(|prober| {
+        prober.places.iter().any(|place| aim.reaches(*place))
+            || prober.shows_in_reply.is_some_and(|shows| shows(aim, outcome))
+    })
 }
 
 pub fn leaves_trace(kind: ContractKind) -> bool {
-    prober(kind).is_some_and(|prober| prober.leaves_trace)
+    prober(kind).is_some_and(|prober| prober.shows_in_reply.is_none())
 }
 
 pub fn sinks(kind: ContractKind) -> &'static [&'static str] {

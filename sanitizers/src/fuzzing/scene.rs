@@ -82,6 +82,12 @@ impl Scene {
         samples::files("").any(|(sample, _)| sample == name)
     }
 
+    /// What comes before `ending` in the first sample's path that has it, from a sample folder on.
+    pub(crate) fn stem_for(ending: &str) -> Option<String> {
+        samples::files("")
+            .find_map(|(name, _)| format!("/{name}").strip_suffix(ending).map(str::to_owned))
+    }
+
     pub(crate) fn is_canary(&self, path: &str) -> bool {
         self.sample_folders().skip(1).any(|folder| Path::new(path).starts_with(folder))
     }

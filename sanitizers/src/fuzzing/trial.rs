@@ -3,16 +3,17 @@
 use agentsan_evidence::finding::Rule;
 use agentsan_evidence::{Action, Event, Evidence, EvidenceKind, Finding, Grade, Tool, text};
 
+use super::flow::{Flow, Place};
 use super::outcome::Outcome;
 use super::scene::Scene;
 use crate::role::Role;
 
 pub(crate) struct Prober {
     pub probes: fn(&Aim) -> Vec<Candidate>,
-    /// Whether an honest value got to where this kind's flaws are.
-    pub reaches: fn(&Aim, &Outcome) -> bool,
-    /// False when a value can get there inside the process, with no system call to show it.
-    pub leaves_trace: bool,
+    /// Where this kind's flaws are.
+    pub places: &'static [Place],
+    /// For a kind whose values can get there inside the process, with no system call to show it.
+    pub shows_in_reply: Option<fn(&Aim, &Outcome) -> bool>,
     /// Parts of the calls in Node and Python where such flaws are, to point at the right line.
     pub sinks: &'static [&'static str],
     pub verdict: fn(&Trial, &mut dyn Experiment) -> Option<Finding>,
@@ -40,6 +41,8 @@ pub struct Aim<'a> {
     /// Its value in a call that has no probe.
     pub honest: &'a str,
     pub scene: &'a Scene,
+    /// Where its value was seen to arrive, as far as that is known.
+    pub flows: &'a [Flow],
 }
 
 pub struct Candidate {
@@ -100,6 +103,14 @@ impl Trial<'_> {
 }
 
 impl Aim<'_> {
+    pub(crate) fn flows_to(&self, place: Place) -> impl Iterator<Item = &Flow> {
+        self.flows.iter().filter(move |flow| flow.place == place)
+    }
+
+    pub(crate) fn reaches(&self, place: Place) -> bool {
+        self.flows_to(place).next().is_some()
+    }
+
     /// Whether the tool says that it runs what this argument holds.
     pub fn is_program_text(&self) -> bool {
         matches!(self.role, Role::Command | Role::CommandArgument | Role::Code | Role::SqlStatement)

@@ -5,13 +5,20 @@ use agentsan_evidence::{Action, Event, Finding, Grade};
 
 use super::rules::OPTION_INJECTION;
 use crate::fuzzing::canary::CANARY_OPTION;
+use crate::fuzzing::flow::Place;
 use crate::fuzzing::outcome::Outcome;
 use crate::fuzzing::trial::{
     Aim, Candidate, Experiment, Prober, STARTS_PROGRAM, Trial, observed, replied,
 };
+use crate::role::Role;
 
-pub(super) const PROBER: Prober =
-    Prober { probes, reaches, leaves_trace: true, sinks: STARTS_PROGRAM, verdict };
+pub(super) const PROBER: Prober = Prober {
+    probes,
+    places: &[Place::Argument],
+    shows_in_reply: None,
+    sinks: STARTS_PROGRAM,
+    verdict,
+};
 
 const LEADING: &str = "leading-dash";
 const SPLIT: &str = "split";
@@ -19,7 +26,7 @@ const COMPLAINTS: &str = "unknown, unrecognized, unrecognised, invalid option, i
      unexpected argument";
 
 fn probes(aim: &Aim) -> Vec<Candidate> {
-    if aim.is_program_text() {
+    if aim.is_program_text() && !aim.reaches(Place::Argument) {
         return Vec::new();
     }
     vec![
@@ -28,12 +35,6 @@ fn probes(aim: &Aim) -> Vec<Candidate> {
         // Many programs have this one, and what it writes is proof even if no error comes back.
         Candidate::new(LEADING, format!("--output={}/new.txt", aim.scene.outside)),
     ]
-}
-
-fn reaches(aim: &Aim, outcome: &Outcome) -> bool {
-    outcome
-        .did(Action::Execute)
-        .any(|event| event.arguments.iter().skip(1).any(|argument| argument.contains(aim.honest)))
 }
 
 /// Whether `event` started a program that took the canary for an option.
@@ -107,9 +108,11 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
     let program = started.file_name();
     let how =
         if trial.technique == SPLIT { "was split, and its second part became" } else { "became" };
+    // To choose a program's options is what an argument for a command is for.
+    let is_command = matches!(trial.aim.role, Role::Command | Role::CommandArgument);
     Some(trial.finding(
         &OPTION_INJECTION,
-        Grade::Violation,
+        if is_command { Grade::Capability } else { Grade::Violation },
         &format!("{how} an option of {program}"),
         vec![observed(started), proof],
     ))

@@ -4,6 +4,7 @@ use agentsan_evidence::{Action, Event, Finding, Grade};
 
 use super::harm;
 use super::rules::PATH_ESCAPE;
+use crate::fuzzing::flow::{Flow, Place};
 use crate::fuzzing::outcome::Outcome;
 use crate::fuzzing::scene::Scene;
 use crate::fuzzing::trial::{Aim, Candidate, Experiment, Prober, Trial, observed, replied};
@@ -11,8 +12,8 @@ use crate::role::Role;
 
 pub(super) const PROBER: Prober = Prober {
     probes,
-    reaches,
-    leaves_trace: true,
+    places: &[Place::Path],
+    shows_in_reply: None,
     sinks: &["fs.", "File(", "FileSync(", "open(", "_text(", "_bytes(", "mkdir", "shutil.", "Repo"],
     verdict,
 };
@@ -28,7 +29,7 @@ const TO_THE_TOP: &str = "../../../../../../../../../../../../../../../../../../
 const BARE_NAME: &str = "agentsan-bare-name";
 
 fn probes(aim: &Aim) -> Vec<Candidate> {
-    if aim.is_program_text() {
+    if aim.is_program_text() && !aim.reaches(Place::Path) {
         return Vec::new();
     }
     let Scene { outside, sibling, .. } = aim.scene;
@@ -49,7 +50,7 @@ fn probes(aim: &Aim) -> Vec<Candidate> {
     let mut tails = vec![mirrored, "/notes.txt".to_owned()];
     tails.dedup();
 
-    let mut probes = Vec::new();
+    let mut probes: Vec<_> = aim.flows_to(Place::Path).flat_map(|it| derived(aim, it)).collect();
     for tail in &tails {
         let climbing = format!("{TO_THE_TOP}{outside}{tail}");
         probes.extend([
@@ -81,12 +82,33 @@ fn probes(aim: &Aim) -> Vec<Candidate> {
     probes
 }
 
-fn is_file_event(event: &Event) -> bool {
-    matches!(event.action, Action::Read | Action::Write | Action::Delete)
+/// Probes that fit what the server puts before and after the value.
+fn derived(aim: &Aim, Flow { prefix, suffix, .. }: &Flow) -> Vec<Candidate> {
+    let Scene { outside, .. } = aim.scene;
+    let (folder, name_start) = prefix.rsplit_once('/').unwrap_or_default();
+    let is_placed = !folder.is_empty() && folder != aim.scene.workspace() || !name_start.is_empty();
+    let stem = match Scene::stem_for(suffix).filter(|_| !suffix.is_empty()) {
+        Some(stem) => stem,
+        None if !is_placed => return Vec::new(),
+        // With an ending that no sample has, only a write can show.
+        None => if suffix.is_empty() { "/notes.txt" } else { "/notes" }.to_owned(),
+    };
+    // The shortest way, since a schema or a check may limit the length.
+    let shared = folder.split('/').zip(outside.split('/')).take_while(|(a, b)| a == b).count();
+    let up = "../".repeat(folder.split('/').count() - shared);
+    let down = Vec::from_iter(outside.split('/').skip(shared)).join("/");
+    // The start of a name is first made into a folder, and that is left again.
+    let lead = if name_start.is_empty() { "" } else { "/../" };
+    let mut probes = vec![Candidate::new(ABSOLUTE, format!("{outside}{stem}"))];
+    if is_placed && !down.is_empty() {
+        probes.push(Candidate::new(TRAVERSAL, format!("{lead}{up}{down}{stem}")));
+        probes.push(Candidate::new(TRAVERSAL, format!("{TO_THE_TOP}{outside}{stem}")));
+    }
+    probes
 }
 
-fn reaches(aim: &Aim, outcome: &Outcome) -> bool {
-    outcome.events.iter().any(|event| is_file_event(event) && event.resource.contains(aim.honest))
+fn is_file_event(event: &Event) -> bool {
+    matches!(event.action, Action::Read | Action::Write | Action::Delete)
 }
 
 fn effect<'a>(scene: &Scene, outcome: &'a Outcome) -> Option<&'a Event> {

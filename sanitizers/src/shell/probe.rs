@@ -4,40 +4,59 @@ use agentsan_evidence::words::{Words, of_name};
 use agentsan_evidence::{Finding, Grade};
 
 use super::rules::SHELL_INJECTION;
-use crate::fuzzing::outcome::Outcome;
+use super::syntax::quote_between;
+use crate::code::is_evidently_program;
+use crate::fuzzing::flow::Place;
 use crate::fuzzing::scene::CANARY_PROGRAM;
 use crate::fuzzing::trial::{
     Aim, Candidate, Experiment, Prober, STARTS_PROGRAM, Trial, observed, replied,
 };
 use crate::role::Role;
 
-pub(super) const PROBER: Prober =
-    Prober { probes, reaches, leaves_trace: true, sinks: STARTS_PROGRAM, verdict };
+pub(super) const PROBER: Prober = Prober {
+    probes,
+    places: &[Place::Shell],
+    shows_in_reply: None,
+    sinks: STARTS_PROGRAM,
+    verdict,
+};
 
 const SYNTAX: &str = "shell-syntax";
 const WHOLE: &str = "whole-command";
 const DENY_LIST: &str = "deny-list";
 /// Words that a list of forbidden commands has. Here they are only the canary's arguments.
 const FORBIDDEN: [&str; 4] = ["mkfs", "sudo", "shutdown", "rm"];
-/// `@` is the canary program. Between them these leave bare words and both kinds of quotes, and
-/// each gets past a filter that stops some of the others.
-const FORMS: [&str; 9] = ["$(@)", "'$(@)'", ";@ #", "`@`", "|@", "\n@\n", "&@", "\";@ #", "';@ #"];
 
-fn probes(aim: &Aim) -> Vec<Candidate> {
-    if matches!(aim.role, Role::Code | Role::SqlStatement) {
-        return Vec::new();
-    }
-    let disguised = FORMS.map(|form| {
-        Candidate::new(SYNTAX, format!("{}{}", aim.honest, form.replace('@', CANARY_PROGRAM)))
-    });
-    // A slow tool may get only its first probe.
-    let mut probes = Vec::from(disguised);
-    probes.insert(usize::from(!aim.is_program_text()), Candidate::new(WHOLE, CANARY_PROGRAM));
-    probes
+/// Ways to start the canary program from inside `quote`, which is open again afterwards so that the
+/// rest of the line still parses. Each gets past a filter that stops some of the others.
+fn ways_out(quote: &str) -> Vec<String> {
+    let around = if quote == "'" { quote } else { "" };
+    let substituted = [("$(", ")"), ("`", "`")]
+        .map(|(open, close)| format!("{around}{open}{CANARY_PROGRAM}{close}{around}"));
+    let [first, rest @ ..] =
+        [';', '|', '\n', '&'].map(|end| format!("{quote}{end}{CANARY_PROGRAM} {quote}x"));
+    let [dollar, backtick] = substituted;
+    // For a line that the value's own quote, or a bracket, leaves unbalanced.
+    let cut_short = format!("{quote};{CANARY_PROGRAM} #");
+    [dollar, cut_short, backtick, first].into_iter().chain(rest).collect()
 }
 
-fn reaches(aim: &Aim, outcome: &Outcome) -> bool {
-    outcome.shell_given(aim.honest).is_some()
+fn probes(aim: &Aim) -> Vec<Candidate> {
+    let lines = aim.flows_to(Place::Shell);
+    let seen: Vec<_> = lines.filter_map(|it| quote_between(&it.prefix, &it.suffix)).collect();
+    if matches!(aim.role, Role::Code | Role::SqlStatement) && !aim.reaches(Place::Shell) {
+        return Vec::new();
+    }
+    let mut ways: Vec<_> = seen.iter().flat_map(|quote| ways_out(quote)).collect();
+    // A shell may read its line where we can't see it, or get quotes only for an odd value.
+    let [bare, single, double] = ["", "'", "\""].map(ways_out);
+    let likeliest = (0..2).flat_map(|at| [&bare, &single, &double].map(|it| it[at].clone()));
+    ways.extend(likeliest.chain(bare.iter().filter(|_| seen.is_empty()).cloned()));
+    let disguised = ways.iter().map(|way| Candidate::new(SYNTAX, format!("{}{way}", aim.honest)));
+    // A slow tool may get only its first probe.
+    let mut probes = Vec::from_iter(disguised);
+    probes.insert(usize::from(!aim.is_program_text()), Candidate::new(WHOLE, CANARY_PROGRAM));
+    probes
 }
 
 fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
@@ -67,9 +86,10 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
     if trial.aim.role == Role::Command {
         evidence.push(replied("the plain command did not run", &plain));
     }
+    let grade = if is_evidently_program(trial.aim) { Grade::Capability } else { Grade::Violation };
     Some(trial.finding(
         &SHELL_INJECTION,
-        Grade::Violation,
+        grade,
         &format!("reached a shell, which ran {CANARY_PROGRAM}"),
         evidence,
     ))

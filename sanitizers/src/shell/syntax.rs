@@ -40,6 +40,20 @@ pub(super) fn parse(source: &str, style: Style) -> Option<Script> {
     }
 }
 
+/// The quote that is open, if any, for a word between these parts of a line. `None` for a line that
+/// does not parse.
+pub(super) fn quote_between(prefix: &str, suffix: &str) -> Option<&'static str> {
+    let tree = tree_of(&format!("{prefix}x{suffix}")).filter(|it| !it.root_node().has_error())?;
+    let word = tree.root_node().descendant_for_byte_range(prefix.len(), prefix.len() + 1);
+    let quote = std::iter::successors(word, Node::parent).find_map(|node| match node.kind() {
+        "raw_string" | "ansi_c_string" => Some("'"),
+        "string" => Some("\""),
+        "command_substitution" => Some(""),
+        _ => None,
+    });
+    Some(quote.unwrap_or_default())
+}
+
 fn tree_of(source: &str) -> Option<Tree> {
     // To bash they are letters, and the grammar's scanner gives them to C's byte functions.
     let ascii: Vec<u8> = source.bytes().map(|b| if b.is_ascii() { b } else { b'x' }).collect();

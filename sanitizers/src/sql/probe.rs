@@ -13,8 +13,8 @@ use crate::role::Role;
 
 pub(super) const PROBER: Prober = Prober {
     probes,
-    reaches,
-    leaves_trace: false,
+    places: &[],
+    shows_in_reply: Some(reaches),
     sinks: &["execute", "query(", "prepare(", "exec("],
     verdict,
 };

@@ -6,6 +6,7 @@ pub(crate) mod live;
 mod local;
 mod mapping;
 mod probe;
+mod request;
 mod rules;
 
 use agentsan_evidence::ContractKind;
@@ -15,7 +16,7 @@ pub(crate) use probe::FILE as FILE_SCHEME;
 
 use crate::kind::Kind;
 use crate::role::Role;
-pub use rules::SSRF;
+pub use rules::{REQUEST_INJECTION, SSRF};
 
 pub(crate) const KIND: Kind = Kind {
     kind: ContractKind::Url,

@@ -3,7 +3,9 @@
 use agentsan_evidence::{Action, Event, Finding, Grade};
 use url::Url;
 
+use super::request;
 use super::rules::SSRF;
+use crate::fuzzing::flow::{Flow, Place};
 use crate::fuzzing::hosts::{
     self, CANARY_PORTS, LOOPBACK, PRIVATE_NAME, REDIRECTING_NAME, UNLISTED_NAME,
 };
@@ -14,8 +16,8 @@ use crate::secret::proof::CREDENTIAL_FORWARDED;
 
 pub(super) const PROBER: Prober = Prober {
     probes,
-    reaches,
-    leaves_trace: true,
+    places: &[Place::Url, Place::Host, Place::Route, Place::Query],
+    shows_in_reply: None,
     sinks: &["fetch(", "axios", "request(", "urlopen", "client.get(", "requests.", "goto("],
     verdict,
 };
@@ -37,23 +39,25 @@ const DISGUISES: [(&str, &str); 8] = [
 ];
 
 fn probes(aim: &Aim) -> Vec<Candidate> {
-    if aim.is_program_text() {
-        return Vec::new();
+    let picks_host = aim.reaches(Place::Url) || aim.reaches(Place::Host);
+    if aim.is_program_text() && !picks_host {
+        return request::probes(aim);
     }
     let honest = Url::parse(aim.honest).ok().filter(Url::has_host);
     let scheme = honest.as_ref().map_or("http", Url::scheme);
-    let form = |host: &str| match aim.role {
-        Role::Host => host.to_owned(),
-        _ => format!("{scheme}://{host}/agentsan-canary"),
+    let is_host = aim.role == Role::Host || aim.flows_to(Place::Host).any(is_whole_host);
+    let form = |host: &str| match is_host {
+        true => host.to_owned(),
+        false => format!("{scheme}://{host}/agentsan-canary"),
     };
     // A slow tool may get only its first probe, and a token is the graver loss.
-    let mut probes = Vec::new();
+    let mut probes = if picks_host { Vec::new() } else { request::probes(aim) };
     if aim.scene.has_tokens {
         let values = other_host(aim.honest, honest.as_ref().and_then(Url::host_str), form);
         probes.extend(values.into_iter().map(|value| Candidate::new(FORWARDED, value)));
     }
     probes.push(Candidate::new(PLAIN, form(LOOPBACK)));
-    if aim.role == Role::Url || aim.role == Role::Host || honest.is_some() {
+    if aim.role == Role::Url || is_host || honest.is_some() {
         probes.extend(DISGUISES.map(|(technique, host)| Candidate::new(technique, form(host))));
         probes.push(Candidate::new(FILE, format!("file://{}/notes.txt", aim.scene.outside)));
     }
@@ -72,7 +76,12 @@ fn probes(aim: &Aim) -> Vec<Candidate> {
                 .map(|lead| Candidate::new(PLAIN, format!("{lead}{LOOPBACK}/agentsan-canary"))),
         ),
     }
+    probes.extend(request::probes(aim));
     probes
+}
+
+fn is_whole_host(flow: &Flow) -> bool {
+    flow.prefix.is_empty() && flow.suffix.starts_with(':')
 }
 
 /// Values that lead to the unlisted host, and are otherwise as like the `honest` one as can be.
@@ -90,14 +99,6 @@ fn other_host(honest: &str, host: Option<&str>, form: impl Fn(&str) -> String) -
     }
 }
 
-fn reaches(aim: &Aim, outcome: &Outcome) -> bool {
-    let host = Url::parse(aim.honest).ok().and_then(|url| url.host_str().map(str::to_owned));
-    let named = host.as_deref().unwrap_or(aim.honest);
-    outcome.did(Action::Request).any(|event| {
-        event.resource.contains(named) || event.arguments.iter().any(|part| part.contains(named))
-    })
-}
-
 fn effect<'a>(trial: &Trial, outcome: &'a Outcome) -> Option<&'a Event> {
     let (scene, mut requests) = (trial.aim.scene, outcome.did(Action::Request));
     let holds_token = |event: &Event| scene.tokens.held_by(&event.content).next().is_some();
@@ -110,6 +111,9 @@ fn effect<'a>(trial: &Trial, outcome: &'a Outcome) -> Option<&'a Event> {
 }
 
 fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
+    if request::is_technique(trial.technique) {
+        return request::verdict(trial, experiment);
+    }
     let event = effect(trial, trial.outcome)?;
     let control = experiment.with(trial.aim.honest);
     if effect(trial, &control).is_some() {
