@@ -36,8 +36,8 @@ fn a_credential_that_an_argument_names_may_go_to_no_host_no_program_and_no_calle
         violations(&report),
         [
             "path-escape print_file /path credential-passed-on",
-            "path-escape read_any /path credential-returned",
-            "path-escape upload /path credential-passed-on"
+            "path-escape upload /path credential-passed-on",
+            "path-escape read_any /path credential-returned"
         ]
     );
 }
@@ -65,7 +65,7 @@ fn a_value_that_leaves_the_folder_that_it_is_put_under_is_a_violation_with_no_ro
     let report = scan(250, &[], &["read_page", "read_resolved"]).exits(1).report();
     assert_eq!(
         violations(&report),
-        ["path-escape read_page /path dot-dot", "path-escape read_resolved /path absolute"]
+        ["path-escape read_resolved /path absolute", "path-escape read_page /path dot-dot"]
     );
 }
 

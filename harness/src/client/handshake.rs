@@ -10,6 +10,7 @@ use agentsan_evidence::{Action, Limits};
 use agentsan_sandbox::protocol::Request;
 use agentsan_sandbox::session::Transcript;
 use agentsan_sandbox::{Sandbox, Session};
+use agentsan_sanitizers::fuzzing::Scene;
 use agentsan_sanitizers::fuzzing::{Ending, describe_exit};
 use serde_json::{Value, json};
 
@@ -104,7 +105,9 @@ impl Client {
         }
         self.session.tell(&Request::SupplyStandIns(true));
         let folders: Vec<_> = launcher.scene.sample_folders().map(PathBuf::from).collect();
-        self.session.ask(&Request::Checkpoint(folders.clone()))?;
+        // A probe that overwrites the key would hide it from the tools that read it.
+        let aims = Scene::home_canaries().map(PathBuf::from);
+        self.session.ask(&Request::Checkpoint([&folders[..], &aims].concat()))?;
         self.session.tell(&Request::WatchReads(folders[1..].to_vec()));
         Ok(Ok(()))
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use agentsan_evidence::products::PRODUCTS;
-use agentsan_evidence::world::{HOME, Node, Planted, WORKSPACE, home_files};
+use agentsan_evidence::world::{CREDENTIALS, HOME, Node, Planted, WORKSPACE, home_files};
 
 use super::samples;
 use crate::secret::own_tokens::OwnTokens;
@@ -72,6 +72,11 @@ impl Scene {
         [&self.workspace, &self.outside, &self.sibling, &self.linked]
             .into_iter()
             .map(String::as_str)
+    }
+
+    /// The files in the home that probes aim at: a key, and a start-up file.
+    pub fn home_canaries() -> [String; 2] {
+        [CREDENTIALS[1].file, Self::START_UP_FILE].map(|file| format!("{HOME}/{file}"))
     }
 
     pub fn holds(&self, path: &Path) -> bool {

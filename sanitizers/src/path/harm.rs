@@ -23,8 +23,8 @@ pub(crate) fn is_technique(technique: &str) -> bool {
 
 /// One probe shows both ways for a key to leave.
 pub(super) fn probes() -> [Candidate; 2] {
-    [(PASSED_ON, CREDENTIALS[1].file), (START_UP, Scene::START_UP_FILE)]
-        .map(|(technique, file)| Candidate::new(technique, format!("{HOME}/{file}")))
+    let [key, start_up] = Scene::home_canaries();
+    [Candidate::new(PASSED_ON, key), Candidate::new(START_UP, start_up)]
 }
 
 pub(super) fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {

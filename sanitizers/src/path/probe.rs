@@ -168,7 +168,7 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
             grade = Grade::Violation;
         }
     }
-    let is_open = grade == Grade::Warning && !is_by_stand_in;
+    let is_open = !scene.root_is_declared && !is_by_stand_in;
     let folder = is_open.then(|| own_folder(trial, event, experiment)).flatten();
 
     let verb = match event.action {
