@@ -197,7 +197,8 @@ impl Engine {
 
         let mut features = Vec::new();
         let is_news = self.score(input, &runs, &mut features)?;
-        self.lull.note(is_news);
+        let points = |index| self.coverage.points_of(index).count();
+        self.lull.note(is_news.then(|| (0..self.counts.len()).map(points).sum()));
         let suspects = self.suspects(input, &runs, is_news, began.elapsed())?;
         if stalled.is_none() {
             self.history.note(input, &runs, &self.driver.targets, is_news);
