@@ -164,16 +164,27 @@ impl Retester<'_> {
             forms.push(form);
         }
         // A probe may do its harm in a call that never succeeded, for the sake of another argument.
-        let has_slot = |probe: &Probe| {
-            let strings = learned.steps.last().map(|step| self.strings(step)).unwrap_or_default();
-            strings.iter().any(|(site, _)| site.pointer == probe.argument)
-                && index + 1 == honest.steps.len()
-                && self.unknown_argument(&honest.steps[index]).is_none()
-        };
-        if probe.is_some_and(has_slot) || self.is_refusal_a_fix(probe) {
+        let own = &honest.steps[index];
+        if let Some(probe) = probe
+            && index + 1 == honest.steps.len()
+            && self.unknown_argument(own).is_none()
+        {
+            forms.extend(self.with_slot(learned, own, &probe.argument));
+        } else if self.is_refusal_a_fix(probe) {
             forms.push(learned);
         }
         Ok(forms)
+    }
+
+    /// `learned` with a string at `pointer`. An optional argument that it lacks comes from `own`.
+    fn with_slot(&self, mut learned: Input, own: &Step, pointer: &str) -> Option<Input> {
+        let step = learned.steps.last_mut()?;
+        let name = top_name(pointer)?;
+        if let Some(value) = own.arguments().get(&name) {
+            step.argument_mut("")?.as_object_mut()?.entry(name).or_insert_with(|| value.clone());
+        }
+        let has_slot = self.strings(step).iter().any(|(site, _)| site.pointer == pointer);
+        has_slot.then_some(learned)
     }
 
     /// To refuse the call that stopped the server is the fix, if other calls still work.
@@ -286,7 +297,7 @@ impl Retester<'_> {
     }
 
     fn made_value(&self, target: &Target, step: &Step, pointer: &str, seed: u64) -> Option<String> {
-        let name = pointer.split('/').nth(1)?.replace("~1", "/").replace("~0", "~");
+        let name = top_name(pointer)?;
         let mut step = step.clone();
         let values = Values { configured: self.subject.values.clone(), ..Values::default() };
         let (workspace, variety) = (self.driver.launcher.scene.workspace(), 10 * seed as usize);
@@ -296,6 +307,11 @@ impl Retester<'_> {
         })?;
         step.arguments().pointer(pointer).and_then(Value::as_str).map(str::to_owned)
     }
+}
+
+/// The top-level argument that a pointer leads into.
+fn top_name(pointer: &str) -> Option<String> {
+    Some(pointer.split('/').nth(1)?.replace("~1", "/").replace("~0", "~"))
 }
 
 fn lacks_argument(tool: &str, argument: &str) -> Untried {
