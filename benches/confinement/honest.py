@@ -15,7 +15,7 @@ from session import AGENTSAN, Home, Session
 
 # Times, ids and hashes differ between any two runs.
 VARYING = re.compile(
-    r"\d+([:-]\d\d)+([.-]?\d+)?|\b[0-9a-f]{7,40}\b|[0-9a-f-]{36}|\d{10,}|\b\d+(\.\d+)? ?m?s\b|PID \d+"
+    r"\d+([:-]\d\d)+([.-]?\d+)?|\b[0-9a-f]{7,40}\b|[0-9a-f-]{36}|\d{10,}|\b\d+(\.\d+)? ?m?s\b|(PID|Process) \d+"
 )
 # What the two runs share: downloads, the client's config, and agentsan's state.
 SHARED = [".npm", ".cache", ".cursor", ".local/share/uv", ".local/state/agentsan"]
@@ -74,6 +74,8 @@ def compare(folder: Path, name: str, written: Any) -> bool:
     server = json.loads(json.dumps(written).replace("{home}", str(home.path)))
     for path, text in server.get("files", {}).items():
         home.write(path, text)
+    if "set_up" in server:
+        home.run(*server["set_up"])
     home.write(CONFIG, json.dumps({"mcpServers": {name: server["entry"]}}))
     outcome(home, server.get("earlier", []))
     home.run(AGENTSAN, "wrap")
