@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use agentsan_evidence::text::{clipped, printable};
 use agentsan_evidence::{Call, Finding, policy};
+use agentsan_guard::reporter::redacted;
 use agentsan_seedbank::{Action, CallEntry, Log};
 use agentsan_wire::message::{Id, Message};
 use agentsan_wire::{json, mirror};
@@ -18,8 +19,6 @@ use opentelemetry_otlp::{ExporterBuildError, SpanExporter, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{Sampler, SdkTracerProvider};
-
-use crate::reporter::redacted;
 
 /// A receiver that is down must not keep a client waiting for the proxy's end.
 const EXPORT_TIME: Duration = Duration::from_secs(2);

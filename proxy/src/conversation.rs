@@ -4,6 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use agentsan_guard::method::LISTEN;
+use agentsan_guard::reporter::unchecked;
 use agentsan_sanitizers::LiveContext;
 use agentsan_wire::json::{self, Flaw};
 use agentsan_wire::message::{INTERNAL_ERROR, Id, Message, Packet, error_reply};
@@ -12,9 +14,7 @@ use crate::audit::Tracked;
 use crate::confinement::{Appeal, Confined, UnderWay};
 use crate::guard::Guard;
 use crate::listing::Listing;
-use crate::method::LISTEN;
 use crate::question::Questions;
-use crate::reporter::unchecked;
 use crate::sent::{Kind, Sent, explanation};
 
 /// A server that answers nothing must not make us grow.

@@ -6,6 +6,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use agentsan_evidence::{Call, Finding, Limits, Tool};
+use agentsan_guard::consent::{Consent, Standing};
+use agentsan_guard::method::{self, COMPLETE, LISTEN};
+use agentsan_guard::reporter::{Reporter, degraded, is_new, unchecked};
 use agentsan_sanitizers::{
     LiveContext, Outgoing, ToolContracts, check_paths_in, check_resource_uris, secret,
 };
@@ -16,12 +19,9 @@ use tokio::sync::Mutex;
 
 use crate::audit::{Audit, Tracked};
 use crate::catalog::{Catalog, Definition, only_named};
-use crate::consent::{Consent, Standing};
 use crate::form::{self, Answer};
 use crate::learning::Learner;
-use crate::method::{self, COMPLETE, LISTEN};
 use crate::proofs::Proofs;
-use crate::reporter::{Reporter, degraded, is_new, unchecked};
 use crate::retry::Retries;
 use crate::review::Reviewer;
 use crate::timeline::Timeline;

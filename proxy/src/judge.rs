@@ -3,6 +3,8 @@
 use std::rc::Rc;
 
 use agentsan_evidence::{Call, Finding};
+use agentsan_guard::method::ASKABLE;
+use agentsan_guard::reporter::unchecked;
 use agentsan_sanitizers::message::CONFINEMENT;
 use agentsan_seedbank::Action;
 use agentsan_wire::message::{Id, reply};
@@ -13,9 +15,7 @@ use crate::audit::Tracked;
 use crate::conversation::Conversation;
 use crate::failure::or_unchecked;
 use crate::form::{self, Answer, CAPABILITIES_KEY};
-use crate::method::ASKABLE;
 use crate::question::Question;
-use crate::reporter::unchecked;
 use crate::retry::{self, Carried};
 use crate::sent::{Item, Kind, Sent, roots_in};
 

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use agentsan_evidence::Finding;
+use agentsan_guard::reporter::degraded;
 use agentsan_sanitizers::definition::OtherTools;
 use agentsan_seedbank::{Error, PendingChange, PinFile, Stamp};
 use serde_json::value::RawValue;
 
 use crate::catalog::Definition;
-use crate::reporter::degraded;
 
 pub struct Pin {
     file: PinFile,

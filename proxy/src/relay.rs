@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use agentsan_guard::reporter::unchecked;
 use agentsan_wire::json::Flaw;
 use agentsan_wire::lines::{Line, as_line};
 use agentsan_wire::message::Packet;
@@ -21,7 +22,6 @@ use crate::guard::Guard;
 use crate::judge::Decision;
 use crate::listing::is_ours;
 use crate::question::{Ending, Question};
-use crate::reporter::unchecked;
 use crate::sent::Sent;
 
 /// How long a server that owes nothing may take to exit after its stdin closed.

@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use agentsan_evidence::finding::Resource;
 use agentsan_evidence::text::{clipped, digest, printable};
 use agentsan_evidence::{EvidenceKind, Finding, Grade, Limits, Mode, Tool};
+use agentsan_guard::consent::{Consent, Standing};
+use agentsan_guard::reporter::unchecked;
 use agentsan_sanitizers::definition::{
     OtherTools, TOOL_CHANGED, changed_lines, check_among, with_pinned_wording,
 };
@@ -15,10 +17,8 @@ use agentsan_seedbank::{PendingChange, PinFile};
 use serde_json::Value;
 
 use crate::catalog::{Definition, Verdict};
-use crate::consent::{Consent, Standing};
 use crate::failure::{or_unchecked, or_withheld};
 use crate::pin::Pin;
-use crate::reporter::unchecked;
 
 pub struct Reviewer {
     consent: Arc<Consent>,

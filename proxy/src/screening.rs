@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use agentsan_evidence::{Grade, Tool};
+use agentsan_guard::reporter::unchecked;
 use agentsan_sanitizers::definition::TOOL_SHADOWING;
 use agentsan_wire::json::{self, Flaw};
 use serde_json::json;
@@ -12,7 +13,6 @@ use tokio::task::{spawn_blocking, spawn_local};
 use crate::catalog::Definition;
 use crate::failure::Unreviewed;
 use crate::guard::Guard;
-use crate::reporter::unchecked;
 use crate::review::Page;
 use crate::unmatched::unmatched;
 

@@ -1,6 +1,8 @@
 //! What a client sent, read as far as the checks need, and how to refuse it.
 
 use agentsan_evidence::{Call, Finding};
+use agentsan_guard::method::{TELLING_KEYS, is_checked};
+use agentsan_guard::reporter::summary;
 use agentsan_wire::json::{self, Flaw};
 use agentsan_wire::message::{
     INVALID_PARAMS, INVALID_REQUEST, Id, Message, PARSE_ERROR, Packet, error_reply, folds_to, reply,
@@ -11,8 +13,6 @@ use std::rc::Rc;
 
 use crate::audit::Tracked;
 use crate::form::{self, Answer, is_question_id};
-use crate::method::{TELLING_KEYS, is_checked};
-use crate::reporter::summary;
 
 /// One line or body.
 pub struct Sent {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use agentsan_evidence::text::digest;
+use agentsan_guard::consent::Consent;
 use agentsan_sanitizers::LiveContext;
 use agentsan_wire::http::{self, Listener, Request, Sessions, StatusCode, header};
 use agentsan_wire::pipe::Pipe;
@@ -14,7 +15,6 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{LocalSet, spawn_local};
 
 use crate::audit::Audit;
-use crate::consent::Consent;
 use crate::error::Error;
 use crate::guard::{Guard, Parts};
 use crate::learning::Learner;

@@ -2,9 +2,8 @@
 
 use agentsan_evidence::text::printable;
 use agentsan_evidence::{Finding, Policy};
-
-use crate::consent::glob_set;
-use crate::reporter::degraded;
+use agentsan_guard::consent::glob_set;
+use agentsan_guard::reporter::degraded;
 
 /// A misspelt name binds nothing, and its writer believes that it does. `tools` are all that the
 /// server lists.

@@ -4,10 +4,10 @@ use std::sync::{Arc, mpsc};
 
 use agentsan_confinement::{Referee, Reply, Tier};
 use agentsan_evidence::confinement::{Denial, Need};
+use agentsan_guard::consent::Consent;
 use tokio::sync::Notify;
 
 use super::denial::granted_by;
-use crate::consent::Consent;
 
 pub enum News {
     /// With the variables that are withheld.

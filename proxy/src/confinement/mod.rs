@@ -13,6 +13,7 @@ use agentsan_confinement::{Monitor, Referee, Reply, Terms, takes_paths};
 use agentsan_evidence::Finding;
 use agentsan_evidence::confinement::{Denial, DenialKind, Need, Usage};
 use agentsan_evidence::scan::ScanReport;
+use agentsan_guard::consent::Standing;
 use agentsan_seedbank::{Action, Allowance, Store};
 use agentsan_wire::message::{Id, Message};
 use agentsan_wire::pipe::Pipe;
@@ -21,7 +22,6 @@ use agentsan_wire::{json, mirror};
 use tokio::sync::Notify;
 
 use crate::audit::Tracked;
-use crate::consent::Standing;
 use crate::error::Error;
 use crate::form::{self, Answer, CAPABILITIES_KEY};
 use crate::guard::Guard;

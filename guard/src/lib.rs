@@ -1,0 +1,5 @@
+//! Decides about a call, for the proxy and for clients' hooks alike.
+
+pub mod consent;
+pub mod method;
+pub mod reporter;
