@@ -1,15 +1,19 @@
 //! Joins the fuzzer's parts. libFuzzer asks it for inputs and has it run them.
 
+mod suspects;
+
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+use agentsan_evidence::input::Step;
 use agentsan_evidence::scan::{Stats, ToolReach};
-use agentsan_evidence::{Action, Finding, Input};
+use agentsan_evidence::{Action, Finding, Grade, Input};
+use agentsan_sanitizers::check_description;
 use agentsan_sanitizers::fuzzing::Ending;
-use agentsan_sanitizers::{check_description, fuzzing};
 use serde::{Deserialize, Serialize};
 
 use crate::confirmation::Suspect;
+use crate::discovery;
 use crate::driver::{Driver, StepRun, Timeouts};
 use crate::error::Error;
 use crate::feedback::coverage::{Coverage, News};
@@ -20,9 +24,9 @@ use crate::knowledge::Knowledge;
 use crate::launch::Options;
 use crate::reach::CallCounts;
 use crate::shrink::smaller;
+use crate::stored::Tracer;
 use crate::strategy::Strategies;
 use crate::subject::Subject;
-use crate::{discovery, oracle};
 
 /// State that restoring files can't undo builds up, so the server starts again this often.
 const INPUTS_PER_START: u64 = 30_000;
@@ -56,8 +60,10 @@ pub struct Engine {
     coverage: Coverage,
     knowledge: Knowledge,
     history: History,
+    tracer: Tracer,
     counts: Vec<CallCounts>,
-    suspected: HashSet<String>,
+    /// By id and grade, so that a lesser finding does not hide a graver one of the same cause.
+    suspected: HashSet<(String, Grade)>,
     /// The rules and techniques of those.
     shrunk: HashSet<(String, String)>,
     /// A moving average.
@@ -101,6 +107,7 @@ impl Engine {
             coverage: Coverage::default(),
             knowledge,
             history: History::default(),
+            tracer: Tracer::default(),
             counts: Vec::new(),
             suspected: HashSet::new(),
             shrunk: HashSet::new(),
@@ -187,7 +194,7 @@ impl Engine {
         let mut features = Vec::new();
         let is_news = self.score(input, &runs, &mut features)?;
         let suspects = self.suspects(input, &runs, is_news, began.elapsed())?;
-        if input.probe().is_none() && stalled.is_none() {
+        if stalled.is_none() {
             self.history.note(input, &runs, &self.driver.targets, is_news);
         }
         if let Some(run) =
@@ -228,6 +235,12 @@ impl Engine {
             ..Stats::default()
         };
         (tools.collect(), stats)
+    }
+
+    /// The first honest input that ended with a success of the step's tool.
+    pub(crate) fn success_of(&self, step: &Step) -> Option<&Input> {
+        let progress = &self.knowledge.progress[self.knowledge.targets.of(step)?.index];
+        progress.best.as_ref().filter(|_| progress.succeeded)
     }
 
     /// True when no input has been runnable for so long that none ever will be.
@@ -344,48 +357,5 @@ impl Engine {
             }
         }
         Ok(is_news)
-    }
-
-    fn suspects(
-        &mut self,
-        input: &Input,
-        runs: &[StepRun],
-        is_news: bool,
-        time: Duration,
-    ) -> Result<Vec<Suspect>, Error> {
-        let Knowledge { targets, verdicts, .. } = &mut self.knowledge;
-        let is_notable = is_news || runs.iter().any(|run| fuzzing::may_be_faulty(&run.outcome));
-        let mut findings =
-            if is_notable { oracle::faults(&self.driver, input, runs) } else { Vec::new() };
-        if let Some(question) = verdicts.open_question(input, targets) {
-            match oracle::judge_probe(&mut self.driver, input, runs)? {
-                (Some(finding), _) => {
-                    verdicts.prove(question);
-                    findings.push(finding);
-                }
-                (None, true) => verdicts.doubt(question),
-                (None, false) => {}
-            }
-        }
-        findings.retain(|it| {
-            self.suspected.insert(it.id.clone()) && !self.subject.policy.suppresses(it)
-        });
-        // One flawed helper shows in many tools, and shrinking each would use up the scan's time.
-        let is_repeat =
-            findings.iter().all(|it| !self.shrunk.insert((it.rule.clone(), it.technique.clone())));
-        let sinks = input.probe().map_or(&[][..], |(_, probe)| fuzzing::sinks(probe.kind));
-        let is_slow = time > if is_repeat { QUICK_INPUT } else { SLOW_INPUT / 4 }
-            || runs.iter().any(|run| run.outcome.is_stalled());
-        let suspects = findings.into_iter().map(|mut finding| {
-            let step =
-                input.probe().map_or(finding.calls.len().saturating_sub(1), |(step, _)| step);
-            if let (Some(run), Some(client)) = (runs.get(step), self.driver.running()) {
-                finding.source =
-                    self.coverage.source_of(run, sinks, &self.subject.launch.folder, client);
-            }
-            let earlier = self.history.inputs.iter().cloned().collect();
-            Suspect::new(&mut self.driver, finding, input.clone(), is_slow, earlier)
-        });
-        suspects.collect()
     }
 }
