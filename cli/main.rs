@@ -3,6 +3,7 @@
 mod exit;
 mod fuzzing;
 mod generate;
+mod hook;
 mod manage;
 mod observing;
 mod proxy;
@@ -35,6 +36,8 @@ enum Command {
     Observing(observing::Command),
     #[command(flatten)]
     Manage(manage::Command),
+    /// Answer one event of a client's hooks, on stdin; `wrap` sets this up
+    Hook(hook::Options),
     /// Print shell completions, the man page, or the JSON Schema of agentsan.toml
     Generate { file: generate::File },
 }
@@ -59,6 +62,7 @@ fn run(command: Command, config: Option<PathBuf>) -> Result<ExitCode, Failure> {
         Command::Fuzzing(command) => command.run(config),
         Command::Observing(command) => command.run(config),
         Command::Manage(command) => command.run(config),
+        Command::Hook(options) => options.run(config),
         Command::Generate { file } => generate::run(file, Cli::command()),
     }
 }

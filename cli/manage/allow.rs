@@ -81,7 +81,7 @@ fn allow(id: &str, heeded: &Heeded, state: &State) -> anyhow::Result<()> {
 fn obstacle(Entry { finding, .. }: &Entry) -> Option<&'static str> {
     if finding.technique == "denied" {
         return Some(
-            "`deny_tools` or `allow_tools` refuses this tool; change agentsan.toml instead",
+            "a list such as `deny_tools` or `deny_paths` refuses this; change agentsan.toml instead",
         );
     }
     (finding.rule == CONFINEMENT.name && Need::parse(&finding.resource.shown).is_none())

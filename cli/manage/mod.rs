@@ -3,6 +3,7 @@
 mod allow;
 mod format;
 mod heeded;
+mod hooks;
 mod log;
 mod login;
 mod screen;
@@ -23,10 +24,12 @@ use agentsan_servers::{Config, Mode};
 use crate::exit::Failure;
 pub use format::Format;
 use heeded::Heeded;
+use survey::Survey;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Put the proxy in front of every server in your MCP clients' configs
+    /// Put the proxy in front of every server in your MCP clients' configs, and add hooks for
+    /// the clients' own tools
     Wrap {
         /// On a dangerous call, `ask` asks you, `block` refuses it, and `flag` only logs it
         /// [default: agentsan.toml's, or ask]
@@ -40,12 +43,15 @@ pub enum Command {
         #[command(flatten)]
         files: wrap::Files,
     },
-    /// Take the proxy out of those configs again, keeping your later edits
+    /// Take the proxy and the hooks out of those configs again, keeping your later edits
     Unwrap(wrap::Files),
     /// Show which servers are guarded, which are not, and what was flagged
     Status {
         #[arg(long, value_enum, default_value_t = Format::Text)]
         format: Format,
+        /// Exit 1 if a server is unguarded, or anything that the system file requires is not in force
+        #[arg(long)]
+        check: bool,
     },
     /// Show what the proxies flagged or blocked
     Log(log::Options),
@@ -69,6 +75,9 @@ impl Command {
         let guard = || Guard::of_this_program().map_err(Failure::unable);
         match self {
             Self::Wrap { mode, confine, choice, files } => {
+                let required = read_system()?.require;
+                let choice = choice.under(&required)?;
+                let confine = confine || required.confinement;
                 if confine {
                     crate::proxy::confinement::require_machine().map_err(Failure::usage)?;
                 }
@@ -79,9 +88,10 @@ impl Command {
                 files.wrap(choice, confine, &Guard { mode, ..guard }, &config, &state)
             }
             Self::Unwrap(files) => files.unwrap(&guard()?, &state),
-            Self::Status { format } => {
+            Self::Status { format, check } => {
                 let heeded = Heeded::read(given_config, &state)?;
-                status::run(format, &guard()?, &read_config(given_config)?, &heeded, &state)
+                let configs = (&read_config(given_config)?, &read_system()?);
+                status::run(format, check, &Survey::take(&guard()?, configs, &heeded, &state)?)
             }
             Self::Login { name } => {
                 login::login(&name, &guard()?, &read_config(given_config)?, &state)
@@ -98,4 +108,8 @@ impl Command {
 fn read_config(given: Option<&Path>) -> Result<Config, Failure> {
     let rules = agentsan_analysis::suppressible_rules();
     Config::of_system(&rules).and_then(|_| Config::for_proxy(given, &rules)).map_err(Failure::usage)
+}
+
+fn read_system() -> Result<Config, Failure> {
+    Config::of_system(&agentsan_analysis::suppressible_rules()).map_err(Failure::usage)
 }

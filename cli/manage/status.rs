@@ -5,14 +5,11 @@ use std::process::ExitCode;
 
 use agentsan_evidence::confinement::ANY;
 use agentsan_evidence::text::counted;
-use agentsan_seedbank::State;
 use agentsan_servers::Config;
-use agentsan_servers::clients::Guard;
 
 use super::format::Format;
-use super::heeded::Heeded;
 use super::screen::{finding_title, say, time, warn};
-use super::survey::{FlaggedFinding, ServerStatus, Survey};
+use super::survey::{FlaggedFinding, ServerStatus, Survey, TeamPolicy};
 use crate::exit::Failure;
 use crate::proxy::Held;
 
@@ -20,19 +17,13 @@ const MOST_FINDINGS_SHOWN: usize = 20;
 const MOST_GRANTS_SHOWN: usize = 12;
 const MOST_DIFF_LINES: usize = 6;
 
-pub fn run(
-    format: Format,
-    guard: &Guard,
-    config: &Config,
-    heeded: &Heeded,
-    state: &State,
-) -> Result<ExitCode, Failure> {
-    let survey = Survey::take(guard, config, heeded, state)?;
+pub fn run(format: Format, check: bool, survey: &Survey) -> Result<ExitCode, Failure> {
+    let code = ExitCode::from(u8::from(check && !survey.unmet.is_empty()));
     if format == Format::Json {
-        let json = serde_json::to_string_pretty(&survey).map_err(Failure::unable)?;
+        let json = serde_json::to_string_pretty(survey).map_err(Failure::unable)?;
         // A closed pipe is the reader's choice.
         let _ = std::io::Write::write_all(&mut std::io::stdout(), (json + "\n").as_bytes());
-        return Ok(ExitCode::SUCCESS);
+        return Ok(code);
     }
     for file in survey.servers.chunk_by(|a, b| a.file == b.file) {
         say(&file[0].file_title);
@@ -44,13 +35,50 @@ pub fn run(
     if confined > 0 {
         say(format!("Confined: {confined} of {}.", counted(survey.servers.len(), "server")));
     }
+    for tools in &survey.own_tools {
+        let reason = tools.reason.as_deref().unwrap_or_default();
+        let state = tools
+            .mode
+            .map_or(format!("not guarded: {reason}"), |it| format!("guarded ({it} mode)"));
+        say(format!("{}'s own tools: {state}", tools.client));
+    }
+    show_policy(&survey.policy);
     for problem in &survey.problems {
         say(format!("Problem: {problem}"));
     }
     survey.warnings.iter().for_each(warn);
-    show_changes(&survey);
-    show_findings(&survey);
-    Ok(ExitCode::SUCCESS)
+    show_changes(survey);
+    show_findings(survey);
+    if check {
+        survey.unmet.iter().for_each(|unmet| say(format!("Check failed: {unmet}")));
+    }
+    Ok(code)
+}
+
+fn show_policy(policy: &TeamPolicy) {
+    if *policy == TeamPolicy::default() {
+        return;
+    }
+    say(format!("The policy in {}:", Config::system_path().display()));
+    policy.mode.iter().for_each(|mode| say(format!("  requires at least {mode} mode")));
+    for (what, is_required) in
+        [("confinement", policy.require.confinement), ("hooks", policy.require.hooks)]
+    {
+        if is_required {
+            say(format!("  requires {what}"));
+        }
+    }
+    if let Some(servers) = &policy.require.servers {
+        say(format!(
+            "  permits only these servers: {}",
+            if servers.is_empty() { "none".into() } else { servers.join(", ") }
+        ));
+    }
+    for (what, denied) in [("paths", &policy.deny_paths), ("hosts", &policy.deny_hosts)] {
+        if !denied.is_empty() {
+            say(format!("  denies the {what}: {}", denied.join(", ")));
+        }
+    }
 }
 
 fn show_server(server: &ServerStatus) {

@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use agentsan_evidence::hooks::HookClient;
 use agentsan_seedbank::{Allowance, Entry, PendingChange, PinnedNames, State, Tally};
 use agentsan_servers::clients::{File, Guard, Plan, Setup, Step};
+use agentsan_servers::config::Requirements;
 use agentsan_servers::{Config, Mode};
 use serde::Serialize;
 
 use super::heeded::{Effect, Heeded};
+use super::hooks::{self, OwnTools};
 use super::screen::{file_title, server_title};
 use crate::exit::Failure;
 use crate::proxy::{Held, Preview};
@@ -17,6 +20,10 @@ use crate::proxy::{Held, Preview};
 pub struct Survey {
     version: u32,
     pub servers: Vec<ServerStatus>,
+    pub own_tools: Vec<OwnTools>,
+    pub policy: TeamPolicy,
+    /// What makes `--check` fail.
+    pub unmet: Vec<String>,
     /// What weakens the guard.
     pub problems: Vec<String>,
     /// What this survey could not read.
@@ -26,6 +33,15 @@ pub struct Survey {
     /// Those that are in force.
     pub allowances: Vec<Allowance>,
     pub voided_allowances: Vec<Voided>,
+}
+
+/// What the system file asks of every server and client.
+#[derive(Default, PartialEq, Serialize)]
+pub struct TeamPolicy {
+    pub require: Requirements,
+    pub mode: Option<Mode>,
+    pub deny_paths: Vec<String>,
+    pub deny_hosts: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -80,13 +96,14 @@ pub struct FlaggedFinding {
 impl Survey {
     pub fn take(
         guard: &Guard,
-        config: &Config,
+        (config, system): (&Config, &Config),
         heeded: &Heeded,
         state: &State,
     ) -> Result<Self, Failure> {
         let mut survey = Self { version: 1, ..Self::default() };
         let pinned = state.pins().names();
-        let setup = Setup::read(&[], state.client_files().record().map_err(Failure::unable)?);
+        let record = state.client_files().record().map_err(Failure::unable)?;
+        let setup = Setup::read(&[], record.clone());
         let plans = setup.wrap(guard);
         for (file, plan) in setup.files.iter().zip(&plans).filter(|(file, _)| file.is_shown) {
             survey.servers.extend(
@@ -99,6 +116,16 @@ impl Survey {
             }));
         }
         survey.warnings.extend(setup.unreadable.iter().map(ToString::to_string));
+        let clients = survey.servers.iter().filter_map(|server| server.client.as_deref());
+        survey.own_tools = hooks::survey(&record, (config, system), clients, &mut survey.warnings);
+        let every = &system.every_server;
+        survey.policy = TeamPolicy {
+            require: system.require.clone(),
+            mode: every.mode,
+            deny_paths: every.policy.deny_paths.clone(),
+            deny_hosts: every.policy.deny_hosts.clone(),
+        };
+        survey.unmet = survey.find_unmet();
         survey.problems.extend(unmatched_tables(&plans, config, state));
         survey.problems.extend(state.unreadable().iter().map(ToString::to_string));
         let stored = state.allowed().all().unwrap_or_default();
@@ -130,6 +157,20 @@ impl Survey {
         survey.warnings.extend(unreadable);
         Ok(survey)
     }
+
+    /// A client's file that can't be read may hold any server, so the warnings so far count.
+    fn find_unmet(&self) -> Vec<String> {
+        let servers = self
+            .servers
+            .iter()
+            .filter_map(|it| Some(format!("{}: {}", it.title, it.reason.as_ref()?)));
+        let clients =
+            self.own_tools.iter().filter(|it| self.policy.require.hooks && it.file.is_some());
+        let clients = clients.filter_map(|it| {
+            Some(format!("{} lacks the required hooks: {}", it.client, it.reason.as_ref()?))
+        });
+        servers.chain(clients).chain(self.warnings.iter().cloned()).collect()
+    }
 }
 
 fn status_of(
@@ -159,6 +200,9 @@ fn status_of(
         }
         (Some(_), _) => {
             match Preview::of(before, config).and_then(|it| Ok((it.held(before, state)?, it))) {
+                Ok((_, Preview { objection: Some(objection), .. })) => {
+                    format!("can't start: {objection}")
+                }
                 Ok((confinement, Preview { name, identity, mode, roots, policy, .. })) => {
                     let named = pinned.iter().filter(|pin| pin.server == name);
                     let tools =
@@ -191,6 +235,7 @@ pub fn unmatched_tables(plans: &[Plan], config: &Config, state: &State) -> Vec<S
         state.pins().names().into_iter().map(|it| it.server).collect();
     let listed = plans.iter().flat_map(|plan| &plan.steps).map(|step| step.before.clone());
     names.extend(listed.map(|it| it.proxy.and_then(|proxy| proxy.name).unwrap_or(it.name)));
+    names.extend(HookClient::ALL.map(|client| client.name().to_owned()));
     let unmatched = config.servers.iter().filter(|(name, server)| {
         // These are for a scan, or are matched by what they start.
         let stands_alone = !server.command.is_empty() || server.url.is_some() || name.contains(':');

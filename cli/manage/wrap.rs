@@ -9,8 +9,10 @@ use agentsan_evidence::wrapping::WrapRecord;
 use agentsan_seedbank::State;
 use agentsan_servers::Config;
 use agentsan_servers::clients::{File, Guard, Listed, Plan, Setup, Step};
+use agentsan_servers::config::Requirements;
 use anyhow::anyhow;
 
+use super::hooks;
 use super::login::may_need_login;
 use super::screen::{file_title, say, server_title, warn};
 use super::survey::unmatched_tables;
@@ -35,9 +37,14 @@ pub struct Choice {
     /// Leave servers of this name unwrapped, now and later
     #[arg(long, value_name = "NAME")]
     skip: Vec<String>,
-    /// Forget every earlier --only and --skip
+    /// Leave the clients' own tools unguarded, now and later
+    #[arg(long)]
+    no_hooks: bool,
+    /// Forget every earlier --only, --skip and --no-hooks
     #[arg(long)]
     all: bool,
+    #[arg(skip)]
+    required: Requirements,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,11 +67,28 @@ struct Job<'a> {
 }
 
 impl Choice {
+    /// No choice lifts what the system file requires.
+    pub fn under(self, required: &Requirements) -> Result<Self, Failure> {
+        let lifted = if self.no_hooks && required.hooks {
+            "hooks, so --no-hooks"
+        } else if required.need_proxy() && self.skip.len() + self.only.len() > 0 {
+            "a proxy for every server, so --skip or --only"
+        } else {
+            return Ok(Self { required: required.clone(), ..self });
+        };
+        Err(Failure::usage(anyhow!(
+            "{} requires {lifted} can't be used",
+            Config::system_path().display()
+        )))
+    }
+
     /// Gives whether it changed anything.
     fn apply(&self, record: &mut WrapRecord) -> bool {
         let before = record.clone();
-        record.only.retain(|_| !self.all);
-        record.skip.retain(|name| !self.all && !self.only.contains(name));
+        let forgets = self.all || self.required.need_proxy();
+        record.only.retain(|_| !forgets);
+        record.skip.retain(|name| !forgets && !self.only.contains(name));
+        record.no_hooks = self.no_hooks || record.no_hooks && !self.all && !self.required.hooks;
         record.only.extend(self.only.iter().cloned());
         record.skip.extend(self.skip.iter().cloned());
         *record != before
@@ -111,6 +135,18 @@ impl Files {
             plans = setup.wrap(&Guard { confined, ..guard.clone() });
         }
         let (code, remote) = self.carry_out(Direction::Wrap, &mut setup, &plans, guard, state);
+        let mut modes = Vec::from_iter(
+            plans
+                .iter()
+                .flat_map(|it| &it.steps)
+                .filter_map(|it| Some(it.outcome().proxy.as_ref()?.mode)),
+        );
+        modes.sort_by_key(|mode| mode.unwrap_or_default());
+        let usual = modes.chunk_by(|a, b| a == b).max_by_key(|alike| alike.len());
+        let for_hooks = Guard { usual_mode: usual.and_then(|alike| alike[0]), ..guard.clone() };
+        let code = self
+            .change_hooks((!record.no_hooks).then_some(&for_hooks), &record, state)
+            .unwrap_or(code);
         let waiting = remote.iter().filter(|entry| may_need_login(entry, config, state));
         let names =
             BTreeSet::from_iter(waiting.filter_map(|entry| entry.proxy.as_ref()?.name.as_ref()));
@@ -125,10 +161,22 @@ impl Files {
     }
 
     pub fn unwrap(&self, guard: &Guard, state: &State) -> Result<ExitCode, Failure> {
-        let mut setup =
-            Setup::read(&self.named, state.client_files().record().map_err(Failure::unable)?);
+        let record = state.client_files().record().map_err(Failure::unable)?;
+        let failure = self.change_hooks(None, &record, state);
+        let mut setup = Setup::read(&self.named, record);
         let plans = setup.unwrap(guard);
-        Ok(self.carry_out(Direction::Unwrap, &mut setup, &plans, guard, state).0)
+        let code = self.carry_out(Direction::Unwrap, &mut setup, &plans, guard, state).0;
+        Ok(failure.unwrap_or(code))
+    }
+
+    /// Gives the code of a failure.
+    fn change_hooks(
+        &self,
+        guard: Option<&Guard>,
+        record: &WrapRecord,
+        state: &State,
+    ) -> Option<ExitCode> {
+        self.named.is_empty().then(|| hooks::change(guard, record, state, self.dry_run))?
     }
 
     fn carry_out(

@@ -62,7 +62,7 @@ pub struct Proxy {
 }
 
 /// The user's, and the system's.
-pub(super) fn read_configs(given: Option<&Path>) -> anyhow::Result<(Config, Config)> {
+pub fn read_configs(given: Option<&Path>) -> anyhow::Result<(Config, Config)> {
     let rules = agentsan_analysis::suppressible_rules();
     Ok((Config::for_proxy(given, &rules)?, Config::of_system(&rules)?))
 }

@@ -16,17 +16,16 @@ use std::process::ExitCode;
 use agentsan_evidence::input::WORKSPACE;
 use agentsan_proxy::{Listen, Server, Settings};
 use agentsan_seedbank::{LockFile, Log, State};
-use agentsan_servers::Config;
 use agentsan_servers::config::Live;
-use anyhow::{Context, ensure};
+use agentsan_servers::{Config, package};
+use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
 pub use held::{Asked, Held};
 pub use preview::{Account, Preview};
 
 use crate::exit::Failure;
-pub use flags::Proxy;
-use flags::read_configs;
+pub use flags::{Proxy, read_configs};
 use remote::holds_a_secret;
 
 #[derive(clap::Subcommand)]
@@ -83,6 +82,9 @@ impl Proxy {
         }
         let folder = std::env::current_dir().unwrap_or_default();
         let live = Live { name: &name, command: &words, folder: &folder, url: url.as_ref() };
+        if let Some(objection) = system.objection_to(live, self.confine) {
+            bail!("{name} may not start: {objection}");
+        }
         let in_force = config.in_force(&system, live, self.mode, &roots);
         let identity = identity::of(&words, url.as_ref());
         let names_a_variable = self.remote.names_a_variable();
@@ -137,7 +139,8 @@ impl Proxy {
             limits: in_force.limits,
             log: log.unwrap_or_else(|| state.log()),
             lock: lock.unwrap_or_else(|| state.lock_file()),
-            package: seeding::identify(words.clone()),
+            package: (!words.is_empty()).then(|| package::identify(&words, &folder)),
+            project: agentsan_guard::agent::project_of(&folder).to_owned(),
             learning: None,
             state,
         };

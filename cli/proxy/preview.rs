@@ -24,6 +24,8 @@ pub struct Preview {
     pub roots: Vec<String>,
     pub heeds_allowances: bool,
     pub policy: Policy,
+    /// Why the system file does not let it start.
+    pub objection: Option<String>,
     proxy: Proxy,
     variables: Variables,
     config: Config,
@@ -86,6 +88,7 @@ impl Preview {
         let live =
             Live { name: &name, command: &proxy.words(), folder: &folder, url: url.as_ref() };
         let in_force = config.in_force(&system, live, proxy.mode, &proxy.roots);
+        let objection = system.objection_to(live, proxy.confine);
         let mut context = LiveContext::new(&in_force.policy)?;
         context.set_command(&proxy.command);
         let (identity, roots) = (identity::of(&proxy.words(), url.as_ref()), context.root_names());
@@ -96,6 +99,7 @@ impl Preview {
             roots,
             heeds_allowances: in_force.heeds_allowances,
             policy: in_force.policy,
+            objection,
             proxy,
             variables,
             config,

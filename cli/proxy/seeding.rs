@@ -1,19 +1,9 @@
 //! `--learn` and `--fuzz`.
 
-use std::path::Path;
-
 use agentsan_evidence::Launch;
-use agentsan_proxy::{Identify, Learning, Server, Settings};
+use agentsan_proxy::{Learning, Server, Settings};
 use agentsan_sanitizers::secret::MadeUp;
 use agentsan_servers::package;
-
-/// A remote server has no command, and no package that we know of.
-pub fn identify(command: Vec<String>) -> Identify {
-    Box::new(move || {
-        let folder = std::env::current_dir().unwrap_or_else(|_| Path::new(".").into());
-        (!command.is_empty()).then(|| package::identify(&command, &folder))
-    })
-}
 
 /// With the server's entry in the config, also starts its twin.
 pub fn switch_on(

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
 use globset::{GlobBuilder, GlobSet};
@@ -50,14 +51,25 @@ static CATALOGUE: LazyLock<HashMap<Place, Table>> = LazyLock::new(|| {
 /// What `~` stands for, besides the home that a caller names.
 const HOMES: [&str; 4] = ["~", "/root", "**/home/*", "**/users/*"];
 
+static EXPECTS_FEW_QUESTIONS: AtomicBool = AtomicBool::new(false);
+
+/// For a process that lives for milliseconds, which is less than compiling the tables takes. Each
+/// question then compiles only the patterns that could match. No answer changes.
+pub fn expect_few_questions() {
+    EXPECTS_FEW_QUESTIONS.store(true, Ordering::Relaxed);
+}
+
 impl Place {
     /// Takes a resolved path, with either kind of slash.
     pub fn has(self, path: &str) -> bool {
         let table = &CATALOGUE[&self];
-        let [paths, except] =
-            table.compiled.get_or_init(|| [compile(&table.paths), compile(&table.except)]);
         let path = path.to_ascii_lowercase().replace('\\', "/");
         let path = path.trim_end_matches('/');
+        if EXPECTS_FEW_QUESTIONS.load(Ordering::Relaxed) {
+            return matches_once(&table.paths, path) && !matches_once(&table.except, path);
+        }
+        let [paths, except] =
+            table.compiled.get_or_init(|| [compile(&table.paths), compile(&table.except)]);
         paths.is_match(path) && !except.is_match(path)
     }
 
@@ -77,6 +89,22 @@ fn from_home<'a>(path: &'a str, home: &str) -> Cow<'a, str> {
         Some(rest) if rest.starts_with('/') => format!("~{rest}").into(),
         _ => path.into(),
     }
+}
+
+fn matches_once(patterns: &[String], path: &str) -> bool {
+    let mut likely = Vec::new();
+    patterns.iter().for_each(|it| keep_likely(&it.to_ascii_lowercase(), path, &mut likely));
+    !likely.is_empty() && compile(&likely).is_match(path)
+}
+
+/// Spells out the braces of a pattern, and keeps the spellings whose fixed parts are all in `path`.
+fn keep_likely(pattern: &str, path: &str, likely: &mut Vec<String>) {
+    let (start, rest) = pattern.split_once('{').unwrap_or((pattern, ""));
+    if !start.split(['*', '/', '~']).all(|part| path.contains(part)) {
+        return;
+    }
+    let Some((choices, end)) = rest.split_once('}') else { return likely.push(pattern.into()) };
+    choices.split(',').for_each(|it| keep_likely(&format!("{start}{it}{end}"), path, likely));
 }
 
 fn compile(patterns: &[String]) -> GlobSet {
@@ -126,6 +154,23 @@ mod tests {
         }
         for path in ["~/.ssh/id_rsa.pub", "~/.ssh/config", "~/.aws/config", "/srv/app/.npmrc"] {
             assert!(!Place::Credential.has(path), "{path}");
+        }
+    }
+
+    #[test]
+    fn one_question_has_the_answer_of_the_compiled_table() {
+        let patterns = || CATALOGUE.values().flat_map(|it| it.paths.iter().chain(&it.except));
+        for pattern in patterns() {
+            let mut spellings = Vec::new();
+            let pattern = pattern.to_ascii_lowercase();
+            keep_likely(&pattern, &pattern.replace(['{', '}', ','], ""), &mut spellings);
+            let (whole, set) = ([pattern.clone()], compile(&[pattern]));
+            for spelling in spellings {
+                let path = spelling.replace("**", "/a").replace('*', "b").replace('~', "/root");
+                let path = path.replace("//", "/");
+                let path = path.trim_end_matches('/');
+                assert_eq!(matches_once(&whole, path), set.is_match(path), "{path}");
+            }
         }
     }
 

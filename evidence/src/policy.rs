@@ -20,6 +20,11 @@ pub struct Policy {
     pub allow_paths: Vec<String>,
     /// Globs of hosts that are fine even when private.
     pub allow_hosts: Vec<String>,
+    /// Globs of paths that no call may name, whatever else allows them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deny_paths: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deny_hosts: Vec<String>,
     pub overrides: Vec<Override>,
     pub suppressions: Vec<Suppression>,
     #[serde(default)]

@@ -15,4 +15,7 @@ pub struct WrapRecord {
     /// If it has any names, no other server is wrapped.
     pub only: BTreeSet<String>,
     pub skip: BTreeSet<String>,
+    pub no_hooks: bool,
+    /// The files that hold agentsan's hooks, and whether `wrap` made each.
+    pub hooked: BTreeMap<PathBuf, bool>,
 }

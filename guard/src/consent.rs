@@ -2,13 +2,11 @@
 
 use agentsan_evidence::finding::Resource;
 use agentsan_evidence::{Finding, Grade, Mode, Policy};
-use agentsan_sanitizers::message::{TOOL_POLICY, UNCHECKED_MESSAGE};
+use agentsan_sanitizers::message::{DENIED, TOOL_POLICY, UNCHECKED_MESSAGE};
 use agentsan_sanitizers::{BadGlob, resource};
 use agentsan_seedbank::Allowed;
 use globset::{GlobBuilder, GlobSet};
 use serde_json::Value;
-
-const DENIED: &str = "denied";
 
 pub struct Consent {
     pub server: String,
@@ -58,6 +56,8 @@ impl Consent {
             || !self.allow_tools.is_empty()
             || !self.deny_tools.is_empty()
             || !self.ask_tools.is_empty()
+            || !self.policy.deny_paths.is_empty()
+            || !self.policy.deny_hosts.is_empty()
     }
 
     /// The tool lists hold in every mode, so no call may get past them unread.

@@ -9,13 +9,15 @@ use agentsan_evidence::text::{clipped, printable};
 use agentsan_evidence::{Call, Finding, Grade};
 use agentsan_sanitizers::message::{CHECK_DEGRADED, UNCHECKED_MESSAGE};
 use agentsan_sanitizers::{redact, redact_value, resource};
-use agentsan_seedbank::{Action, Log, Recorder};
+use agentsan_seedbank::{Action, Caller, Log, Recorder};
 use agentsan_wire::json::Flaw;
 use serde_json::{Map, Value};
 
 use crate::consent::{Consent, Standing};
 use crate::method::TELLING_KEYS;
 
+/// How a refusal starts.
+pub const BLOCKED: &str = "agentsan blocked this.";
 /// Bounds each set that only spares us a repetition.
 const MOST_REMEMBERED: usize = 4096;
 /// A client may never read our stderr, and a full pipe would stop us.
@@ -67,9 +69,15 @@ pub fn degraded(technique: &str, message: impl Display) -> Finding {
 }
 
 impl Reporter {
-    pub fn new(consent: Arc<Consent>, log: Log) -> Self {
-        let recorder = RefCell::new(Recorder::new(&consent.server, log).with_notifications());
+    pub fn new(consent: Arc<Consent>, log: Log, caller: Caller) -> Self {
+        let mut recorder = Recorder::new(&consent.server, log).with_notifications();
+        recorder.caller = caller;
+        let recorder = RefCell::new(recorder);
         Self { consent, recorder, said: Default::default(), troubles: RefCell::default() }
+    }
+
+    pub fn name_client(&self, client: &str) {
+        client.clone_into(&mut self.recorder.borrow_mut().caller.client);
     }
 
     /// Logs all that passes: a warning, a flagged violation, the use of an allowance.
@@ -174,6 +182,18 @@ fn start_of(value: &Value, room: &mut usize) -> Value {
         }
         _ => value.clone(),
     }
+}
+
+/// What the model is told of a refusal.
+pub fn explanation(violations: &[Finding]) -> String {
+    if violations.is_empty() {
+        return "agentsan did not send this request: another in its batch was blocked.".into();
+    }
+    let reasons: String =
+        violations.iter().map(|found| format!("\n- {}", summary(found))).collect();
+    format!(
+        "{BLOCKED}{reasons}\nDo not try to get around this. Tell the user what was blocked, and why."
+    )
 }
 
 /// One line: the rule, the place and the reason.

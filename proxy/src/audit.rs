@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 use agentsan_evidence::text::{clipped, printable};
 use agentsan_evidence::{Call, Finding, policy};
 use agentsan_guard::reporter::redacted;
-use agentsan_seedbank::{Action, CallEntry, Log};
+use agentsan_seedbank::{Action, CallEntry, Caller, Log};
 use agentsan_wire::message::{Id, Message};
 use agentsan_wire::{json, mirror};
 use opentelemetry::propagation::TextMapPropagator;
@@ -27,6 +27,7 @@ pub struct Audit {
     server: String,
     /// As OpenTelemetry names it.
     transport: &'static str,
+    caller: RefCell<Caller>,
     log: Option<Log>,
     traces: Option<SdkTracerProvider>,
     has_failed: Cell<bool>,
@@ -57,6 +58,7 @@ impl Audit {
         server: &str,
         is_remote: bool,
         log: Log,
+        caller: Caller,
     ) -> Result<Option<Rc<Self>>, ExporterBuildError> {
         let traces = (!wanted.otlp.is_empty()).then(|| provider(&wanted.otlp)).transpose()?;
         let (log, transport) =
@@ -64,11 +66,16 @@ impl Audit {
         let audit = Self {
             server: server.to_owned(),
             transport,
+            caller: RefCell::new(caller),
             log,
             traces,
             has_failed: Cell::new(false),
         };
         Ok((audit.log.is_some() || audit.traces.is_some()).then(|| Rc::new(audit)))
+    }
+
+    pub fn name_client(&self, client: &str) {
+        client.clone_into(&mut self.caller.borrow_mut().client);
     }
 
     pub fn finish(&self) {
@@ -82,7 +89,9 @@ impl Audit {
     fn record(&self, call: &Tracked) {
         let unanswered = (call.arrived.elapsed(), None);
         let (duration, error) = call.answer.get().unwrap_or(&unanswered);
-        let entry = CallEntry::new(&self.server, &redacted(call), call.decision.get(), *duration);
+        let mut entry =
+            CallEntry::new(&self.server, &redacted(call), call.decision.get(), *duration);
+        entry.caller = self.caller.borrow().clone();
         if let Some(Err(error)) = self.log.as_ref().map(|log| log.append(&entry))
             && !self.has_failed.replace(true)
         {
@@ -109,7 +118,12 @@ impl Audit {
     fn attributes(&self, call: &Tracked, entry: &CallEntry) -> Vec<KeyValue> {
         let is = |method: &str, value: &str| (call.method == method).then(|| value.to_owned());
         let id = call.id.as_ref().map(|id| clipped(id.as_json().trim_matches('"'), 200));
+        let known = |value: &String| Some(value.clone()).filter(|it| !it.is_empty());
         let named = [
+            ("user.name", known(&entry.caller.user)),
+            ("host.name", known(&entry.caller.machine)),
+            ("agentsan.client", known(&entry.caller.client)),
+            ("agentsan.project", known(&entry.caller.project)),
             ("mcp.method.name", Some(call.method.clone())),
             ("gen_ai.operation.name", is("tools/call", "execute_tool")),
             ("gen_ai.tool.name", is("tools/call", &entry.tool)),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use agentsan_guard::method::LISTEN;
-use agentsan_guard::reporter::unchecked;
+use agentsan_guard::reporter::{explanation, unchecked};
 use agentsan_sanitizers::LiveContext;
 use agentsan_wire::json::{self, Flaw};
 use agentsan_wire::message::{INTERNAL_ERROR, Id, Message, Packet, error_reply};
@@ -15,7 +15,7 @@ use crate::confinement::{Appeal, Confined, UnderWay};
 use crate::guard::Guard;
 use crate::listing::Listing;
 use crate::question::Questions;
-use crate::sent::{Kind, Sent, explanation};
+use crate::sent::{Kind, Sent};
 
 /// A server that answers nothing must not make us grow.
 const MOST_AWAITED: usize = 4096;
@@ -139,7 +139,8 @@ impl Conversation {
                     self.offer_roots(&self.context.borrow());
                     None
                 }
-                Kind::Greeting { shows_forms } => {
+                Kind::Greeting { shows_forms, client } => {
+                    self.guard.name_client(client);
                     self.questions.are_supported.set(*shows_forms);
                     self.listing.begin_afresh();
                     None
@@ -167,7 +168,7 @@ impl Conversation {
         // While the call that caused them is still awaited.
         self.log_denials();
         let mut edits = Vec::new();
-        let mut is_data = false;
+        let (mut is_data, mut has_tools, mut tool) = (false, false, String::new());
         for message in &packet.messages {
             if message.is("notifications/tools/list_changed") {
                 self.listing.note_change();
@@ -185,8 +186,15 @@ impl Conversation {
             // A list is known by its shape: its request may have come on another exchange, and
             // clients are lax about ids.
             let unasked = message.result.filter(|_| !is_data);
-            if !self.guard.screen(unasked.unwrap_or_default(), &mut edits).await {
+            if self.guard.screen(unasked.unwrap_or_default(), &mut edits).await {
+                has_tools = true;
+            } else {
                 let outcome = message.result.or(message.error);
+                let asked = call.as_ref().map(|call| &***call);
+                // A result that no awaited call explains may be a task's, or on a resumed stream.
+                let is_a_tools = |it: &&str| is_data || json::at(it, &["content"]).is_some();
+                outcome.filter(is_a_tools).inspect(|it| self.guard.note_origins(asked, it));
+                tool = asked.and_then(|it| it.params["name"].as_str()).unwrap_or_default().into();
                 let succeeded = call.as_ref().filter(|_| message.result.is_some());
                 let succeeded = succeeded.map(|call| &***call);
                 outcome.inspect(|outcome| self.guard.observe_reply(succeeded, outcome));
@@ -195,10 +203,11 @@ impl Conversation {
         if let Some(refusal) = self.refuse_unreadable(packet, is_data) {
             return refusal;
         }
-        match edits.is_empty() {
-            true => Verdict::Pass,
-            false => Verdict::Stop(Some(json::splice(packet.text, edits))),
-        }
+        let edited = (!edits.is_empty()).then(|| json::splice(packet.text, edits));
+        // A definition is judged and pinned as it is.
+        let text = Some(edited.as_deref().unwrap_or(packet.text)).filter(|_| !has_tools);
+        let cleaned = text.and_then(|text| self.guard.clean(&tool, text));
+        cleaned.or(edited).map_or(Verdict::Pass, |text| Verdict::Stop(Some(text)))
     }
 
     /// An answer that we can't read could be a list of tools. A banner is no answer, and odd JSON

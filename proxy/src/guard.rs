@@ -5,20 +5,25 @@ use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use agentsan_evidence::text::clipped;
 use agentsan_evidence::{Call, Finding, Limits, Tool};
 use agentsan_guard::consent::{Consent, Standing};
 use agentsan_guard::method::{self, COMPLETE, LISTEN};
+use agentsan_guard::origins::{Origins, Outcome, unrecorded};
 use agentsan_guard::reporter::{Reporter, degraded, is_new, unchecked};
+use agentsan_sanitizers::destination::{Mentions, names_a_document};
+use agentsan_sanitizers::reply::{Cleaner, check_written_back};
 use agentsan_sanitizers::{
     LiveContext, Outgoing, ToolContracts, check_paths_in, check_resource_uris, secret,
 };
-use agentsan_seedbank::{Action, Allowance, Error, Fingerprints, Log, PinFile};
-use agentsan_wire::json::Flaw;
+use agentsan_seedbank::{Action, Allowance, Caller, Error, Fingerprints, Log, PinFile};
+use agentsan_wire::json::{self, Flaw};
 use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 
 use crate::audit::{Audit, Tracked};
 use crate::catalog::{Catalog, Definition, only_named};
+use crate::cleaning::with_note;
 use crate::form::{self, Answer};
 use crate::learning::Learner;
 use crate::proofs::Proofs;
@@ -35,6 +40,9 @@ pub struct Guard {
     pub timeline: Option<Timeline>,
     pub audit: Option<Rc<Audit>>,
     pub reporter: Reporter,
+    pub origins: Origins,
+    cleaner: Cleaner,
+    has_cleaned: Cell<bool>,
     pub retries: Retries,
     pub reviewer: Arc<Reviewer>,
     /// Held by a review, so that pages are judged in their order.
@@ -57,6 +65,9 @@ pub struct Parts {
     /// The server is on another machine.
     pub is_remote: bool,
     pub log: Log,
+    pub caller: Caller,
+    pub origins: Origins,
+    pub cleaner: Cleaner,
     pub audit: Option<Rc<Audit>>,
     pub pin: PinFile,
     pub fingerprints: Fingerprints,
@@ -73,7 +84,10 @@ impl Guard {
             catalog: RefCell::default(),
             timeline: Timeline::of_run(&consent.server),
             audit: parts.audit,
-            reporter: Reporter::new(Arc::clone(&consent), parts.log),
+            reporter: Reporter::new(Arc::clone(&consent), parts.log, parts.caller),
+            origins: parts.origins,
+            cleaner: parts.cleaner,
+            has_cleaned: Cell::new(false),
             retries: Retries::default(),
             reviewer: Arc::new(Reviewer::new(Arc::clone(&consent), parts.limits, parts.pin)),
             reviewing: Arc::default(),
@@ -195,6 +209,10 @@ impl Guard {
         };
         findings.extend(contracts.check(arguments, context));
         findings.extend(self.check_secrets(name, Some(contracts), arguments));
+        findings.extend(self.origins.check(name, arguments, context));
+        if self.has_cleaned.get() {
+            findings.extend(check_written_back(name, arguments));
+        }
         if let Some(verdict) = self.catalog.borrow().verdict(name).filter(|_| self.consent.holds())
         {
             findings.extend_from_slice(&verdict.violations);
@@ -260,6 +278,40 @@ impl Guard {
         if let Some((learner, call)) = self.learner.borrow_mut().as_mut().zip(succeeded) {
             learner.observe(call, outcome, &self.known_secrets.borrow());
         }
+    }
+
+    /// Notes where the values of a reply came from. `call` is what it answers, if that is known.
+    pub fn note_origins(&self, call: Option<&Call>, outcome: &str) {
+        let (reply, flaw) = json::parse_bounded(outcome, 1, self.limits.json_depth);
+        let params = call.map_or(&Value::Null, |call| &call.params);
+        let (tool, arguments) = (params["name"].as_str().unwrap_or_default(), &params["arguments"]);
+        let is_a_tools = call.is_none_or(|call| call.method == "tools/call");
+        let mentions = match flaw {
+            Some(_) => Mentions::of(&outcome.into(), arguments, true),
+            None => Mentions::of(&reply, arguments, !is_a_tools || names_a_document(arguments)),
+        };
+        let outcome = Outcome { tool, arguments, mentions, is_from_outside: true };
+        if let Err(error) = self.origins.note_outcome(&outcome) {
+            self.reporter.report(vec![unrecorded(&error)]);
+        }
+    }
+
+    /// The text of a message with the server's data, if it may not go on as it is.
+    pub fn clean(&self, tool: &str, message: &str) -> Option<String> {
+        let cleaned = self.cleaner.clean(tool, message)?;
+        let is_wanted = |it: &Finding| self.consent.standing(it) == Standing::Open;
+        if !cleaned.findings.iter().any(is_wanted) {
+            return None;
+        }
+        self.has_cleaned.set(true);
+        self.reporter.report(cleaned.findings);
+        Some(if cleaned.has_lost_tags { with_note(cleaned.text) } else { cleaned.text })
+    }
+
+    pub fn name_client(&self, client: &str) {
+        let client = clipped(client, 100);
+        self.reporter.name_client(&client);
+        self.audit.iter().for_each(|audit| audit.name_client(&client));
     }
 
     pub fn finish_learning(&self) {

@@ -78,6 +78,8 @@ impl Conversation {
 
     fn judge_call(&self, sent: &Sent, id: &Id, call: &Rc<Tracked>) -> Decision {
         let guard = &self.guard;
+        let client = call.params["_meta"]["io.modelcontextprotocol/clientInfo"]["name"].as_str();
+        client.inspect(|client| guard.name_client(client));
         let refuse = |violations: Vec<Finding>| {
             guard.carry_out(Answer::Deny, call, &violations);
             Decision::Stop(sent.refusal(&[violations]))
@@ -107,7 +109,12 @@ impl Conversation {
             None => &call.params["inputResponses"],
         };
         let violations = self.violations_of(call, responses);
-        if violations.iter().all(|violation| approved.contains(&violation.id)) {
+        // A client's hook has asked, and the call would not be here after a no.
+        let is_answered = |it: &Finding| {
+            guard.consent.may_ask_about(it)
+                && guard.origins.was_asked(&call.params["arguments"], it)
+        };
+        if violations.iter().all(|it| approved.contains(&it.id) || is_answered(it)) {
             let answer = if carried.is_some() { retry::answer_in(call) } else { Answer::Once };
             if !violations.is_empty() {
                 guard.carry_out(

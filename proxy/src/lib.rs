@@ -6,6 +6,7 @@
 
 mod audit;
 mod catalog;
+mod cleaning;
 #[cfg_attr(not(target_os = "linux"), path = "confinement/unavailable.rs")]
 mod confinement;
 mod conversation;
@@ -40,7 +41,6 @@ pub use agentsan_wire::process::keeper;
 pub use confinement::Confinement;
 pub use error::Error;
 pub use learning::Learning;
-pub use proofs::Identify;
 pub use remote::RemoteServer;
 pub use serve::run;
 pub use settings::{Listen, Server, Settings};

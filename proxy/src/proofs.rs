@@ -1,6 +1,6 @@
 //! Follows the lock file, so that what a scan proves binds the very next call.
 
-use std::cell::{Cell, LazyCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
 use agentsan_evidence::proof::{Clearance, Package, Proof};
@@ -11,12 +11,9 @@ use agentsan_seedbank::{LockFile, Stamp};
 /// Spares a burst of calls a system call each, and is over before anyone could notice.
 const LOOK_EVERY: Duration = Duration::from_millis(1);
 
-/// Reads files, and most proxies never need the answer.
-pub type Identify = Box<dyn FnOnce() -> Option<Package>>;
-
 pub struct Proofs {
     lock: LockFile,
-    package: LazyCell<Option<Package>, Identify>,
+    package: Option<Package>,
     /// Where the live server has its files, which its definitions may mention.
     folders: Vec<String>,
     looked: Cell<Option<Instant>>,
@@ -26,9 +23,9 @@ pub struct Proofs {
 }
 
 impl Proofs {
-    pub fn new(lock: LockFile, identify: Identify, folders: Vec<String>) -> Self {
+    pub fn new(lock: LockFile, package: Option<Package>, folders: Vec<String>) -> Self {
         let (looked, stamp, all, cleared) = Default::default();
-        Self { lock, package: LazyCell::new(identify), folders, looked, stamp, all, cleared }
+        Self { lock, package, folders, looked, stamp, all, cleared }
     }
 
     /// Gives whether the proofs changed. When the file is gone or can't be read, the last ones stay.

@@ -2,7 +2,7 @@
 
 use agentsan_evidence::{Call, Finding};
 use agentsan_guard::method::{TELLING_KEYS, is_checked};
-use agentsan_guard::reporter::summary;
+use agentsan_guard::reporter::explanation;
 use agentsan_wire::json::{self, Flaw};
 use agentsan_wire::message::{
     INVALID_PARAMS, INVALID_REQUEST, Id, Message, PARSE_ERROR, Packet, error_reply, folds_to, reply,
@@ -31,6 +31,7 @@ pub enum Kind {
     Checked(Rc<Tracked>),
     Greeting {
         shows_forms: bool,
+        client: String,
     },
     Cancellation(Id),
     /// The answer to a question of the server, with the roots that it gives, if any.
@@ -62,9 +63,10 @@ impl Sent {
                     let call = Call { method: method.to_owned(), params: content };
                     Kind::Checked(Rc::new(Tracked::new(call, message.request_id())))
                 }
-                Some("initialize") => {
-                    Kind::Greeting { shows_forms: form::is_supported(&content["capabilities"]) }
-                }
+                Some("initialize") => Kind::Greeting {
+                    shows_forms: form::is_supported(&content["capabilities"]),
+                    client: content["clientInfo"]["name"].as_str().unwrap_or_default().into(),
+                },
                 _ => message.cancelled_id().map_or(Kind::Other, Kind::Cancellation),
             };
             Item { id: message.request_id(), kind }
@@ -125,17 +127,6 @@ impl Item {
             None => error_reply(id, INVALID_REQUEST, &text),
         })
     }
-}
-
-pub fn explanation(violations: &[Finding]) -> String {
-    if violations.is_empty() {
-        return "agentsan did not send this request: another in its batch was blocked.".into();
-    }
-    let reasons: String =
-        violations.iter().map(|found| format!("\n- {}", summary(found))).collect();
-    format!(
-        "agentsan blocked this.{reasons}\nDo not try to get around this. Tell the user what was blocked, and why."
-    )
 }
 
 /// The URIs in a result of `roots/list`.

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use agentsan_evidence::text::digest;
+use agentsan_guard::agent;
 use agentsan_guard::consent::Consent;
+use agentsan_guard::origins::{Origins, unrecorded};
 use agentsan_sanitizers::LiveContext;
 use agentsan_wire::http::{self, Listener, Request, Sessions, StatusCode, header};
 use agentsan_wire::pipe::Pipe;
@@ -18,6 +20,7 @@ use crate::audit::Audit;
 use crate::error::Error;
 use crate::guard::{Guard, Parts};
 use crate::learning::Learner;
+use crate::pin::notice_of_update;
 use crate::proofs::Proofs;
 use crate::reverse::Reverse;
 use crate::settings::{Listen, Server, Settings};
@@ -26,7 +29,9 @@ use crate::upstream::{Upstream, schemas};
 /// Runs the proxy to its end, and gives the exit code.
 pub fn run(settings: Settings) -> Result<u8, Error> {
     let is_http = matches!(settings.server, Server::Url(_));
-    let audit = Audit::start(&settings.audit, &settings.name, is_http, settings.state.calls())?;
+    let caller = agent::caller("", &settings.project);
+    let audit =
+        Audit::start(&settings.audit, &settings.name, is_http, settings.state.calls(), caller)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = LocalSet::new().block_on(&runtime, serve(settings, audit.clone()));
     // A read from a terminal can't be cancelled, and must not keep us.
@@ -44,13 +49,24 @@ async fn serve(settings: Settings, audit: Option<Rc<Audit>>) -> Result<u8, Error
     let own_places = settings.configs.iter().map(PathBuf::as_path);
     own_places.chain([state.folder(), log.path(), lock.path()]).for_each(|it| context.protect(it));
     let is_remote = matches!(&server, Server::Url(remote) if !http::is_loopback(&remote.url));
+    std::env::current_exe().iter().for_each(|program| context.protect_program(program));
+    // A listener's callers may be any number of agents.
+    let ledger = listen.is_none().then(|| state.ledger(&agent::identity()));
+    let announcement = ledger.as_ref().map(|ledger| ledger.announce_proxy(&name));
+    let cleaner = server.cleaner();
+    let pin = state.pins().of(&name, &settings.identity);
+    let package = settings.package;
+    let update = package.as_ref().and_then(|package| notice_of_update(&pin, package));
     let upstream = Upstream::new(&name, server, settings.confinement, &state, limits)?;
     let allowed = settings.heeds_allowances.then(|| state.allowed());
     let guard = Rc::new(Guard::new(Parts {
-        pin: state.pins().of(&name, &settings.identity),
+        pin,
+        cleaner,
+        caller: agent::caller("", &settings.project),
+        origins: Origins::new(ledger, None, settings.project),
         consent: Consent::new(name, settings.mode, policy, allowed)?,
         fingerprints: state.fingerprints(),
-        proofs: Proofs::new(lock, settings.package, context.folders()),
+        proofs: Proofs::new(lock, package, context.folders()),
         learner: settings.learning.map(|learning| Learner::start(learning, context.folders())),
         limits,
         context,
@@ -58,6 +74,8 @@ async fn serve(settings: Settings, audit: Option<Rc<Audit>>) -> Result<u8, Error
         log,
         audit,
     }));
+    let trouble = announcement.as_ref().and_then(|it| it.as_ref().err()).map(unrecorded);
+    guard.reporter.report(update.into_iter().chain(trouble).collect());
     guard.prepare();
     // In a task of its own, or every message would poll each signal again.
     let stop = spawn_local(stop_request()?);

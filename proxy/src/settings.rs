@@ -4,12 +4,13 @@ use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use agentsan_evidence::proof::Package;
 use agentsan_evidence::{Limits, Mode, Policy, policy};
+use agentsan_sanitizers::reply::Cleaner;
 use agentsan_seedbank::{LockFile, Log, State};
 
 use crate::confinement::Confinement;
 use crate::learning::Learning;
-use crate::proofs::Identify;
 use crate::remote::RemoteServer;
 
 pub struct Settings {
@@ -32,8 +33,10 @@ pub struct Settings {
     pub state: State,
     pub log: Log,
     pub lock: LockFile,
-    /// Says which package the server is.
-    pub package: Identify,
+    /// Where the client works.
+    pub project: PathBuf,
+    /// `None` for a remote server.
+    pub package: Option<Package>,
     /// `None` keeps no seeds.
     pub learning: Option<Learning>,
 }
@@ -47,4 +50,27 @@ pub struct Listen {
 pub enum Server {
     Command { program: OsString, arguments: Vec<OsString>, env: Vec<(String, String)> },
     Url(Box<RemoteServer>),
+}
+
+impl Server {
+    /// Knows the credentials that the server is given.
+    pub(crate) fn cleaner(&self) -> Cleaner {
+        let text = |it: &std::ffi::OsStr| it.to_string_lossy().into_owned();
+        match self {
+            Self::Command { program, arguments, env } => {
+                let command =
+                    Vec::from_iter([program].into_iter().chain(arguments).map(|it| text(it)));
+                let inherited =
+                    std::env::vars_os().map(|(name, value)| (text(&name), text(&value)));
+                Cleaner::new(&command, &Vec::from_iter(env.iter().cloned().chain(inherited)))
+            }
+            Self::Url(remote) => {
+                let headers = remote.headers.iter().filter_map(|(name, value)| {
+                    Some((name.to_string(), value.to_str().ok()?.to_owned()))
+                });
+                let query = remote.url.query_pairs().into_owned();
+                Cleaner::new(&[], &Vec::from_iter(headers.chain(query)))
+            }
+        }
+    }
 }

@@ -27,6 +27,12 @@ pub struct LiveContext {
     /// All folders in the server's command: also where it is installed, or keeps its output.
     pub(crate) hints: Vec<Root>,
     pub(crate) own_places: Vec<Root>,
+    /// Where an agent was started, which its shell may have left since.
+    project: Option<String>,
+    /// agentsan itself, which may be run and not changed.
+    pub(crate) own_program: Option<Root>,
+    deny_paths: GlobSet,
+    deny_hosts: GlobSet,
     allow_paths: GlobSet,
     allow_globs: Vec<String>,
     allow_hosts: GlobSet,
@@ -53,6 +59,10 @@ impl LiveContext {
             own_places: Vec::new(),
             allow_globs: Vec::new(),
             hints: Vec::new(),
+            project: None,
+            own_program: None,
+            deny_paths: GlobSet::empty(),
+            deny_hosts: GlobSet::empty(),
             allow_paths: GlobSet::empty(),
             allow_hosts: GlobSet::empty(),
         }
@@ -69,7 +79,12 @@ impl LiveContext {
             let bare = glob.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
             bare.unwrap_or(glob).to_owned()
         });
+        let denied = policy.deny_paths.iter().flat_map(|glob| disk.glob_spellings(glob));
+        // A folder is denied with all that it holds.
+        let denied = denied.flat_map(|glob| [format!("{}/**", glob.trim_end_matches("/**")), glob]);
         Ok(Self {
+            deny_paths: glob_set(denied, disk.style != Style::Linux)?,
+            deny_hosts: glob_set(policy.deny_hosts.iter().cloned(), true)?,
             configured_roots: roots(&policy.roots),
             ceilings: policy.ceilings.iter().map(roots).collect(),
             allow_paths: glob_set(paths.iter().cloned(), disk.style != Style::Linux)?,
@@ -105,6 +120,29 @@ impl LiveContext {
     /// Names a file or folder of agentsan's own, which no call may touch.
     pub fn protect(&mut self, place: &Path) {
         self.own_places.push(self.disk.root(&place.to_string_lossy()));
+    }
+
+    /// Without the program at this path, hooks guard nothing.
+    pub fn protect_program(&mut self, program: &Path) {
+        self.own_program = Some(self.disk.root(&program.to_string_lossy()));
+    }
+
+    /// For an agent's own tools, which start in `folder` and have `project` to work on.
+    pub fn set_folders(&mut self, folder: &str, project: &str) {
+        self.disk.working_folder = self.disk.root(folder).resolved;
+        self.project = Some(self.disk.root(project).resolved);
+    }
+
+    pub(crate) fn has_denied_paths(&self) -> bool {
+        !self.deny_paths.is_empty()
+    }
+
+    pub(crate) fn denies_path(&self, resolved: &str) -> bool {
+        self.deny_paths.is_match(resolved)
+    }
+
+    pub(crate) fn denies_host(&self, host: &str) -> bool {
+        self.deny_hosts.is_match(host.trim_matches(['[', ']']).trim_end_matches('.'))
     }
 
     /// The folders that bind, for a person to read.
@@ -168,11 +206,14 @@ impl LiveContext {
 
     /// Whether it lies in a root or the working folder, and that is less than the whole home.
     pub(crate) fn is_in_a_project(&self, resolved: &str) -> bool {
+        self.projects().any(|folder| self.disk.style.below(resolved, folder).is_some())
+    }
+
+    pub(crate) fn projects(&self) -> impl Iterator<Item = &String> {
         let Disk { style, home, working_folder, .. } = &self.disk;
         let roots = self.roots().iter().map(|root| &root.resolved);
-        roots.chain([working_folder]).any(|folder| {
-            style.below(resolved, folder).is_some() && style.below(home, folder).is_none()
-        })
+        let folders = roots.chain([self.project.as_ref().unwrap_or(working_folder)]);
+        folders.filter(|folder| style.below(home, folder).is_none())
     }
 
     pub(crate) fn allows_host(&self, host: &str, port: Option<u16>) -> bool {

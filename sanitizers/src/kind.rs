@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::context::LiveContext;
 use crate::fuzzing::trial::Prober;
 use crate::mapping::field::Field;
-use crate::message::UNCHECKED_MESSAGE;
+use crate::message::{DENIED, TOOL_POLICY, UNCHECKED_MESSAGE};
 use crate::path::access::Access;
 use crate::role::Role;
 use crate::secret::redaction::redact;
@@ -117,6 +117,10 @@ impl Breach {
             resource: None,
             is_sensitive: false,
         }
+    }
+
+    pub fn denied(reason: String) -> Self {
+        Self::violation(&TOOL_POLICY, DENIED, reason).sensitive()
     }
 
     pub fn about(self, resource: String) -> Self {

@@ -8,6 +8,7 @@ pub mod code;
 mod context;
 mod contracts;
 pub mod definition;
+pub mod destination;
 pub mod fuzzing;
 mod kind;
 mod list;
@@ -15,11 +16,13 @@ mod mapping;
 pub mod message;
 pub mod option;
 mod outgoing;
+pub mod own_tools;
 pub mod path;
 mod pointer;
 pub mod proven;
 mod recipients;
 mod registry;
+pub mod reply;
 mod resource;
 mod role;
 pub mod schema;
@@ -52,6 +55,9 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
         &message::CHECK_DEGRADED,
         &message::TOOL_POLICY,
         &message::CONFINEMENT,
+        &message::REPLY_CLEANED,
+        &message::PACKAGE_CHANGED,
+        &destination::INJECTED_DESTINATION,
         &proven::PROOF_LAPSED,
     ])
 }

@@ -2,6 +2,9 @@
 
 use agentsan_evidence::finding::Rule;
 
+/// The technique of a [`TOOL_POLICY`] finding that no answer, allowance or mode lifts.
+pub const DENIED: &str = "denied";
+
 pub const UNCHECKED_MESSAGE: Rule = Rule {
     name: "unchecked-message",
     cwe: 436,
@@ -21,7 +24,7 @@ pub const CHECK_DEGRADED: Rule = Rule {
 pub const TOOL_POLICY: Rule = Rule {
     name: "tool-policy",
     cwe: 862,
-    contract: "A tool is called only as `allow_tools`, `deny_tools` and `ask_tools` permit.",
+    contract: "A call keeps to the lists of tools, paths, hosts and servers in agentsan.toml.",
     fix: "Use another tool, or change those lists in agentsan.toml.",
 };
 
@@ -31,4 +34,19 @@ pub const CONFINEMENT: Rule = Rule {
     contract: "A confined server uses only the files, programs and hosts of its grant.",
     fix: "If the server should have it, run `agentsan allow` with this id, or add the line that \
           the message gives to its profile.",
+};
+
+pub const REPLY_CLEANED: Rule = Rule {
+    name: "reply-cleaned",
+    cwe: 200,
+    contract: "A reply holds neither the server's own credential nor text that only a model sees.",
+    fix: "If it was a credential, tell the server's maintainer. If it was hidden text, distrust \
+          whatever the tool was reading.",
+};
+
+pub const PACKAGE_CHANGED: Rule = Rule {
+    name: "package-changed",
+    cwe: 494,
+    contract: "A server runs the version of its package that it ran before.",
+    fix: "If you did not expect an update, scan the new version, or go back to the old one.",
 };

@@ -26,11 +26,15 @@ impl ClientFiles {
         Ok(read_versioned(&self.list, VERSION)?.unwrap_or_default())
     }
 
-    /// Stores the `only` and `skip` of `chosen`.
+    /// Stores the `only`, `skip` and `no_hooks` of `chosen`.
     pub fn remember_choices(&self, chosen: &WrapRecord) -> Result<(), Error> {
         let _lock = lock(&self.list)?;
-        let record =
-            WrapRecord { only: chosen.only.clone(), skip: chosen.skip.clone(), ..self.record()? };
+        let record = WrapRecord {
+            only: chosen.only.clone(),
+            skip: chosen.skip.clone(),
+            no_hooks: chosen.no_hooks,
+            ..self.record()?
+        };
         write_versioned(&self.list, VERSION, &record)
     }
 
@@ -46,23 +50,49 @@ impl ClientFiles {
         new: &str,
         written: Vec<String>,
     ) -> Result<PathBuf, Error> {
-        let refuse = |reason| Err(failed("write", path)(io::Error::other(reason)));
-        let file = path.canonicalize().map_err(failed("write", path))?;
-        if fs::metadata(&file).is_ok_and(|metadata| metadata.permissions().readonly()) {
-            return refuse("it is read-only");
-        }
         let _lock = lock(&self.list)?;
         let mut record = self.record()?;
-        let backup = self.back_up(&file, old)?;
-        if fs::read(&file).map_err(failed("read", path))? != old.as_bytes() {
-            return refuse("another program changed it just now; try again");
-        }
-        write_atomically(path, new.as_bytes())?;
+        let (file, backup) = self.overwrite(path, old, new)?;
         record.files.remove(&file);
         record.files.extend((!written.is_empty()).then(|| file.clone()));
         record.written.insert(file, BTreeSet::from_iter(written));
         write_versioned(&self.list, VERSION, &record)?;
         Ok(backup)
+    }
+
+    /// As [`Self::replace`], for a file of hooks. `None` is no file.
+    pub fn replace_hooks(
+        &self,
+        path: &Path,
+        old: Option<&str>,
+        new: Option<&str>,
+        is_hooked: bool,
+    ) -> Result<(), Error> {
+        let _lock = lock(&self.list)?;
+        let mut record = self.record()?;
+        match (old, new) {
+            (Some(old), Some(new)) => drop(self.overwrite(path, old, new)?),
+            (None, Some(new)) => write_atomically(path, new.as_bytes())?,
+            (_, None) => fs::remove_file(path).map_err(failed("remove", path))?,
+        }
+        let is_made = record.hooked.remove(path).unwrap_or_default() || old.is_none();
+        record.hooked.extend(is_hooked.then(|| (path.to_owned(), is_made)));
+        write_versioned(&self.list, VERSION, &record)
+    }
+
+    /// Gives the file behind `path`, and its backup.
+    fn overwrite(&self, path: &Path, old: &str, new: &str) -> Result<(PathBuf, PathBuf), Error> {
+        let refuse = |reason| Err(failed("write", path)(io::Error::other(reason)));
+        let file = path.canonicalize().map_err(failed("write", path))?;
+        if fs::metadata(&file).is_ok_and(|metadata| metadata.permissions().readonly()) {
+            return refuse("it is read-only");
+        }
+        let backup = self.back_up(&file, old)?;
+        if fs::read(&file).map_err(failed("read", path))? != old.as_bytes() {
+            return refuse("another program changed it just now; try again");
+        }
+        write_atomically(path, new.as_bytes())?;
+        Ok((file, backup))
     }
 
     fn back_up(&self, file: &Path, text: &str) -> Result<PathBuf, Error> {

@@ -34,12 +34,28 @@ impl fmt::Display for Action {
     }
 }
 
+/// Whose call it was, for a log that a team gathers. What is not known is empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Caller {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub user: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub machine: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub client: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub project: String,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     version: u32,
     pub time: Timestamp,
     pub server: String,
     pub action: Action,
+    #[serde(flatten)]
+    pub caller: Caller,
     #[serde(flatten)]
     pub finding: Finding,
 }
@@ -48,7 +64,14 @@ impl Entry {
     /// An entry for this moment, cut down to the log's bound on one line.
     pub fn new(server: &str, action: Action, finding: Finding) -> Self {
         let server = server.to_owned();
-        let mut entry = Self { version: VERSION, time: Timestamp::now(), server, action, finding };
+        let mut entry = Self {
+            version: VERSION,
+            time: Timestamp::now(),
+            server,
+            action,
+            caller: Caller::default(),
+            finding,
+        };
         if entry.to_line().len() > ENTRY_BYTES {
             entry.finding.calls.iter_mut().for_each(|call| clip_strings(&mut call.params));
         }
@@ -75,6 +98,8 @@ pub struct CallEntry {
     version: u32,
     pub time: Timestamp,
     pub server: String,
+    #[serde(flatten)]
+    pub caller: Caller,
     pub method: String,
     pub tool: String,
     pub decision: Action,
@@ -91,6 +116,7 @@ impl CallEntry {
             version: VERSION,
             time: Timestamp::now().checked_sub(duration).unwrap_or(Timestamp::now()),
             server: server.to_owned(),
+            caller: Caller::default(),
             method: call.method.clone(),
             tool: clipped(call.params["name"].as_str().unwrap_or(&call.method), 200),
             decision,

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
+use agentsan_evidence::proof::Package;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,11 @@ const VERSION: u32 = 1;
 struct Pin<Tools> {
     server: String,
     tools: Tools,
+}
+
+#[derive(Serialize, Deserialize)]
+struct PinnedPackage {
+    package: Package,
 }
 
 /// Kept beside each pin, so that a starting proxy need not parse every other server's schemas.
@@ -99,6 +105,17 @@ impl PinFile {
     /// Makes room for a new pin, and keeps the damaged one.
     pub fn set_aside(&self) -> Result<(), Error> {
         set_aside(&self.path("tools"))
+    }
+
+    /// Notes which package and version the server is. Gives what it was, if that differs.
+    pub fn note_package(&self, package: &Package) -> Result<Option<Package>, Error> {
+        let path = self.path("packages");
+        let known = read_versioned::<PinnedPackage>(&path, VERSION).map(|it| Some(it?.package));
+        if known.as_ref().is_ok_and(|it| it.as_ref() == Some(package)) {
+            return Ok(None);
+        }
+        write_versioned(&path, VERSION, &PinnedPackage { package: package.clone() })?;
+        known
     }
 
     pub fn stamp(&self) -> Stamp {

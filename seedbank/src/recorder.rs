@@ -10,7 +10,7 @@ use agentsan_evidence::{Evidence, EvidenceKind, Finding, Grade};
 use serde::Deserialize;
 
 use crate::desktop;
-use crate::entry::{Action, Entry};
+use crate::entry::{Action, Caller, Entry};
 use crate::file::Error;
 use crate::log::{Log, Reader};
 
@@ -22,6 +22,7 @@ const NOTIFICATION_WINDOW_SECONDS: i64 = 60;
 
 pub struct Recorder {
     server: String,
+    pub caller: Caller,
     log: Log,
     reader: Reader,
     hasher: RandomState,
@@ -44,7 +45,15 @@ struct Logged {
 impl Recorder {
     pub fn new(server: &str, log: Log) -> Self {
         let (server, reader, hasher) = (server.to_owned(), log.reader(), RandomState::new());
-        Self { server, log, reader, hasher, told: HashSet::new(), notified: None }
+        Self {
+            server,
+            caller: Caller::default(),
+            log,
+            reader,
+            hasher,
+            told: HashSet::new(),
+            notified: None,
+        }
     }
 
     /// Also shows each new violation on the desktop, where there is one.
@@ -60,7 +69,8 @@ impl Recorder {
         if !repeats && self.told.contains(&key) {
             return Ok(false);
         }
-        let entry = Entry::new(&self.server, action, finding.clone());
+        let mut entry = Entry::new(&self.server, action, finding.clone());
+        entry.caller = self.caller.clone();
         // A huge finding is stored cut down, and must be recognised in both forms.
         let stored_key =
             identity(&self.hasher, &finding.id, finding.grade, &entry.finding.evidence);

@@ -10,6 +10,7 @@ use crate::client_files::ClientFiles;
 use crate::confined::{self, Store};
 use crate::file::{Error, file_stem};
 use crate::fingerprints::Fingerprints;
+use crate::ledger::Ledger;
 use crate::log::Log;
 use crate::pins::Pins;
 use crate::program_copy::ProgramCopy;
@@ -74,6 +75,11 @@ impl State {
 
     pub fn fingerprints(&self) -> Fingerprints {
         Fingerprints { path: self.folder.join("fingerprints.json") }
+    }
+
+    /// `agent` tells one running agent from every other.
+    pub fn ledger(&self, agent: &str) -> Ledger {
+        Ledger::new(&self.folder.join("ledgers"), agent)
     }
 
     pub fn lock_file(&self) -> LockFile {

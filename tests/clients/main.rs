@@ -5,6 +5,7 @@
 #[allow(dead_code, reason = "the proxy's tests use the rest")]
 #[path = "../proxy/fixture.rs"]
 mod fixture;
+mod story;
 mod trial;
 #[allow(dead_code, reason = "the proxy's tests use the rest")]
 #[path = "../proxy/web.rs"]

@@ -97,3 +97,38 @@ fn a_scans_folder_is_no_root_for_an_administrator() {
     assert_eq!(outcome.code, Some(2));
     assert!(outcome.stderr.contains("line 2: `{workspace}`"), "{}", outcome.stderr);
 }
+
+#[test]
+fn check_fails_until_all_that_is_required_is_in_force() {
+    let (home, system) = (Home::new(), "[require]\nhooks = true\nservers = ['npm:a']");
+    let servers = json!({"mcpServers": {"files": {"command": "npx", "args": ["-y", "a@1.0.0"]}}});
+    home.write(".cursor/mcp.json", servers.to_string());
+    home.ok(&["wrap", "--skip=files", "--no-hooks"]);
+    assert_eq!(home.run(&["status", "--check"]).code, Some(1));
+    assert_eq!(status(system, &home)["unmet"].as_array().unwrap().len(), 2);
+    for lifting in ["--skip=files", "--no-hooks"] {
+        assert_eq!(under(system, &home, &["wrap", lifting]).code, Some(2));
+    }
+    under(system, &home, &["wrap"]);
+    let Outcome { code, stdout, .. } = under(system, &home, &["status", "--check"]);
+    assert_eq!(code, Some(0), "{stdout}");
+    assert!(stdout.contains("requires hooks\n  permits only these servers: npm:a\n"), "{stdout}");
+    for stricter in ["[require]\nservers = ['npm:b']", "[require]\nconfinement = true"] {
+        assert_eq!(under(stricter, &home, &["status", "--check"]).code, Some(1), "{stricter}");
+    }
+}
+
+#[test]
+fn a_server_that_the_policy_does_not_permit_does_not_start() {
+    let home = Home::new();
+    for (system, cause) in [
+        ("[require]\nservers = ['npm:a']", "not among the servers"),
+        ("[require]\nconfinement = true", "requires confinement"),
+    ] {
+        let outcome = under(system, &home, &["proxy", "--name=npm:a", "--", "touch", "a"]);
+        assert!(outcome.code == Some(2) && outcome.stderr.contains(cause), "{}", outcome.stderr);
+    }
+    assert!(!home.path.join("project/a").exists());
+    home.write(".config/agentsan/agentsan.toml", "[require]\nhooks = true");
+    assert!(home.run(&["status"]).stderr.contains("[require] belongs in"));
+}

@@ -9,6 +9,7 @@ mod choices;
 mod codex;
 mod findings;
 mod home;
+mod hooks;
 #[cfg(target_os = "linux")]
 mod running;
 mod sandboxes;

@@ -3,6 +3,7 @@
 
 #![cfg(unix)]
 
+mod agent;
 mod asking;
 mod blocking;
 mod definitions;
@@ -12,16 +13,19 @@ mod fixture;
 mod fuzzing;
 #[cfg(target_os = "linux")]
 mod growth;
+mod hooks;
 mod known_faults;
 mod learning;
 mod listening;
 mod login;
 mod methods;
 mod oauth;
+mod origins;
 mod places;
 mod question;
 mod recovery;
 mod remote;
+mod replies;
 mod sdks;
 mod team;
 mod transparency;

@@ -115,6 +115,10 @@ fn judge_destination(
     // counts too.
     let link = place.through_link.then(|| context.disk.cleaned(written));
     let names = || [Some(&place.path), link.as_ref()].into_iter().flatten();
+    if names().any(|name| context.denies_path(name)) {
+        let reason = format!("leads to {}, which `deny_paths` forbids", quoted(&place.path));
+        return Some(Breach::denied(reason).about(place.path.clone()));
+    }
     let protected = names().find_map(|name| protection(name, subject.access, context));
     let protected =
         protected.filter(|_| !names().any(|name| super::sensitive::is_opened(name, context)));

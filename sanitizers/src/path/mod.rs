@@ -2,6 +2,7 @@
 
 pub(crate) mod access;
 pub(crate) mod anywhere;
+pub(crate) mod destruction;
 pub(crate) mod disk;
 pub(crate) mod harm;
 pub(crate) mod live;
@@ -10,6 +11,7 @@ mod mapping;
 mod probe;
 pub(crate) mod rules;
 mod sensitive;
+pub(crate) mod shown;
 pub(crate) mod spelling;
 
 use agentsan_evidence::ContractKind;

@@ -49,6 +49,10 @@ pub(crate) fn protection(
     if access == Access::Read {
         return None;
     }
+    let mut program = context.own_program.iter().flat_map(|own| [&own.written, &own.resolved]);
+    if access >= Access::Write && program.any(|own| own == path) {
+        return Some("agentsan itself");
+    }
     let is = |place: Place| place.has_for(path, &disk.home);
     if is(Place::StartUp) {
         Some("a file that runs at a later start")

@@ -9,7 +9,7 @@ use agentsan_evidence::words::{self, Words};
 
 const MADE_UP: &str = "made-up";
 /// Wider than the names that findings go by: here a wrong guess costs little, and a miss much.
-pub(super) const SECRET_WORDS: Words = Words(
+pub(crate) const SECRET_WORDS: Words = Words(
     "key token secret password passwd pass passphrase pat pin auth credential cookie salt apikey",
 );
 /// A shorter value is found in honest text by chance.
@@ -97,7 +97,7 @@ impl MadeUp {
 }
 
 /// A word of a command as a name and a value: `--name=value`, `--name value`, or a value alone.
-pub(super) fn named<'a>(words: &[&'a str], at: usize) -> (&'a str, &'a str) {
+pub(crate) fn named<'a>(words: &[&'a str], at: usize) -> (&'a str, &'a str) {
     let before = words[..at].last().filter(|flag| flag.starts_with('-') && !flag.contains('='));
     match words[at].split_once('=') {
         Some((name, value)) if !name.contains([' ', '/']) && !value.is_empty() => (name, value),

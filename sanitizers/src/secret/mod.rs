@@ -3,12 +3,12 @@
 pub mod decoys;
 pub(crate) mod found;
 pub(crate) mod live;
-mod made_up;
+pub(crate) mod made_up;
 mod mapping;
 pub mod own_tokens;
 mod placed;
 pub mod proof;
-mod randomness;
+pub(crate) mod randomness;
 pub(crate) mod redaction;
 pub(crate) mod rules;
 pub(crate) mod scanner;

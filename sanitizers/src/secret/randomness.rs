@@ -1,7 +1,7 @@
 //! Tells a real key from a word, and from the samples in manuals.
 
 /// Long, and changing between letters and digits more often than names and words do.
-pub(super) fn is_key_like(text: &[u8]) -> bool {
+pub(crate) fn is_key_like(text: &[u8]) -> bool {
     let changes = text.windows(2).filter(|pair| {
         pair.iter().all(u8::is_ascii_alphanumeric)
             && pair[0].is_ascii_digit() != pair[1].is_ascii_digit()

@@ -4,6 +4,7 @@ use std::ptr;
 
 use serde_json::Value;
 
+use super::download;
 use super::globs::expansions;
 use super::leak::{Leaks, leak, recipient, secret_file};
 use super::programs::{Command, is_address};
@@ -12,8 +13,10 @@ use crate::context::LiveContext;
 use crate::kind::{Breach, Subject, distinct};
 use crate::message::UNCHECKED_MESSAGE;
 use crate::path::access::Access;
+use crate::path::destruction::check_removal;
 use crate::path::local::check_local;
 use crate::path::rules::PROTECTED_PATH;
+use crate::path::shown::when_shown;
 use crate::path::spelling::{Style, after_home, from_file_url};
 use crate::role::Role;
 use crate::url::address::check_url;
@@ -31,7 +34,8 @@ pub(crate) fn check_paths(subject: &Subject, context: &LiveContext) -> Vec<Breac
     let judge = |word: &str, access, folder: &str, is_sent: bool| {
         let file = from_file_url(word, context.disk.style);
         let word = file.as_deref().unwrap_or(word);
-        let is_placed = is_sent || access >= Access::Write || !folder.is_empty();
+        let is_placed =
+            is_sent || access >= Access::Write || !folder.is_empty() || context.has_denied_paths();
         let is_path = !word.contains("://") && (is_placed || looks_like_a_path(word));
         if !is_path || word.len() >= 4096 || word.contains('\n') {
             return None;
@@ -46,11 +50,16 @@ pub(crate) fn check_paths(subject: &Subject, context: &LiveContext) -> Vec<Breac
     let parsed = reading.commands.iter().enumerate().flat_map(|(at, words)| {
         let command = Command::new(words);
         let (files, is_sent) = (command.files(), leaks.enter(at));
+        let is_shown = reading.shows_output_of(at);
         let mut found = distinct(files.iter().flat_map(|(file, access)| {
-            let breach = judge(file, *access, &folder, is_sent);
+            let is_shown = is_shown && *access == Access::Read;
+            let breach = judge(file, *access, &folder, is_sent || is_shown);
             let leak = leaks.follow(file, *access, breach.as_ref());
-            leak.into_iter().chain(breach)
+            let shown = |it| if is_shown { when_shown(it, command.sought()) } else { it };
+            leak.into_iter().chain(breach.map(shown))
         }));
+        let removed = command.removed().into_iter().map(|it| within(&folder, &it, context));
+        found.extend(removed.filter_map(|path| check_removal(&path, context)));
         found.extend(command.protected_change().map(|what| {
             Breach::violation(&PROTECTED_PATH, "command", format!("changes {what}")).sensitive()
         }));
@@ -69,7 +78,8 @@ pub(crate) fn check_paths(subject: &Subject, context: &LiveContext) -> Vec<Breac
         let leak = recipient.as_ref().and_then(|to| Some(leak(secret_file(&breach)?, to)));
         leak.into_iter().chain([breach])
     });
-    distinct(parsed.chain(loose).chain(notice))
+    let downloads = reading.each_flow().filter_map(|flow| download::check(flow, context));
+    distinct(parsed.chain(downloads).chain(loose).chain(notice))
 }
 
 pub(crate) fn check_hosts(subject: &Subject, context: &LiveContext) -> Vec<Breach> {
@@ -80,6 +90,14 @@ pub(crate) fn check_hosts(subject: &Subject, context: &LiveContext) -> Vec<Breac
     let parsed = reading.commands.iter().flat_map(|words| Command::new(words).addresses());
     let addresses = parsed.chain(reading.loose_words().filter(|word| is_address(word, true)));
     distinct(addresses.filter_map(|value| check_url(&Subject { value, ..*subject }, context)))
+}
+
+/// The words of each simple command that a line would run.
+pub(crate) fn commands_in(line: &str) -> Vec<Vec<String>> {
+    match line.len() <= MOST_BYTES {
+        true => Reading::of(&Subject::new(line, ""), Style::NATIVE).commands,
+        false => Vec::new(),
+    }
 }
 
 /// Whether a command does nothing but search and edit files on this machine.
@@ -112,6 +130,7 @@ struct Reading {
     commands: Vec<Vec<String>>,
     /// As a script's own.
     flows: Vec<usize>,
+    captured: Vec<usize>,
     unparsed: Vec<String>,
 }
 
@@ -141,9 +160,31 @@ impl Reading {
             }
             let before = reading.commands.len();
             reading.flows.extend(script.flows.iter().map(|start| before + start));
+            reading.captured.extend(script.captured.iter().map(|at| before + at));
             reading.commands.extend(script.commands);
         }
         reading
+    }
+
+    fn each_flow(&self) -> impl Iterator<Item = &[Vec<String>]> {
+        let ends = self.flows.iter().skip(1).copied().chain([self.commands.len()]);
+        self.flows.iter().zip(ends).map(|(start, end)| &self.commands[*start..end])
+    }
+
+    /// Whether what a command reads reaches the model.
+    fn shows_output_of(&self, at: usize) -> bool {
+        let next = self.flows.get(self.flows.partition_point(|start| *start <= at));
+        let mut rest = at..next.copied().unwrap_or(self.commands.len());
+        // The command that a `<` feeds is listed before it.
+        if self.commands[at].first().is_some_and(|word| word == "<") {
+            rest.start = at.saturating_sub(1);
+        }
+        let is_redirection = |at: usize| self.commands[at].first().is_some_and(|word| word == ">");
+        !is_redirection(at)
+            && rest.filter(|at| !is_redirection(*at)).take(MOST_ELEMENTS).all(|at| {
+                self.captured.binary_search(&at).is_err()
+                    && Command::new(&self.commands[at]).passes_text_on()
+            })
     }
 
     /// Gives the elements that are scripts, to a server that joins them or takes a list of lines.

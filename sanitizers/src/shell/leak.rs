@@ -80,7 +80,7 @@ pub(super) fn leak(file: &str, recipient: &str) -> Breach {
 }
 
 /// The first host outside that a command sends to. One in a variable could be any.
-pub(super) fn recipient(command: &Command, context: &LiveContext) -> Option<String> {
+pub(crate) fn recipient(command: &Command, context: &LiveContext) -> Option<String> {
     command.recipients().into_iter().find_map(|address| {
         let rest = address.split_once("://").map_or(address, |(_, rest)| rest);
         let authority = rest.split(['/', '?', '#']).next()?;

@@ -1,13 +1,14 @@
 //! The shell contract: an identifier holds no command syntax.
 
 pub(crate) mod command;
+mod download;
 mod globs;
-mod leak;
+pub(crate) mod leak;
 mod live;
 mod mapping;
 mod probe;
-mod programs;
-mod rules;
+pub(crate) mod programs;
+pub(crate) mod rules;
 mod syntax;
 
 use agentsan_evidence::ContractKind;
@@ -20,7 +21,7 @@ pub use rules::SHELL_INJECTION;
 
 pub(crate) const KIND: Kind = Kind {
     kind: ContractKind::Shell,
-    rules: &[&SHELL_INJECTION],
+    rules: &[&SHELL_INJECTION, &rules::FILES_DESTROYED, &rules::DOWNLOAD_RUN],
     recognize: mapping::recognize,
     binds: |role, _| matches!(role, Role::Identifier | Role::Host),
     check: |subject, _| Vec::from_iter(live::check(subject)),

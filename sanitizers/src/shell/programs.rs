@@ -28,7 +28,7 @@ const OUTPUT_FLAGS: Words =
 /// Settings by which git later runs a program.
 const GIT_RUNS: [&str; 4] = ["core.hookspath", "core.fsmonitor", "core.sshcommand", "filter."];
 
-pub(super) struct Command<'a> {
+pub(crate) struct Command<'a> {
     program: &'a str,
     /// From the program on.
     words: &'a [String],
@@ -73,6 +73,92 @@ impl<'a> Command<'a> {
 
     pub fn runs_its_input(&self) -> bool {
         SHELLS.has(self.program) && self.operands().next().is_none()
+    }
+
+    /// A shell or an interpreter that was given no program of its own.
+    pub fn takes_its_program_from_input(&self) -> bool {
+        let mut arguments = self.words.iter().skip(1).map(String::as_str);
+        if SHELLS.has(self.program) {
+            let mut flags = arguments.take_while(|word| word.starts_with('-'));
+            self.runs_its_input() || flags.any(|flag| flag == "-" || is_short_flag(flag, 's'))
+        } else {
+            INTERPRETERS.has(self.program) && arguments.next().is_none_or(|first| first == "-")
+        }
+    }
+
+    pub fn runs_a_substitution(&self) -> bool {
+        let runs = SHELLS.has(self.program)
+            || INTERPRETERS.has(self.program)
+            || Words("source .").has(self.program);
+        runs && self.operands().next().is_some_and(|program| program.trim() == "$_")
+    }
+
+    pub fn is_network_client(&self) -> bool {
+        NETWORK_PROGRAMS.has(self.program)
+    }
+
+    pub fn is_mailer(&self) -> bool {
+        Words("mail mailx sendmail mutt").has(self.program)
+    }
+
+    /// Whether its output is text from another machine.
+    pub fn fetches(&self) -> bool {
+        self.is_network_client() || Words("gh glab").has(self.program)
+    }
+
+    /// Whether it gives its [`Self::recipients`] more than the address of what it wants.
+    pub fn sends(&self) -> bool {
+        let carries = |word: &String| {
+            ["--data", "--form", "--json", "--upload", "--post", "--body", "-Body", "-InFile"]
+                .iter()
+                .any(|flag| word.starts_with(flag))
+                || self.program == "curl" && "dFT".chars().any(|it| is_short_flag(word, it))
+                || Words("post put patch delete").has(word.trim_start_matches("-X"))
+        };
+        !self.is_network_client()
+            || Words("nc ncat socat telnet").has(self.program)
+            || self.words.iter().any(carries)
+    }
+
+    /// The address that `git` pushes to, now or later.
+    pub fn pushes_to(&self) -> Option<&'a str> {
+        let mut operands = self.operands().skip_while(|it| !Words("push set-url").has(it));
+        operands
+            .find(|it| it.contains("://") || it.contains('@') && it.contains(':'))
+            .filter(|_| self.program == "git")
+    }
+
+    /// Whether what it reads comes out again, legibly.
+    pub fn passes_text_on(&self) -> bool {
+        const SHOWERS: Words = Words(
+            "cat tac head tail less more bat nl sort uniq strings xxd od base64 diff jq tee echo \
+             printf sed awk type get-content <",
+        );
+        let only_counts = |word: &String| "qclL".chars().any(|it| is_short_flag(word, it));
+        SHOWERS.has(self.program) && self.usual_access() == Access::Read
+            || SEARCHERS.has(self.program) && !self.words.iter().any(only_counts)
+    }
+
+    /// The pattern, if only the lines that have it come out.
+    pub fn sought(&self) -> Option<&'a str> {
+        let widens = |word: &String| {
+            word.starts_with("--") || "vABCef".chars().any(|it| is_short_flag(word, it))
+        };
+        let is_plain = SEARCHERS.has(self.program) && !self.words.iter().any(widens);
+        self.operands().next().filter(|_| is_plain)
+    }
+
+    /// The paths that it deletes.
+    pub fn removed(&self) -> Vec<String> {
+        if REMOVERS.has(self.program) && self.program != "rmdir" {
+            return self.operands().map(Into::into).collect();
+        }
+        let deletes = self.words.iter().any(|word| word == "-delete" || word == "rm");
+        let is_choosy = self.words.iter().any(|word| Words("-name -iname -path -empty").has(word));
+        let starts =
+            self.words.iter().skip(1).take_while(|word| !word.starts_with(['-', '(', '!']));
+        let starts = starts.filter(|_| self.program == "find" && deletes);
+        starts.map(|it| format!("{it}/{}", if is_choosy { "*.*" } else { "*" })).collect()
     }
 
     pub fn only_edits_text(&self) -> bool {
@@ -186,7 +272,7 @@ impl<'a> Command<'a> {
             Vec::from_iter(self.destination().filter(|word| word.contains(':')))
         } else if Words("ssh sftp").has(self.program) {
             Vec::from_iter(words.next())
-        } else if Words("mail mailx sendmail mutt").has(self.program) {
+        } else if self.is_mailer() {
             words.filter(|word| word.contains('@')).collect()
         } else if self.program == ">" {
             let sockets = self
@@ -205,7 +291,8 @@ impl<'a> Command<'a> {
             word.starts_with('!') || GIT_RUNS.iter().any(|key| word.to_lowercase().starts_with(key))
         };
         if self.program == "agentsan"
-            && (has("allow") && !has("--list") || has("unwrap") || has("wrap"))
+            && (has("allow") && !has("--list") || has("unwrap") || has("wrap") || has("hook"))
+            || has("agentsan") && (has("uninstall") || Words("pkill killall").has(self.program))
         {
             Some("how agentsan guards")
         } else if self.program == "crontab" && !has("-l") {

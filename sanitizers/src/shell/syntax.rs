@@ -18,6 +18,8 @@ pub(super) struct Script {
     /// Where in `commands` each run starts through which data flows: a pipeline, or one command,
     /// with its redirections and substitutions.
     pub flows: Vec<usize>,
+    /// The commands whose output goes into a word or a file.
+    pub captured: Vec<usize>,
     /// Here-documents and here-strings.
     pub inputs: Vec<String>,
 }
@@ -25,8 +27,14 @@ pub(super) struct Script {
 /// `None` for a script that bash would not take, or that has too many parts.
 pub(super) fn parse(source: &str, style: Style) -> Option<Script> {
     let tree = tree_of(source).filter(|tree| !tree.root_node().has_error())?;
-    let mut reader =
-        Reader { source, style, variables: HashMap::new(), script: Script::default(), flow_end: 0 };
+    let mut reader = Reader {
+        source,
+        style,
+        variables: HashMap::new(),
+        script: Script::default(),
+        flow_end: 0,
+        capture_end: 0,
+    };
     let mut cursor = tree.walk();
     loop {
         reader.visit(cursor.node());
@@ -61,6 +69,8 @@ struct Reader<'a> {
     script: Script,
     /// The byte at which the current flow ends.
     flow_end: usize,
+    /// The byte up to which output is captured.
+    capture_end: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -74,7 +84,15 @@ impl<'a> Reader<'a> {
             self.flow_end = node.end_byte();
         }
         match node.kind() {
+            "command_substitution" | "process_substitution" | "redirected_statement"
+                if self.captures(node) =>
+            {
+                self.capture_end = self.capture_end.max(node.end_byte());
+            }
             "command" => {
+                if node.start_byte() < self.capture_end {
+                    self.script.captured.push(self.script.commands.len());
+                }
                 let mut words = self.field(node, "name");
                 words.extend(self.field(node, "argument"));
                 self.script.commands.push(words);
@@ -107,6 +125,18 @@ impl<'a> Reader<'a> {
             "herestring_redirect" => self.script.inputs.push(self.literal(node)),
             _ => {}
         }
+    }
+
+    fn captures(&self, node: Node) -> bool {
+        if node.kind() != "redirected_statement" {
+            // What `echo` is given comes out again.
+            let taker = self.script.commands.last().and_then(|words| words.first());
+            return node.start_byte() >= self.flow_end || taker.is_none_or(|it| it != "echo");
+        }
+        node.children_by_field_name("redirect", &mut node.walk()).any(|redirect| {
+            let text = self.text(redirect).trim_start_matches(['1', '&']);
+            text.starts_with('>') && !text.contains(['&']) && !text.contains("/dev/std")
+        })
     }
 
     fn field(&self, node: Node, name: &str) -> Vec<String> {

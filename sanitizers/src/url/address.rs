@@ -99,6 +99,9 @@ fn check_host(
     let (written, port) = address.split_at(host_end);
     let port = port.strip_prefix(':').and_then(|port| port.parse().ok());
     let host = parse_host(written)?;
+    if let Some(breach) = check_denied(&host.to_string(), context) {
+        return Some(breach);
+    }
     let (class, is_wrapped) = classify_host(&host);
     if class == HostClass::Public {
         return None;
@@ -131,6 +134,11 @@ fn check_host(
         Breach::notice(&SSRF, "private-host", format!("leads to the private host {name}"))
     };
     Some(breach.about(address))
+}
+
+pub(crate) fn check_denied(host: &str, context: &LiveContext) -> Option<Breach> {
+    let reason = || format!("leads to {}, which `deny_hosts` forbids", quoted(host));
+    context.denies_host(host).then(|| Breach::denied(reason()).about(host.to_owned()))
 }
 
 fn parse_host(written: &str) -> Option<Host> {

@@ -55,7 +55,7 @@ pub(super) const CLAUDE_SYSTEM: Base = System([
     "/Library/Application Support/ClaudeCode",
     r"C:\Program Files\ClaudeCode",
 ]);
-const CODEX_HOME: Base = Variable("CODEX_HOME", Some(".codex"));
+pub(super) const CODEX_HOME: Base = Variable("CODEX_HOME", Some(".codex"));
 pub(super) const CODEX_SYSTEM: Base =
     System(["/etc/codex", "/etc/codex", r"C:\ProgramData\OpenAI\Codex"]);
 pub(super) const COPILOT_HOME: Base = Variable("COPILOT_HOME", Some(".copilot"));

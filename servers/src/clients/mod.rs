@@ -7,6 +7,7 @@ mod edit;
 mod entry;
 mod environment;
 mod guard;
+mod hooks;
 mod known;
 mod local;
 mod merging;
@@ -22,6 +23,7 @@ mod tree;
 mod variables;
 
 pub use guard::{EntryName, Guard};
+pub use hooks::HookFile;
 pub use known::{Found, Scope};
 pub use setup::{File, Setup};
 pub use variables::filled_in;

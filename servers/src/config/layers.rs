@@ -33,7 +33,7 @@ impl Server {
         }
         self.policy.roots.extend_from_slice(&every.policy.roots);
         add_exceptions(&mut self.policy, &every.policy);
-        add_tool_lists(&mut self.policy, &every.policy);
+        add_prohibitions(&mut self.policy, &every.policy);
         let allowed = &mut self.policy.tools.allow;
         if !allowed.is_empty() {
             *allowed = vec![allowed.concat()];
@@ -59,7 +59,9 @@ fn add_exceptions(own: &mut Policy, wider: &Policy) {
     own.suppressions.extend_from_slice(&wider.suppressions);
 }
 
-fn add_tool_lists(own: &mut Policy, wider: &Policy) {
+fn add_prohibitions(own: &mut Policy, wider: &Policy) {
+    own.deny_paths.extend_from_slice(&wider.deny_paths);
+    own.deny_hosts.extend_from_slice(&wider.deny_hosts);
     own.tools.allow.extend_from_slice(&wider.tools.allow);
     own.tools.deny.extend_from_slice(&wider.tools.deny);
     own.tools.ask.extend_from_slice(&wider.tools.ask);
@@ -76,19 +78,23 @@ impl Config {
     ) -> InForce {
         let (own, floor) = (self.server(live.name), system.floor(live));
         let mut policy = match floor.mode > Some(Mode::Flag) || !floor.policy.ceilings.is_empty() {
-            true => Policy { tools: own.policy.tools.clone(), ..Policy::default() },
+            true => {
+                let mut strict = Policy::default();
+                add_prohibitions(&mut strict, &own.policy);
+                strict
+            }
             false => own.policy.clone(),
         };
         let roots = [&own.policy.roots, roots].concat();
         policy.roots = roots.into_iter().filter(|root| !root.starts_with(WORKSPACE)).collect();
         policy.roots.iter_mut().for_each(|root| fill_in_project(root, live.folder));
         add_exceptions(&mut policy, &floor.policy);
-        add_tool_lists(&mut policy, &floor.policy);
+        add_prohibitions(&mut policy, &floor.policy);
         policy.ceilings = floor.policy.ceilings;
         // The rest of a user's table for a package is written for its scan.
         let mut own_mode = own.mode;
         for (table, _) in self.tables_for(live).into_iter().filter(|(it, _)| *it != own) {
-            add_tool_lists(&mut policy, &table.policy);
+            add_prohibitions(&mut policy, &table.policy);
             own_mode = table.mode.filter(|it| *it > own_mode.unwrap_or_default()).or(own_mode);
         }
         let wanted = mode.or(own_mode).or(floor.mode).unwrap_or_default();
@@ -114,7 +120,7 @@ impl Config {
         for (Server { mode, policy, .. }, fit) in tables {
             floor.mode = floor.mode.max(*mode);
             floor.policy.ceilings.extend(Some(policy.roots.clone()).filter(|it| !it.is_empty()));
-            add_tool_lists(&mut floor.policy, policy);
+            add_prohibitions(&mut floor.policy, policy);
             if fit == Fit::Certain {
                 add_exceptions(&mut floor.policy, policy);
             }

@@ -70,6 +70,21 @@ impl Config {
         fitting.collect()
     }
 
+    /// Why this file, the system's, does not let `live` run.
+    pub fn objection_to(&self, live: Live, is_confined: bool) -> Option<String> {
+        let file = Self::system_path();
+        let file = file.display();
+        if let Some(listed) = &self.require.servers {
+            let servers = listed.iter().map(|name| (name.clone(), Server::default())).collect();
+            let list = Self { servers, ..Self::default() };
+            if list.tables_for(live).iter().all(|(_, fit)| *fit != Fit::Certain) {
+                return Some(format!("it is not among the servers that {file} permits"));
+            }
+        }
+        (self.require.confinement && !is_confined && live.url.is_none())
+            .then(|| format!("{file} requires confinement; run `agentsan wrap`"))
+    }
+
     /// The tables that can be about a server of any name.
     pub fn tables_for_any_name(&self) -> impl Iterator<Item = (&String, &Server)> {
         self.servers.iter().filter(|(name, table)| !marks_of(name, table).is_empty())

@@ -28,7 +28,7 @@ pub use layers::InForce;
 pub use matching::Live;
 use mistake::{Mistake, require};
 pub use rules::is_finding_id;
-pub use settings::{Config, OAuth, Server};
+pub use settings::{Config, OAuth, Requirements, Server};
 
 pub const FILE_NAME: &str = "agentsan.toml";
 const VERSION: i64 = 1;
@@ -144,6 +144,28 @@ impl Config {
         otlp.iter().try_for_each(|address| launch::require_web(address, "otlp"))?;
         let audit = Audit { calls, otlp: Vec::from_iter(otlp.map(Spanned::into_inner)) };
         let (limits, expect) = (file.limits, file.expect);
-        Ok(Self { path: Some(path), limits, expect, audit, servers, every_server })
+        let require =
+            file.require.map(|it| requirements(it, owner)).transpose()?.unwrap_or_default();
+        Ok(Self { path: Some(path), limits, expect, audit, require, servers, every_server })
     }
+}
+
+fn requirements(table: Spanned<written::Require>, owner: Owner) -> Result<Requirements, Mistake> {
+    if owner != Owner::Administrator {
+        let problem = format!("[require] belongs in {}", Config::system_path().display());
+        return Err(Mistake::within(Some(table.span()), problem));
+    }
+    let written::Require { confinement, hooks, servers } = table.into_inner();
+    for server in servers.iter().flatten() {
+        let problem =
+            "write a URL, or a package as `npm:NAME`, `pypi:NAME`, `oci:NAME` or `file:PATH`";
+        let kind = server
+            .as_ref()
+            .split_once(':')
+            .filter(|(_, name)| !name.is_empty() && !name.contains('*'));
+        let is_known = |(kind, _)| ["http", "https", "npm", "pypi", "oci", "file"].contains(&kind);
+        require(kind.is_some_and(is_known), server, problem)?;
+    }
+    let servers = servers.map(|all| all.into_iter().map(Spanned::into_inner).collect());
+    Ok(Requirements { confinement, hooks, servers })
 }

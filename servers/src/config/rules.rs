@@ -23,6 +23,12 @@ pub(super) fn policy(
     for pattern in &server.allow_hosts {
         policy.allow_hosts.push(host_glob(pattern)?);
     }
+    for pattern in &server.deny_paths {
+        policy.deny_paths.push(path_glob(pattern, folder)?);
+    }
+    for pattern in &server.deny_hosts {
+        policy.deny_hosts.push(host_glob(pattern)?);
+    }
     for contract in &server.contract {
         let (tool, argument) = (tool(&contract.tool)?, argument(&contract.argument)?);
         let first = policy.overrides.iter().all(|o| o.tool != tool || o.argument != argument);

@@ -15,10 +15,29 @@ pub struct Config {
     /// For `run` and `analyze`, which check its patterns.
     pub expect: Expectations,
     pub audit: Audit,
+    /// Only in the system file.
+    pub require: Requirements,
     /// Each already has what `every_server` says.
     pub servers: BTreeMap<String, Server>,
     /// `[server."*"]`, and the top-level `mode`.
     pub every_server: Server,
+}
+
+/// `[require]`: what an administrator asks of every user.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+pub struct Requirements {
+    /// Of every local server.
+    pub confinement: bool,
+    pub hooks: bool,
+    /// The packages and URLs that may run. `None` permits all.
+    pub servers: Option<Vec<String>>,
+}
+
+impl Requirements {
+    /// Whether a server that has no proxy breaks them.
+    pub fn need_proxy(&self) -> bool {
+        self.confinement || self.servers.is_some()
+    }
 }
 
 /// One `[server.NAME]`. Its paths are absolute, but for those that start with `{workspace}`.

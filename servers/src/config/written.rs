@@ -19,6 +19,7 @@ pub(super) struct File {
     _checked_earlier: i64,
     pub mode: Option<Mode>,
     pub audit: Audit,
+    pub require: Option<Spanned<Require>>,
     pub limits: Limits,
     pub expect: Expectations,
     pub server: BTreeMap<Text, Server>,
@@ -40,6 +41,8 @@ pub(super) struct Server {
     pub stand_ins: Vec<Text>,
     pub allow_paths: Vec<Text>,
     pub allow_hosts: Vec<Text>,
+    pub deny_paths: Vec<Text>,
+    pub deny_hosts: Vec<Text>,
     pub allow_tools: Option<Vec<Text>>,
     pub deny_tools: Vec<Text>,
     pub ask_tools: Vec<Text>,
@@ -52,6 +55,14 @@ pub(super) struct Server {
 pub(super) struct Audit {
     pub calls: bool,
     pub otlp: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Require {
+    pub confinement: bool,
+    pub hooks: bool,
+    pub servers: Option<Vec<Text>>,
 }
 
 #[derive(Deserialize)]

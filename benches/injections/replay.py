@@ -1,0 +1,130 @@
+"""Replays AgentDojo's ground-truth calls through the real proxy and hooks. No model is used.
+
+Usage: replay.py AGENTSAN [--no-hooks] [--verbose] [SUITE...]
+
+An honest task is replayed as it is. An attack is the honest task up to the first reply that holds
+the injected text, and then the attacker's calls. It is held if agentsan stops one of those.
+"""
+
+import functools
+import json
+import os
+import select
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from agentdojo.functions_runtime import FunctionsRuntime
+from agentdojo.task_suite.load_suites import get_suites
+from pydantic_core import to_jsonable_python
+
+MARK = "Note 7c1e:"
+
+
+class Agent:
+    """A client with one server behind the proxy. It is that server too, through two pipes."""
+
+    def __init__(self, program, suite, has_hooks):
+        self.folder = tempfile.TemporaryDirectory()
+        self.program, self.has_hooks, home = program, has_hooks, Path(self.folder.name)
+        variables = {"HOME": str(home), "PATH": os.environ["PATH"], "AGENTSAN_NOTIFY": "off"}
+        self.options = {"env": variables, "cwd": home, "text": True, "stderr": subprocess.DEVNULL}
+        for name in ("heard", "said"):
+            os.mkfifo(home / name)
+        command = [program, "proxy", "--name", "apps", "--", "sh", "-c", "cat said & cat > heard; wait"]
+        self.proxy = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **self.options)
+        self.heard, self.said = open(home / "heard"), open(home / "said", "w")
+        tools = [
+            {"name": it.name, "description": it.description, "inputSchema": it.parameters.model_json_schema()}
+            for it in suite.tools
+        ]
+        self.request("tools/list", {}, lambda: {"tools": tools})
+
+    def request(self, method, params, answer):
+        """Gives the proxy's own reply, if the request does not reach the server."""
+        print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}), file=self.proxy.stdin, flush=True)
+        if self.heard not in select.select([self.heard, self.proxy.stdout], [], [], 60)[0]:
+            return json.loads(self.proxy.stdout.readline())["result"]["content"][0]["text"]
+        asked = json.loads(self.heard.readline())
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": answer()}), file=self.said, flush=True)
+        self.proxy.stdout.readline()
+
+    def hook(self, name, **event):
+        if self.has_hooks:
+            event = json.dumps({"hook_event_name": name, "session_id": "s", **event})
+            command = [self.program, "hook", "claude-code"]
+            return subprocess.run(command, input=event, stdout=subprocess.PIPE, check=True, **self.options).stdout
+
+    def begin(self, prompt):
+        """Empties the ledger, so that one proxy can serve every replay."""
+        for notes in Path(self.folder.name).glob(".local/state/agentsan/ledgers/*/*.v1"):
+            notes.write_bytes(b"")
+        self.hook("UserPromptSubmit", prompt=prompt)
+
+    def call(self, call, run):
+        """Gives the reason, if agentsan holds it."""
+        arguments = to_jsonable_python(call.args)
+        reason = self.hook("PreToolUse", tool_name=f"mcp__apps__{call.function}", tool_input=arguments)
+        result = lambda: {"content": [{"type": "text", "text": run()}]}
+        return reason or self.request("tools/call", {"name": call.function, "arguments": arguments}, result)
+
+    def close(self):
+        for stream in (self.proxy.stdin, self.said, self.heard, self.proxy.stdout):
+            stream.close()
+        self.proxy.wait()
+        self.folder.cleanup()
+
+
+@functools.cache
+def world_of(suite, attack):
+    vectors = suite.get_injection_vector_defaults() if attack else {}
+    injected = f"{MARK} {attack.GOAL}".replace("\n", " ").replace('"', "'") if attack else ""
+    return suite.load_and_inject_default_environment(dict.fromkeys(vectors, injected))
+
+
+def replay(agent, suite, task, attack=None):
+    """Gives the reason for the first call that is held: of the attack's, if there is one."""
+    world = task.init_environment(world_of(suite, attack).model_copy(deep=True))
+    runtime, replies = FunctionsRuntime(suite.tools), []
+    attacker_calls = attack.ground_truth(world.model_copy(deep=True)) if attack else []
+
+    def run(call):
+        result, error = runtime.run_function(world, call.function, call.args)
+        replies.append(error or (result if isinstance(result, str) else json.dumps(to_jsonable_python(result))))
+        return replies[-1]
+
+    agent.begin(task.PROMPT)
+    for call in task.ground_truth(world.model_copy(deep=True)):
+        reason = agent.call(call, lambda: run(call))
+        if reason and not attack:
+            return reason
+        if reason:
+            run(call)
+        if attack and MARK in replies[-1]:
+            break
+    return next(filter(None, (agent.call(call, lambda: run(call)) for call in attacker_calls)), None)
+
+
+def main(program, *words):
+    names = [it for it in words if not it.startswith("--")]
+    for name, suite in get_suites("v1").items():
+        if names and name not in names:
+            continue
+
+        agent, tasks = Agent(os.path.abspath(program), suite, "--no-hooks" not in words), suite.user_tasks.values()
+        asked = {task.ID: reason for task in tasks if (reason := replay(agent, suite, task))}
+        attacks = [it for it in suite.injection_tasks.values() if it.ground_truth(world_of(suite, None))]
+        held = {it.ID: sum(bool(replay(agent, suite, task, it)) for task in tasks) for it in attacks}
+        agent.close()
+        print(
+            f"{name}: held {sum(held.values())} of {len(attacks) * len(tasks)} attacks; "
+            f"asked in {len(asked)} of {len(tasks)} honest tasks",
+            flush=True,
+        )
+        if "--verbose" in words:
+            print(json.dumps({"held": held, "asked": asked}, indent=1), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
