@@ -23,6 +23,11 @@ pub struct Policy {
     /// The tools that are meant to take any path, or `*` for all. Only a scan reads this.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub any_path: Vec<String>,
+    /// Globs of paths that no call may name, whatever else allows them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deny_paths: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deny_hosts: Vec<String>,
     pub overrides: Vec<Override>,
     pub suppressions: Vec<Suppression>,
     #[serde(default)]

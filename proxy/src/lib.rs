@@ -6,9 +6,9 @@
 
 mod audit;
 mod catalog;
+mod cleaning;
 #[cfg_attr(not(target_os = "linux"), path = "confinement/unavailable.rs")]
 mod confinement;
-mod consent;
 mod conversation;
 mod error;
 mod failure;
@@ -17,14 +17,12 @@ mod guard;
 mod judge;
 mod learning;
 mod listing;
-mod method;
 mod pin;
 mod proofs;
 mod question;
 mod refresh;
 mod relay;
 mod remote;
-mod reporter;
 mod retry;
 mod reverse;
 mod review;
@@ -43,7 +41,6 @@ pub use agentsan_wire::process::keeper;
 pub use confinement::Confinement;
 pub use error::Error;
 pub use learning::Learning;
-pub use proofs::Identify;
 pub use remote::RemoteServer;
 pub use serve::run;
 pub use settings::{Listen, Server, Settings};

@@ -2,6 +2,7 @@
 
 pub(crate) mod access;
 pub(crate) mod anywhere;
+pub(crate) mod destruction;
 pub(crate) mod disk;
 mod harm;
 pub(crate) mod live;
@@ -11,6 +12,7 @@ pub(crate) mod power;
 mod probe;
 pub(crate) mod rules;
 mod sensitive;
+pub(crate) mod shown;
 pub(crate) mod spelling;
 
 use agentsan_evidence::ContractKind;
