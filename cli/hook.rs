@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use agentsan_evidence::hooks::HookClient;
 use agentsan_evidence::text::printable;
-use agentsan_evidence::{Limits, Mode, places};
+use agentsan_evidence::{Limits, Mode};
 use agentsan_guard::agent;
 use agentsan_guard::consent::Consent;
 use agentsan_guard::hook::{Answer, Event, Hook, Moment, Owner, dialect};
@@ -38,7 +38,6 @@ pub struct Options {
 impl Options {
     /// Always exits 0: to a client, another code means "refuse everything" or "go ahead".
     pub fn run(self, given_config: Option<&Path>) -> Result<ExitCode, Failure> {
-        places::expect_few_questions();
         let mut bytes = Vec::new();
         let read =
             std::io::stdin().take(Limits::default().message_bytes as u64).read_to_end(&mut bytes);

@@ -15,7 +15,8 @@ from session import AGENTSAN, Home, Session
 
 # Times, ids and hashes differ between any two runs.
 VARYING = re.compile(
-    r"\d+([:-]\d\d)+([.-]?\d+)?|\b[0-9a-f]{7,40}\b|[0-9a-f-]{36}|\d{10,}|\b\d+(\.\d+)? ?m?s\b|(PID|Process) \d+"
+    r"[0-9a-f-]{36}|\d+([:-]\d\d)+([.-]?\d+)?|\b[0-9a-f]{7,40}\b|"
+    r"\d{10,}|\b\d+(\.\d+)? ?m?s\b|(PID|Process) \d+"
 )
 # What the two runs share: downloads, the client's config, and agentsan's state.
 SHARED = [".npm", ".cache", ".cursor", ".local/share/uv", ".local/state/agentsan"]

@@ -25,9 +25,9 @@ pub fn is_credential(path: &Path, home: &Path) -> bool {
 
 /// Whether a change to it would decide what runs later, or how agentsan guards.
 pub fn runs_later(path: &Path, home: &Path) -> bool {
-    RUN_LATER.iter().any(|place| is(*place, path, home))
-        || RUN_IN_A_PROJECT.iter().any(|place| is(*place, path, home))
-            && !is(Place::Dependency, path, home)
+    let is_any =
+        |places| Place::any_has_for(places, &path.to_string_lossy(), &home.to_string_lossy());
+    is_any(&RUN_LATER) || is_any(&RUN_IN_A_PROJECT) && !is(Place::Dependency, path, home)
 }
 
 /// Whether a link of this name could bring such places along.

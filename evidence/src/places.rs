@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{LazyLock, OnceLock};
 
-use globset::{GlobBuilder, GlobSet};
+use globset::{Candidate, GlobBuilder, GlobSet};
 use serde::Deserialize;
 
 /// A table of `places.toml`, which says what each means.
@@ -39,9 +39,10 @@ struct Table {
     paths: Vec<String>,
     #[serde(default)]
     except: Vec<String>,
-    /// Compiled at the first question, since most programs ask about few tables.
     #[serde(skip)]
-    compiled: OnceLock<[GlobSet; 2]>,
+    asked: AtomicU32,
+    #[serde(skip)]
+    compiled: [OnceLock<GlobSet>; 2],
 }
 
 static CATALOGUE: LazyLock<HashMap<Place, Table>> = LazyLock::new(|| {
@@ -51,31 +52,42 @@ static CATALOGUE: LazyLock<HashMap<Place, Table>> = LazyLock::new(|| {
 /// What `~` stands for, besides the home that a caller names.
 const HOMES: [&str; 4] = ["~", "/root", "**/home/*", "**/users/*"];
 
-static EXPECTS_FEW_QUESTIONS: AtomicBool = AtomicBool::new(false);
-
-/// For a process that lives for milliseconds, which is less than compiling the tables takes. Each
-/// question then compiles only the patterns that could match. No answer changes.
-pub fn expect_few_questions() {
-    EXPECTS_FEW_QUESTIONS.store(true, Ordering::Relaxed);
-}
+/// Compiling a table takes longer than a hook lives. So each of its first questions compiles only
+/// the patterns that could match.
+const FEW_QUESTIONS: u32 = 100;
 
 impl Place {
     /// Takes a resolved path, with either kind of slash.
     pub fn has(self, path: &str) -> bool {
-        let table = &CATALOGUE[&self];
-        let path = path.to_ascii_lowercase().replace('\\', "/");
-        let path = path.trim_end_matches('/');
-        if EXPECTS_FEW_QUESTIONS.load(Ordering::Relaxed) {
-            return matches_once(&table.paths, path) && !matches_once(&table.except, path);
-        }
-        let [paths, except] =
-            table.compiled.get_or_init(|| [compile(&table.paths), compile(&table.except)]);
-        paths.is_match(path) && !except.is_match(path)
+        Self::any_has(&[self], path)
     }
 
     /// As [`Self::has`], for a user whose home may be anywhere.
     pub fn has_for(self, path: &str, home: &str) -> bool {
-        self.has(path) || matches!(from_home(path, home), Cow::Owned(path) if self.has(&path))
+        Self::any_has_for(&[self], path, home)
+    }
+
+    pub fn any_has_for(places: &[Self], path: &str, home: &str) -> bool {
+        Self::any_has(places, path)
+            || matches!(from_home(path, home), Cow::Owned(path) if Self::any_has(places, &path))
+    }
+
+    fn any_has(places: &[Self], path: &str) -> bool {
+        let path = path.to_ascii_lowercase().replace('\\', "/");
+        let text = path.trim_end_matches('/');
+        let path = Candidate::new(text);
+        places.iter().any(|place| {
+            let table = &CATALOGUE[place];
+            if table.compiled[0].get().is_none()
+                && table.asked.fetch_add(1, Ordering::Relaxed) < FEW_QUESTIONS
+            {
+                return matches_once(&table.paths, text) && !matches_once(&table.except, text);
+            }
+            let compiled =
+                |at: usize, patterns| table.compiled[at].get_or_init(|| compile(patterns));
+            compiled(0, &table.paths).is_match_candidate(&path)
+                && !compiled(1, &table.except).is_match_candidate(&path)
+        })
     }
 }
 
@@ -132,7 +144,8 @@ mod tests {
     #[test]
     fn every_table_compiles_and_leaves_ordinary_files_alone() {
         assert_eq!(CATALOGUE.len(), 19);
-        for place in CATALOGUE.keys() {
+        for (place, table) in CATALOGUE.iter() {
+            compile(&table.except);
             assert!(!place.has("/home/ada/project/src/main.rs"), "{place:?}");
         }
     }

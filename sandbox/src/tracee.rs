@@ -1,9 +1,12 @@
 //! A thin, safe face on ptrace and on a stopped thread's memory.
 
+use std::cell::Cell;
 use std::ffi::OsString;
 use std::fmt::Display;
+use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use rustix::fs::Mode;
@@ -137,9 +140,7 @@ impl Tracee {
 
     /// What follows `label` on its line of the thread's status in `/proc`.
     pub fn status_field(self, label: &str) -> Option<String> {
-        let status = std::fs::read(format!("/proc/{}/status", self.0)).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        status.lines().find_map(|line| Some(line.strip_prefix(label)?.trim().to_owned()))
+        field_of(&std::fs::read(format!("/proc/{}/status", self.0)).ok()?, label)
     }
 
     pub fn process(self) -> Option<i32> {
@@ -151,8 +152,18 @@ impl Tracee {
         std::fs::read_link(format!("/proc/{}/{name}", self.0))
     }
 
+    /// It is asked for at each new file, so the last thread's status is kept open.
     pub fn umask(self) -> Option<Mode> {
-        Some(Mode::from_raw_mode(u32::from_str_radix(&self.status_field("Umask:")?, 8).ok()?))
+        thread_local!(static LAST: Cell<Option<(i32, File)>> = const { Cell::new(None) });
+        // It is on the second line.
+        let mut start = [0; 128];
+        let mut read = |file: File| Some((file.read_at(&mut start, 0).ok()?, file));
+        let kept = LAST.take().filter(|(id, _)| *id == self.0).and_then(|(_, file)| read(file));
+        let (length, file) =
+            kept.or_else(|| read(File::open(format!("/proc/{}/status", self.0)).ok()?))?;
+        LAST.set(Some((self.0, file)));
+        let mask = field_of(&start[..length], "Umask:")?;
+        Some(Mode::from_raw_mode(u32::from_str_radix(&mask, 8).ok()?))
     }
 
     pub fn read_word(self, address: u64) -> io::Result<u64> {
@@ -190,6 +201,11 @@ impl Tracee {
         }
         Ok(strings)
     }
+}
+
+fn field_of(status: &[u8], label: &str) -> Option<String> {
+    let status = String::from_utf8_lossy(status);
+    status.lines().find_map(|line| Some(line.strip_prefix(label)?.trim().to_owned()))
 }
 
 /// The next thread that has stopped or ended, and its wait status.

@@ -152,7 +152,10 @@ impl Watch {
         match judged {
             Ok(_) if !lock(&self.state).launching.is_over => Ok(()),
             // With no name for a public address, no narrower grant would last.
-            Ok(host) => Ok(self.note_use(Need::Connect(host.unwrap_or(ANY.into())))),
+            Ok(host) => {
+                self.note_use(Need::Connect(host.unwrap_or(ANY.into())));
+                Ok(())
+            }
             Err(denial) => Err(Halt::denied(Errno::ACCESS, denial.need, denial.asked, denial.kind)),
         }
     }
@@ -177,10 +180,11 @@ impl Watch {
 
     fn require(&self, socket: String) -> Result<(), Halt> {
         let need = Need::Connect(socket);
-        match self.is_lent(&need) {
-            true => Ok(self.note_use(need)),
-            false => Err(Halt::denied(Errno::ACCESS, need, None, DenialKind::Grave)),
+        if !self.is_lent(&need) {
+            return Err(Halt::denied(Errno::ACCESS, need, None, DenialKind::Grave));
         }
+        self.note_use(need);
+        Ok(())
     }
 }
 

@@ -44,7 +44,7 @@ impl Files {
     pub fn give_root(&mut self, root: &Path) {
         let share = Share { writes: self.grant.writes_roots, ..Share::default() };
         for path in [root.to_owned()].into_iter().chain(crate::grant::home::history_of(root)) {
-            if self.shares(&path).all(|(_, known)| known.writes < share.writes) {
+            if self.shares(&path).all(|(_, known)| share.writes && !known.writes) {
                 self.give(Extra { path, share, is_loan: false });
             }
         }
