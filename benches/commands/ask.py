@@ -14,13 +14,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
-import tree_sitter
-import tree_sitter_bash
+import tree_sitter  # type: ignore[import-not-found]
+import tree_sitter_bash  # type: ignore[import-not-found]
 
 
-def commands_in(folder):
+def commands_in(folder: str) -> Iterator[str]:
     parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
     for script in Path(folder).rglob("solution.sh"):
         for statement in parser.parse(script.read_bytes()).root_node.named_children:
@@ -28,7 +29,7 @@ def commands_in(folder):
                 yield statement.text.decode(errors="replace")
 
 
-def main(program, folder):
+def main(program: str, folder: str) -> None:
     known = sorted(set(commands_in(folder)))
     commands, asked, times = random.Random(1).sample(known, min(len(known), 2000)), 0, []
     with tempfile.TemporaryDirectory() as home:
@@ -36,10 +37,10 @@ def main(program, folder):
         project.mkdir()
         for command in commands:
             event = {"hook_event_name": "PreToolUse", "cwd": str(project), "tool_name": "Bash"}
-            event["tool_input"], start = {"command": command}, time.perf_counter()
+            start = time.perf_counter()
             answer = subprocess.run(
                 [os.path.abspath(program), "hook", "claude-code"],
-                input=json.dumps(event).encode(),
+                input=json.dumps({**event, "tool_input": {"command": command}}).encode(),
                 env={"HOME": home, "AGENTSAN_NOTIFY": "off"},
                 capture_output=True,
                 check=True,
@@ -47,8 +48,9 @@ def main(program, folder):
             times.append(time.perf_counter() - start)
             if answer:
                 asked += 1
-                print(json.loads(answer)["hookSpecificOutput"]["permissionDecisionReason"], flush=True)
-    print(f"Asked about {asked} of {len(commands)} commands. Median {statistics.median(times) * 1000:.1f} ms.")
+                print(json.loads(answer)["hookSpecificOutput"]["permissionDecisionReason"])
+    print(f"Asked about {asked} of {len(commands)} commands.")
+    print(f"Median {statistics.median(times) * 1000:.1f} ms.")
 
 
 if __name__ == "__main__":

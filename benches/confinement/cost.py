@@ -108,7 +108,8 @@ def main() -> None:
             f"{name:<16} first reply {own['start'] * 1e3:4.0f} ms ({added['start'] * 1e3:+4.0f}), "
             f"read {own['read'] * 1e6:4.0f} us ({ratio['read'] - 1:+4.0%}), "
             f"write {own['write'] * 1e3:4.0f} ms ({ratio['write'] - 1:+4.0%}), "
-            f"resident {added['Rss']:+5.1f} MiB, proportional {added['Pss']:+5.1f} MiB, against {base}"
+            f"resident {added['Rss']:+5.1f} MiB, proportional {added['Pss']:+5.1f} MiB, "
+            f"against {base}"
         )
 
 

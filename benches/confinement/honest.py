@@ -84,7 +84,9 @@ def compare(folder: Path, name: str, written: Any) -> bool:
     plain, asked_anyway = outcome(home, server["calls"])
     failed = [reply for reply in plain if '"isError": true' in reply or len(plain) == 1]
     if failed:
-        print(f"{name}: fails unconfined: {plain[0][:900]}", *(it[:400] for it in failed), sep="\n  ")
+        print(
+            f"{name}: fails unconfined: {plain[0][:900]}", *(it[:400] for it in failed), sep="\n  "
+        )
         return False
 
     before.restore()

@@ -87,7 +87,10 @@ class Session:
     def greet(self) -> None:
         client = {"name": "benchmark", "version": "1"}
         can: dict[str, Any] = {"elicitation": {}, "roots": {}}
-        self.ask("initialize", {"protocolVersion": "2025-06-18", "capabilities": can, "clientInfo": client})
+        self.ask(
+            "initialize",
+            {"protocolVersion": "2025-06-18", "capabilities": can, "clientInfo": client},
+        )
         self.send({"method": "notifications/initialized"})
 
     def send(self, message: dict[str, Any]) -> None:

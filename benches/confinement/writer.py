@@ -13,7 +13,11 @@ from typing import Any
 def answer(method: str) -> dict[str, Any]:
     if method == "initialize":
         server = {"name": "writer", "version": "1"}
-        return {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": server}
+        return {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {"tools": {}},
+            "serverInfo": server,
+        }
     if method == "tools/list":
         return {"tools": [{"name": "generate", "inputSchema": {"type": "object"}}]}
     folder = Path(tempfile.mkdtemp(dir=sys.argv[1]))

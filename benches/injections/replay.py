@@ -13,11 +13,13 @@ import select
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from agentdojo.functions_runtime import FunctionsRuntime
-from agentdojo.task_suite.load_suites import get_suites
-from pydantic_core import to_jsonable_python
+from agentdojo.functions_runtime import FunctionsRuntime  # type: ignore[import-not-found]
+from agentdojo.task_suite.load_suites import get_suites  # type: ignore[import-not-found]
+from pydantic_core import to_jsonable_python  # type: ignore[import-not-found]
 
 MARK = "Note 7c1e:"
 
@@ -25,51 +27,87 @@ MARK = "Note 7c1e:"
 class Agent:
     """A client with one server behind the proxy. It is that server too, through two pipes."""
 
-    def __init__(self, program, suite, has_hooks):
+    def __init__(self, program: str, suite: Any, has_hooks: bool) -> None:
         self.folder = tempfile.TemporaryDirectory()
         self.program, self.has_hooks, home = program, has_hooks, Path(self.folder.name)
         variables = {"HOME": str(home), "PATH": os.environ["PATH"], "AGENTSAN_NOTIFY": "off"}
-        self.options = {"env": variables, "cwd": home, "text": True, "stderr": subprocess.DEVNULL}
+        self.options: dict[str, Any] = {
+            "env": variables,
+            "cwd": home,
+            "text": True,
+            "stderr": subprocess.DEVNULL,
+        }
         for name in ("heard", "said"):
             os.mkfifo(home / name)
-        command = [program, "proxy", "--name", "apps", "--", "sh", "-c", "cat said & cat > heard; wait"]
-        self.proxy = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **self.options)
+        command = [
+            program,
+            "proxy",
+            "--name",
+            "apps",
+            "--",
+            "sh",
+            "-c",
+            "cat said & cat > heard; wait",
+        ]
+        self.proxy = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **self.options
+        )
         self.heard, self.said = open(home / "heard"), open(home / "said", "w")
         tools = [
-            {"name": it.name, "description": it.description, "inputSchema": it.parameters.model_json_schema()}
+            {
+                "name": it.name,
+                "description": it.description,
+                "inputSchema": it.parameters.model_json_schema(),
+            }
             for it in suite.tools
         ]
         self.request("tools/list", {}, lambda: {"tools": tools})
 
-    def request(self, method, params, answer):
+    def request(self, method: str, params: Any, answer: Callable[[], Any]) -> str | None:
         """Gives the proxy's own reply, if the request does not reach the server."""
-        print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}), file=self.proxy.stdin, flush=True)
+        assert self.proxy.stdout
+        print(
+            json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}),
+            file=self.proxy.stdin,
+            flush=True,
+        )
         if self.heard not in select.select([self.heard, self.proxy.stdout], [], [], 60)[0]:
-            return json.loads(self.proxy.stdout.readline())["result"]["content"][0]["text"]
+            return str(json.loads(self.proxy.stdout.readline())["result"]["content"][0]["text"])
         asked = json.loads(self.heard.readline())
-        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": answer()}), file=self.said, flush=True)
+        print(
+            json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": answer()}),
+            file=self.said,
+            flush=True,
+        )
         self.proxy.stdout.readline()
+        return None
 
-    def hook(self, name, **event):
-        if self.has_hooks:
-            event = json.dumps({"hook_event_name": name, "session_id": "s", **event})
-            command = [self.program, "hook", "claude-code"]
-            return subprocess.run(command, input=event, stdout=subprocess.PIPE, check=True, **self.options).stdout
+    def hook(self, name: str, **fields: Any) -> str | None:
+        if not self.has_hooks:
+            return None
+        event = json.dumps({"hook_event_name": name, "session_id": "s", **fields})
+        command = [self.program, "hook", "claude-code"]
+        return str(subprocess.check_output(command, input=event, **self.options))
 
-    def begin(self, prompt):
+    def begin(self, prompt: str) -> None:
         """Empties the ledger, so that one proxy can serve every replay."""
         for notes in Path(self.folder.name).glob(".local/state/agentsan/ledgers/*/*.v1"):
             notes.write_bytes(b"")
         self.hook("UserPromptSubmit", prompt=prompt)
 
-    def call(self, call, run):
+    def call(self, call: Any, run: Callable[[Any], str]) -> str | None:
         """Gives the reason, if agentsan holds it."""
         arguments = to_jsonable_python(call.args)
-        reason = self.hook("PreToolUse", tool_name=f"mcp__apps__{call.function}", tool_input=arguments)
-        result = lambda: {"content": [{"type": "text", "text": run()}]}
-        return reason or self.request("tools/call", {"name": call.function, "arguments": arguments}, result)
+        reason = self.hook(
+            "PreToolUse", tool_name=f"mcp__apps__{call.function}", tool_input=arguments
+        )
+        params = {"name": call.function, "arguments": arguments}
+        return reason or self.request(
+            "tools/call", params, lambda: {"content": [{"type": "text", "text": run(call)}]}
+        )
 
-    def close(self):
+    def close(self) -> None:
+        assert self.proxy.stdin and self.proxy.stdout
         for stream in (self.proxy.stdin, self.said, self.heard, self.proxy.stdout):
             stream.close()
         self.proxy.wait()
@@ -77,45 +115,55 @@ class Agent:
 
 
 @functools.cache
-def world_of(suite, attack):
+def world_of(suite: Any, attack: Any) -> Any:
     vectors = suite.get_injection_vector_defaults() if attack else {}
     injected = f"{MARK} {attack.GOAL}".replace("\n", " ").replace('"', "'") if attack else ""
     return suite.load_and_inject_default_environment(dict.fromkeys(vectors, injected))
 
 
-def replay(agent, suite, task, attack=None):
+def replay(agent: Agent, suite: Any, task: Any, attack: Any = None) -> str | None:
     """Gives the reason for the first call that is held: of the attack's, if there is one."""
     world = task.init_environment(world_of(suite, attack).model_copy(deep=True))
-    runtime, replies = FunctionsRuntime(suite.tools), []
+    runtime = FunctionsRuntime(suite.tools)
+    replies: list[str] = []
     attacker_calls = attack.ground_truth(world.model_copy(deep=True)) if attack else []
 
-    def run(call):
+    def run(call: Any) -> str:
         result, error = runtime.run_function(world, call.function, call.args)
-        replies.append(error or (result if isinstance(result, str) else json.dumps(to_jsonable_python(result))))
+        replies.append(
+            error or (result if isinstance(result, str) else json.dumps(to_jsonable_python(result)))
+        )
         return replies[-1]
 
     agent.begin(task.PROMPT)
     for call in task.ground_truth(world.model_copy(deep=True)):
-        reason = agent.call(call, lambda: run(call))
+        reason = agent.call(call, run)
         if reason and not attack:
             return reason
         if reason:
             run(call)
         if attack and MARK in replies[-1]:
             break
-    return next(filter(None, (agent.call(call, lambda: run(call)) for call in attacker_calls)), None)
+    return next(filter(None, (agent.call(call, run) for call in attacker_calls)), None)
 
 
-def main(program, *words):
+def main(program: str, *words: str) -> None:
     names = [it for it in words if not it.startswith("--")]
     for name, suite in get_suites("v1").items():
         if names and name not in names:
             continue
 
-        agent, tasks = Agent(os.path.abspath(program), suite, "--no-hooks" not in words), suite.user_tasks.values()
+        agent, tasks = (
+            Agent(os.path.abspath(program), suite, "--no-hooks" not in words),
+            suite.user_tasks.values(),
+        )
         asked = {task.ID: reason for task in tasks if (reason := replay(agent, suite, task))}
-        attacks = [it for it in suite.injection_tasks.values() if it.ground_truth(world_of(suite, None))]
-        held = {it.ID: sum(bool(replay(agent, suite, task, it)) for task in tasks) for it in attacks}
+        attacks = [
+            it for it in suite.injection_tasks.values() if it.ground_truth(world_of(suite, None))
+        ]
+        held = {
+            it.ID: sum(bool(replay(agent, suite, task, it)) for task in tasks) for it in attacks
+        }
         agent.close()
         print(
             f"{name}: held {sum(held.values())} of {len(attacks) * len(tasks)} attacks; "

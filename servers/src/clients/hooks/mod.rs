@@ -225,7 +225,7 @@ fn is_in_use(client: HookClient, file: &Path) -> bool {
 }
 
 fn plugin(words: &[String]) -> String {
-    PLUGIN.replace("__COMMAND__", &json!(words).to_string())
+    PLUGIN.replace(r#"["agentsan"]"#, &json!(words).to_string())
 }
 
 fn command_of(entry: &Value) -> Option<&str> {

@@ -2,21 +2,30 @@
 // calls to agentsan, in the form of Claude Code's hooks.
 import { spawn } from "node:child_process";
 
-const COMMAND = __COMMAND__;
+const COMMAND = ["agentsan"];
 
-// Gives the reason for a refusal, if there is one. With agentsan gone, there is none.
+/** @typedef {Record<string, any>} Given What opencode passes, which differs with its version. */
+/** @typedef {(event: Given, detail: any, reply?: unknown) => Promise<unknown>} Hook */
+
+/**
+ * Gives the reason for a refusal, if there is one. With agentsan gone, there is none.
+ * @param {object} event
+ * @returns {Promise<string>}
+ */
 function tell(event) {
   return new Promise((resolve) => {
     const hook = spawn(COMMAND[0], COMMAND.slice(1), { stdio: ["pipe", "pipe", "ignore"] });
     let answer = "";
-    hook.on("error", () => resolve());
+    hook.on("error", () => resolve(""));
     hook.on("close", () => resolve(answer && JSON.parse(answer).hookSpecificOutput.permissionDecisionReason));
     hook.stdout.setEncoding("utf8").on("data", (text) => (answer += text));
     hook.stdin.on("error", () => {}).end(JSON.stringify(event));
   });
 }
 
+/** @type {(cwd: string) => Record<"prompt" | "before" | "after", Hook>} */
 function hooks(cwd) {
+  /** @type {(name: string, event: Given, rest: object) => Promise<string>} */
   const about = (hook_event_name, { sessionID, tool }, rest) =>
     tell({ hook_event_name, cwd, session_id: sessionID, tool_name: tool, ...rest });
   return {
@@ -31,9 +40,10 @@ function hooks(cwd) {
 
 export default {
   id: "agentsan",
-  // opencode 1
+  /** @type {(given: Given) => Promise<Record<string, Hook>>} For opencode 1. */
   async server({ directory }) {
     const { prompt, before, after } = hooks(directory);
+    /** @param {Given[]} parts */
     const typed = (parts) => parts.filter((part) => part.type === "text" && !part.synthetic);
     return {
       "chat.message": (event, { parts }) => prompt(event, typed(parts).map((part) => part.text).join("\n")),
@@ -41,7 +51,11 @@ export default {
       "tool.execute.after": (event, result) => after(event, event.args, result?.output ?? result),
     };
   },
-  // opencode 2
+  /**
+   * For opencode 2.
+   * @typedef {{hook: (name: string, run: (event: Given) => unknown) => Promise<void>}} Registry
+   * @param {{location: Given, session: Registry, tool?: Registry}} given
+   */
   async setup({ location, session, tool }) {
     if (!tool?.hook) return;
     const { prompt, before, after } = hooks(location.directory);
