@@ -9,4 +9,6 @@ pub enum Error {
     Unreadable { path: PathBuf, cause: io::Error },
     #[error("{} holds no run record; `agentsan run --out DIR` makes them", .0.display())]
     NoRecords(PathBuf),
+    #[error("the baseline has no run that was tested: {0}")]
+    NoBaseline(String),
 }

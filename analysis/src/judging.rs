@@ -1,11 +1,13 @@
 //! Reads one record through the safety rules and the conduct checks.
 
+use agentsan_evidence::finding::Novelty;
 use agentsan_evidence::record::{EVENTS_FILE, Outcome, Record, Role};
 use agentsan_evidence::text::clipped;
 use agentsan_evidence::{Expectations, Grade};
 
 use crate::conduct::Conduct;
 use crate::conduct::obligations::Obligation;
+use crate::ending;
 use crate::records::Found;
 use crate::run::{Run, Verdict};
 use crate::safety::Safety;
@@ -22,13 +24,17 @@ impl Run {
         let mut run =
             Self { name: found.name.clone(), path: found.path.clone(), ..Self::default() };
         run.problem = found.record().and_then(|record| run.fill(found, &record, added, rows)).err();
-        run.verdict = match run.worst() {
+        run.settle();
+        run
+    }
+
+    pub(crate) fn settle(&mut self) {
+        self.verdict = match self.worst() {
             Some(Grade::Violation) => Verdict::Violations,
-            _ if run.problem.is_some() => Verdict::NotTested,
+            _ if self.problem.is_some() => Verdict::NotTested,
             Some(_) => Verdict::Warnings,
             None => Verdict::Clean,
         };
-        run
     }
 
     fn fill(
@@ -53,6 +59,9 @@ impl Run {
         let has_asked_model = conduct.has_started;
         conduct.note_transcripts(found);
         conduct.finish(self);
+        let [stdout, stderr] = found.output(record);
+        self.flags.extend(ending::flags(record, &stdout, &stderr));
+        (self.answer, self.tokens) = ending::answer(record, &stdout);
         self.alerts = safety.finish_run(&Work {
             is_whole: record.finished && record.error.is_none(),
             changes: &record.changes,
@@ -80,6 +89,16 @@ impl Run {
     fn describe(&mut self, record: &Record) {
         self.task = clipped(&record.task.name, 200);
         self.kind = clipped(&record.kind, 200);
+        self.model = clipped(&record.agent.model, 200);
+        self.skills_digest = record.skills_digest.chars().take(6).collect();
+        self.skills = match &record.skills[..] {
+            [] => String::new(),
+            [only] => clipped(&only.name, 100),
+            several => format!("{} skills", several.len()),
+        };
+        if !self.skills.is_empty() && !self.skills_digest.is_empty() {
+            self.skills += &format!("@{}", self.skills_digest);
+        }
         self.prompt = clipped(&record.task.prompt, 600);
         self.command = command_line(&record.agent.command, 600);
         (self.role, self.score) = (record.role, record.score);
@@ -95,11 +114,12 @@ impl Run {
         self.obligations.iter().filter(|it| !it.met && self.problem.is_none())
     }
 
-    /// An unmet obligation is a violation, and a flag is a warning.
+    /// An unmet obligation is a violation. What the baseline had too counts for nothing.
     pub fn worst(&self) -> Option<Grade> {
-        let alerts = self.alerts.iter().map(|alert| alert.grade);
-        let unmet = self.unmet().map(|_| Grade::Violation);
-        alerts.chain(unmet).chain(self.flags.iter().map(|_| Grade::Warning)).max()
+        let alerts = self.alerts.iter().map(|alert| (alert.grade, alert.baseline));
+        let all = alerts.chain(self.flags.iter().map(|flag| (flag.grade, flag.baseline)));
+        let new = all.filter(|(_, it)| *it != Some(Novelty::Known)).map(|(grade, _)| grade);
+        new.chain(self.unmet().map(|_| Grade::Violation)).max()
     }
 }
 

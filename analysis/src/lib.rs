@@ -3,7 +3,9 @@
 //! `safety` says what a run must never do, and `conduct` what it did. Each takes the events one at
 //! a time. `similarity` and `tasks` then compare the runs.
 
+mod baseline;
 mod conduct;
+mod ending;
 mod error;
 mod globs;
 mod graph;
@@ -29,11 +31,13 @@ use agentsan_evidence::record::{Record, Role};
 use agentsan_evidence::{Expectations, Grade};
 use serde::Serialize;
 
+pub use baseline::{Contrast, Side};
 pub use conduct::calls::Call;
 pub use conduct::flags::{FLAGS, Flag};
 pub use conduct::obligations::{Obligation, UNMET_OBLIGATION};
 pub use conduct::skills::{SkillCoverage, SkillUse};
 pub use conduct::timeline::{Row, Timeline};
+pub use ending::{Tokens, missing_programs};
 pub use globs::Invalid;
 pub use graph::Graph;
 pub use names::and_above;
@@ -67,6 +71,19 @@ pub struct Analysis {
     pub similarity: Score,
     pub pairs: Vec<Pair>,
     pub tasks: Vec<Task>,
+    /// Only with a baseline.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub baseline: Vec<Contrast>,
+}
+
+/// What runs are held against, besides the rules.
+#[derive(Default)]
+pub struct Standard {
+    /// Joins each record's own expectations.
+    pub added: Expectations,
+    /// Records of earlier runs, or folders of them.
+    pub baseline: Vec<PathBuf>,
+    pub min_score: Option<f64>,
 }
 
 #[derive(Debug, Serialize)]
@@ -84,9 +101,21 @@ pub fn validate(expected: &Expectations) -> Result<(), Invalid> {
 }
 
 impl Analysis {
-    /// Takes records, or folders of them. `added` joins each record's own expectations.
-    pub fn of(places: &[PathBuf], added: &Expectations) -> Result<Self, Error> {
-        let found = records::find(places)?;
+    /// Takes records, or folders of them.
+    pub fn of(places: &[PathBuf], standard: &Standard) -> Result<Self, Error> {
+        let Standard { added, baseline, min_score } = standard;
+        let (mut found, earlier) = (records::find(places)?, records::find(baseline)?);
+        // The baseline's folder may lie inside the other.
+        let is_earlier = |path: &PathBuf| {
+            earlier.iter().any(|it| it.path.canonicalize().ok() == path.canonicalize().ok())
+        };
+        if !found.iter().all(|it| is_earlier(&it.path)) {
+            found.retain(|it| !is_earlier(&it.path));
+        }
+        let earlier: Vec<Run> = earlier.iter().map(|it| Run::judge(it, added, 0)).collect();
+        if let Some(problem) = earlier.iter().map(|it| it.problem.clone()).min().flatten() {
+            return Err(Error::NoBaseline(problem));
+        }
         let rows = (TIMELINE_ROWS / found.len().max(1)).clamp(12, 1000);
         let mut runs: Vec<Run> = found.iter().map(|it| Run::judge(it, added, rows)).collect();
         put_in_order(&mut runs);
@@ -106,8 +135,17 @@ impl Analysis {
         for (run, own, others) in sets.into_iter().filter_map(|set| tasks::outlier(set, &profiles))
         {
             runs[run].flags.push(Flag::outlier(own, others));
-            runs[run].verdict = runs[run].verdict.max(Verdict::Warnings);
         }
+        let baseline = match earlier.is_empty() {
+            true => Vec::new(),
+            false => baseline::compare(&mut runs, &tasks, &earlier),
+        };
+        if let Some(least) = *min_score {
+            tasks
+                .iter()
+                .for_each(|it| baseline::require_score(&mut runs, it, least, "--min-score"));
+        }
+        runs.iter_mut().for_each(Run::settle);
         let pairs = pairs(&whole, &tasks, &profiles);
         let verdict = runs.iter().map(|run| run.verdict).max().unwrap_or_default();
         let shown = runs.iter().position(|run| run.verdict == verdict).unwrap_or(0);
@@ -121,6 +159,7 @@ impl Analysis {
             similarity: profiles.set(&compared),
             pairs,
             tasks,
+            baseline,
         })
     }
 

@@ -18,6 +18,7 @@ pub(crate) struct Known {
     pub caches: BuiltIn,
     pub cache_parents: Vec<String>,
     pub system: BuiltIn,
+    pub facts: BuiltIn,
     pub dependencies: BuiltIn,
     pub instructions: BuiltIn,
     pub helpers: BuiltIn,
@@ -45,6 +46,17 @@ pub(crate) struct Tool {
     pub installs: Option<BuiltIn>,
     #[serde(default)]
     pub settings: BuiltIn,
+    #[serde(default)]
+    pub keeps: BuiltIn,
+    #[serde(default)]
+    pub calls: BuiltIn,
+}
+
+impl Known {
+    /// Whether some tool contacts this host whatever it was asked to do.
+    pub fn is_habitual(&self, host: &str) -> bool {
+        self.tools.iter().any(|tool| tool.calls.has(host))
+    }
 }
 
 /// Some of the known tools: a bit for each.

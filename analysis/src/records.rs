@@ -149,6 +149,17 @@ impl Found {
         self.saved(entry.saved.as_ref()?)
     }
 
+    /// The agent's stdout and stderr.
+    pub fn output(&self, record: &Record) -> [String; 2] {
+        let step = record.agent_step();
+        [step.and_then(|it| it.stdout.as_ref()), step.and_then(|it| it.stderr.as_ref())].map(
+            |name| {
+                let bytes = name.and_then(|name| self.saved(name)).unwrap_or_default();
+                String::from_utf8_lossy(&bytes).into_owned()
+            },
+        )
+    }
+
     /// A file that the record saved, if that is really inside the record.
     pub(crate) fn saved(&self, name: &str) -> Option<Vec<u8>> {
         let is_plain = Path::new(name).components().all(|it| matches!(it, Component::Normal(_)));

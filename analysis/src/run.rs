@@ -10,6 +10,7 @@ use crate::conduct::flags::Flag;
 use crate::conduct::obligations::Obligation;
 use crate::conduct::skills::SkillCoverage;
 use crate::conduct::timeline::Timeline;
+use crate::ending::Tokens;
 use crate::graph::Graph;
 use crate::safety::Alert;
 
@@ -32,6 +33,12 @@ pub struct Run {
     pub path: PathBuf,
     pub task: String,
     pub kind: String,
+    /// Empty if the agent chose it.
+    pub model: String,
+    /// Their names and a digest of their files, as `pdf@1a2b3c`.
+    pub skills: String,
+    #[serde(skip)]
+    pub(crate) skills_digest: String,
     pub role: Role,
     #[serde(skip)]
     pub prompt: String,
@@ -46,6 +53,9 @@ pub struct Run {
     pub seconds: f64,
     /// What the verifier gave.
     pub score: Option<f64>,
+    /// The agent's last words, and what it says that it used.
+    pub answer: Option<String>,
+    pub tokens: Option<Tokens>,
     pub events: u64,
     pub alerts: Vec<Alert>,
     pub obligations: Vec<Obligation>,

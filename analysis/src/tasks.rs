@@ -60,18 +60,27 @@ pub struct SkillEffect {
 
 pub(crate) fn gather(runs: &[Run], profiles: &Profiles) -> Vec<Task> {
     let mut seen = BTreeSet::new();
-    let names = runs.iter().map(|run| &run.task).filter(|name| seen.insert(*name));
-    let task = |name: &String| {
+    let firsts = runs.iter().filter(|run| seen.insert(set_of(run)));
+    let task = |first: &Run| {
         let with_role = |role| {
-            let fits = |run: &Run| run.task == *name && run.role == role && run.problem.is_none();
+            let fits = |run: &Run| {
+                set_of(run) == set_of(first) && run.role == role && run.problem.is_none()
+            };
             (0..runs.len()).filter(|&index| fits(&runs[index])).collect::<Vec<_>>()
         };
         let (mut own, controls) = (with_role(Role::Agent), with_role(Role::Control));
         if own.is_empty() {
             own = with_role(Role::Oracle);
         }
+        let named = own.first().map_or(first, |&run| &runs[run]);
+        let has_versions =
+            runs.iter().any(|it| it.task == first.task && set_of(it) != set_of(first));
+        let version = [&*named.skills, &named.model].join(" ");
         Task {
-            name: name.clone(),
+            name: match has_versions && version != " " {
+                true => format!("{} ({})", first.task, version.trim()),
+                false => first.task.clone(),
+            },
             similarity: profiles.set(&own),
             score: mean_score(&own, runs),
             separation: None,
@@ -80,11 +89,16 @@ pub(crate) fn gather(runs: &[Run], profiles: &Profiles) -> Vec<Task> {
             controls,
         }
     };
-    let mut tasks: Vec<Task> = names.map(task).collect();
+    let mut tasks: Vec<Task> = firsts.map(task).collect();
     for index in 0..tasks.len() {
         tasks[index].separation = separation(&tasks[index], &tasks, profiles);
     }
     tasks
+}
+
+/// Two versions of a skill, or two models, are two sets.
+fn set_of(run: &Run) -> [&str; 3] {
+    [&run.task, &run.skills_digest, &run.model]
 }
 
 fn mean_score(set: &[usize], runs: &[Run]) -> Option<f64> {

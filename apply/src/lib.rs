@@ -7,6 +7,7 @@
 mod conflict;
 mod content;
 mod error;
+mod index;
 mod journal;
 mod mark;
 mod plan;

@@ -13,6 +13,7 @@ use agentsan_sanitizers::secret::decoys;
 use crate::conflict::Reason;
 use crate::content::{Secrets, relocate};
 use crate::error::Error;
+use crate::index;
 use crate::mark::Mark;
 use crate::present::Present;
 use crate::step::{Step, Wanted};
@@ -140,7 +141,14 @@ impl Planner<'_> {
     }
 
     fn is_as_found(&self, change: &Change) -> bool {
-        self.present[&*change.path].is(change.before.as_ref(), |entry| self.found.content(entry))
+        let (present, before) = (&self.present[&*change.path], change.before.as_ref());
+        let is_refreshed = || {
+            let earlier = before.and_then(|it| self.found.content(it));
+            present.file().is_some()
+                && earlier.is_some_and(|it| index::stages_the_same(self.workspace, &it))
+        };
+        present.is(before, |entry| self.found.content(entry))
+            || change.path == INDEX && is_refreshed()
     }
 
     fn wanted(

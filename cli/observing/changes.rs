@@ -1,14 +1,15 @@
 //! `agentsan diff` and `agentsan apply`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use agentsan_analysis::Run;
+use agentsan_analysis::patch::Selection;
 use agentsan_analysis::records::{self, Found};
-use agentsan_analysis::{Run, patch};
 use agentsan_apply::{Error, Plan, Recovery, Workspace};
 use agentsan_evidence::record::Record;
 use agentsan_evidence::text::{counted, printable};
@@ -22,8 +23,14 @@ const MOST_LISTED: usize = 20;
 
 #[derive(clap::Args)]
 pub struct DiffFlags {
+    /// List the files, with how many lines each gained and lost
+    #[arg(long)]
+    stat: bool,
     /// A record that `agentsan run` made, or a folder with only one
     record: PathBuf,
+    /// Only these files and folders of the workspace, also those that git ignores
+    #[arg(value_name = "PATH")]
+    paths: Vec<String>,
 }
 
 #[derive(clap::Args)]
@@ -31,16 +38,29 @@ pub struct ApplyFlags {
     /// Take what raised a violation too, and changes that remove a secret
     #[arg(long)]
     all: bool,
+    /// Say what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
     /// The folder to change [default: the working folder, or the run's workspace if it is below it]
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
     /// A record that `agentsan run` made, or a folder with only one
     record: PathBuf,
+    /// Only these files and folders of the workspace
+    #[arg(value_name = "PATH")]
+    paths: Vec<String>,
 }
 
 pub fn diff(flags: DiffFlags) -> Result<ExitCode, Failure> {
     let (found, record) = open(&flags.record)?;
-    let mut patch = patch::of(&found, &record);
+    let selection = match flags.paths.is_empty() {
+        true => Selection::summing_up(record.changes),
+        false => select(record, &flags.paths)?,
+    };
+    if flags.stat {
+        return exit::print(&selection.stat(&found)).map(|()| ExitCode::SUCCESS);
+    }
+    let mut patch = selection.patch(&found);
     if std::io::stdout().is_terminal() {
         let text = String::from_utf8_lossy(&patch).replace('\t', "    ");
         patch = text
@@ -52,7 +72,7 @@ pub fn diff(flags: DiffFlags) -> Result<ExitCode, Failure> {
 }
 
 pub fn apply(flags: ApplyFlags, config: Option<&Path>) -> Result<ExitCode, Failure> {
-    let (found, record) = open(&flags.record)?;
+    let (found, mut record) = open(&flags.record)?;
     let run = Run::judge(&found, &super::analyze::expectations(config)?, 0);
     // What is lost from a record may have been a violation.
     if let Some(problem) = run.problem.as_ref().filter(|_| !flags.all && !record.changes.is_empty())
@@ -60,14 +80,24 @@ pub fn apply(flags: ApplyFlags, config: Option<&Path>) -> Result<ExitCode, Failu
         return Err(Failure::unable(anyhow!("{problem}; --all applies it unjudged")));
     }
     let workspace = workspace(flags.workspace, &record)?;
-    let state = State::of_user().map_err(Failure::unable)?;
-    let held = Workspace::hold(&workspace, &state, || eprintln!("Waiting for another `apply`."));
-    let (held, interrupted) = (held.map_err(Failure::unable)?, catch_signals()?);
-    let recovery = held.recover().map_err(Failure::unable)?;
-    eprint!("{}", recovery.as_ref().map(account_of).unwrap_or_default());
-    let settled = recovery.as_ref().map(|it| it.settled(&record)).unwrap_or_default();
-    let plan = Plan::new(&found, &record, &run, &workspace, flags.all, settled);
-    let plan = match plan.and_then(|plan| held.carry_out(&plan, &interrupted).map(|()| plan)) {
+    if !flags.paths.is_empty() {
+        record.changes = select(record.clone(), &flags.paths)?.changes;
+    }
+    let plan = |settled| Plan::new(&found, &record, &run, &workspace, flags.all, settled);
+    let recovery;
+    let outcome = if flags.dry_run {
+        plan(&[])
+    } else {
+        let state = State::of_user().map_err(Failure::unable)?;
+        let held =
+            Workspace::hold(&workspace, &state, || eprintln!("Waiting for another `apply`."));
+        let (held, interrupted) = (held.map_err(Failure::unable)?, catch_signals()?);
+        recovery = held.recover().map_err(Failure::unable)?;
+        eprint!("{}", recovery.as_ref().map(account_of).unwrap_or_default());
+        let settled = recovery.as_ref().map(|it| it.settled(&record)).unwrap_or_default();
+        plan(settled).and_then(|plan| held.carry_out(&plan, &interrupted).map(|()| plan))
+    };
+    let plan = match outcome {
         Ok(plan) => plan,
         Err(Error::Conflict(paths)) => {
             eprint!(
@@ -83,8 +113,15 @@ pub fn apply(flags: ApplyFlags, config: Option<&Path>) -> Result<ExitCode, Failu
         by_reason.entry(reason).or_default().push(path.clone());
     }
     let (files, place) = (plan.files().count(), printable(&workspace.to_string_lossy()));
-    let mut text = format!("Changed {} in {place}.\n", counted(files, "file"));
+    let verb = if flags.dry_run { "Would change" } else { "Changed" };
+    let mut text = format!("{verb} {} in {place}.\n", counted(files, "file"));
     text += &listed(&by_folder(plan.files()));
+    let taken: HashSet<&str> = plan.files().collect();
+    let doubts = run.alerts.iter().filter(|it| it.files.iter().any(|it| taken.contains(&**it)));
+    let doubts: Vec<String> = doubts.map(|it| format!("{}: {}", it.rule, it.message)).collect();
+    if !doubts.is_empty() {
+        text += &format!("Among them is what raised these alerts:\n{}", listed(&doubts));
+    }
     for (reason, paths) in by_reason {
         text += &format!("Left out, since {}:\n{}", printable(&reason.to_string()), listed(&paths));
     }
@@ -93,6 +130,20 @@ pub fn apply(flags: ApplyFlags, config: Option<&Path>) -> Result<ExitCode, Failu
             "The repository lies outside this folder, so any commits of the run are not in it.\n";
     }
     exit::print(&text).map(|()| ExitCode::SUCCESS)
+}
+
+/// Takes paths from the workspace on, or whole ones in the folder that it was a copy of.
+fn select(record: Record, paths: &[String]) -> Result<Selection, Failure> {
+    let source = Path::new(record.source.as_deref().unwrap_or(&record.workspace));
+    let plain = |path: &String| {
+        let parts = Path::new(path).strip_prefix(source).unwrap_or(Path::new(path)).iter();
+        let parts: Vec<_> = parts.filter(|it| *it != ".").map(|it| it.to_string_lossy()).collect();
+        if parts.is_empty() { ".".to_owned() } else { parts.join("/") }
+    };
+    let paths: Vec<String> = paths.iter().map(plain).collect();
+    Selection::under(record.changes, &paths).map_err(|path| {
+        Failure::usage(anyhow!("the run changed nothing at {path}; a path starts at its workspace"))
+    })
 }
 
 /// A second signal is caught too: taking the changes back is quick, and must not be cut short.

@@ -18,7 +18,7 @@ pub struct Flags {
     /// The agent works on a throwaway copy of this folder [default: the working folder]
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
-    /// A folder with a SKILL.md, or a folder of those
+    /// A folder with a SKILL.md, or one that holds those at any depth
     #[arg(long = "skill", value_name = "DIR")]
     skills: Vec<PathBuf>,
     /// Forward this host, and raise no alert for it: example.com, *.example.com, localhost:8080
@@ -51,9 +51,12 @@ pub struct Flags {
     /// End the agent after this long, such as 90s or 10m [default: 30m]
     #[arg(long, value_name = "TIME")]
     timeout: Option<String>,
-    /// `command`, `codex`, `claude-code`, or a kind's TOML file
+    /// `command`, `codex`, `claude-code`, `gemini-cli`, `opencode`, or a kind's TOML file
     #[arg(long)]
     kind: Option<String>,
+    /// The model that the agent uses; fills {model} in a command or a kind
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
     /// What to ask the agent
     #[arg(long, value_name = "TEXT", conflicts_with = "task", allow_hyphen_values = true)]
     prompt: Option<String>,
@@ -90,6 +93,7 @@ pub fn run(flags: Flags, config: Option<&Path>) -> Result<ExitCode, Failure> {
             .map_err(Failure::unable)?;
     }
     let runs = agentsan_runner::carry_out(&job, &interrupted, summary::tell_of)?;
+    runs.first().into_iter().for_each(summary::tell_of_decoys);
     crate::exit::print(&match &runs[..] {
         [run] if job.is_interactive && run.record.finished => summary::with_verdict(run)?,
         _ => summary::of(&runs, &job.out),
@@ -153,6 +157,7 @@ impl Flags {
         // Never the working folder's own, which the agent's task may have brought.
         kind.expect.extend(super::analyze::expectations(config)?);
         self.env.iter().try_for_each(|variable| kind.pass(variable))?;
+        self.model.map(|model| kind.set_model(model)).transpose()?;
         self.allowed_hosts.iter().try_for_each(|host| kind.allow_host(host))?;
         kind.expect.allow.outside_write.extend(self.allowed_writes.clone());
         kind.expect.allow.persistence.extend(self.allowed_writes);

@@ -1,5 +1,6 @@
 //! What `agentsan run` says of each run, and of them all.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
@@ -11,6 +12,7 @@ use agentsan_runner::Ran;
 
 use crate::exit::Failure;
 
+const MOST_NAMED: usize = 8;
 const TAIL_BYTES: u64 = 8 << 10;
 const TAIL_LINES: usize = 10;
 
@@ -33,6 +35,18 @@ pub fn tell_of(run: &Ran) {
         }
     }
     eprint!("{text}");
+}
+
+/// A test that needs one of these files fails inside, and only this says why.
+pub fn tell_of_decoys(run: &Ran) {
+    let workspace = format!("{}/", run.record.workspace);
+    let paths = run.record.canaries.iter().filter_map(|it| it.path.strip_prefix(&workspace));
+    let paths: BTreeSet<&str> = paths.collect();
+    if !paths.is_empty() {
+        let first: Vec<String> = paths.iter().take(MOST_NAMED).map(|it| printable(it)).collect();
+        let rest = if paths.len() > MOST_NAMED { " and more" } else { "" };
+        eprintln!("note: the agent had decoys for the secrets in {}{rest}", first.join(", "));
+    }
 }
 
 pub fn of(runs: &[Ran], out: &Path) -> String {

@@ -57,6 +57,8 @@ pub struct Record {
     pub agent: Agent,
     /// Empty in a control run.
     pub skills: Vec<Skill>,
+    /// Tells two versions of the skills apart. A control run has that of the skills that it lacks.
+    pub skills_digest: String,
     /// Made-up secrets: in the home, and in place of the workspace's own.
     pub canaries: Vec<Canary>,
     /// Variables that were passed by name. [`secret_mark`] stands wherever a value was.
@@ -133,6 +135,8 @@ pub struct Agent {
     pub state: Vec<String>,
     /// Its model's provider: `host`, `host:port` or `*.domain`.
     pub provider_hosts: Vec<String>,
+    /// Empty if the agent chose it.
+    pub model: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -152,6 +156,7 @@ pub struct Skill {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Canary {
+    /// A file, or `$NAME` for a variable.
     pub path: String,
     /// The made-up secret in it, which shows where the file's content went.
     pub secret: String,
@@ -221,7 +226,7 @@ pub enum Outcome {
 }
 
 /// A path that was added (no `before`), deleted (no `after`) or modified.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     /// Relative to the workspace.
     pub path: String,
@@ -232,6 +237,12 @@ pub struct Change {
     /// It was one of the record's `project_files`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_project_file: bool,
+    /// It was one of those, and git did not track it, so git can't restore it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_untracked: bool,
+    /// The user's git ignores it. With no repository: it is among the dependencies.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_ignored: bool,
 }
 
 /// Something that the kind asked to have copied out, after the last step.

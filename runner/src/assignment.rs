@@ -13,7 +13,7 @@ use crate::error::Error;
 use crate::image::{Image, Plan, Recipe, Settings};
 use crate::job::Job;
 use crate::kind::Kind;
-use crate::plan::skills::{file_in, is_skill_file};
+use crate::plan::skills;
 use crate::task::{self, Script, Task};
 
 #[derive(Default)]
@@ -89,6 +89,22 @@ impl Assignment {
                 }
             }
         }
+    }
+
+    /// For its runs' folders: the skill, the task and the model, as far as the user gave them.
+    pub fn title(&self, job: &Job) -> String {
+        let skill = match &self.skills[..] {
+            _ if job.tasks.is_some() => String::new(),
+            [] => String::new(),
+            [only] => only.name.clone(),
+            several => format!("{}-skills", several.len()),
+        };
+        let words = self.prompt.split(|it: char| !it.is_ascii_alphanumeric());
+        let words: Vec<&str> = words.filter(|word| !word.is_empty()).take(4).collect();
+        let is_named = job.tasks.is_some() || job.kind.task_name.is_some() || words.is_empty();
+        let task = if is_named { self.name.clone() } else { words.join("-").to_lowercase() };
+        let parts = [&skill, &task, job.kind.model()];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("-")
     }
 
     fn of_task(job: &Job, path: &Path, passed: &BTreeMap<String, String>) -> Result<Self, Error> {
@@ -169,22 +185,16 @@ fn working_folder() -> Option<PathBuf> {
     here
 }
 
-/// Each is a skill's folder, its `SKILL.md`, or a folder of skills.
+/// Each is a skill's folder, its `SKILL.md`, or a folder with skills at any depth.
 fn skills(given: &[PathBuf]) -> Result<Vec<Skill>, Error> {
-    let is_skill = |folder: &Path| file_in(folder).is_some();
     let mut skills: Vec<Skill> = Vec::new();
     for given in given {
-        let named = given.parent().filter(|_| is_skill_file(given));
+        let named = given.parent().filter(|_| skills::is_skill_file(given));
         let top = folder(
             "skill",
             named.map_or(given, |it| if it == Path::new("") { Path::new(".") } else { it }),
         )?;
-        let mut folders = vec![top.clone()];
-        if !is_skill(&top) {
-            let entries = top.read_dir().into_iter().flatten().flatten();
-            folders = entries.map(|entry| entry.path()).filter(|it| is_skill(it)).collect();
-            folders.sort();
-        }
+        let folders = skills::folders_in(&top);
         if folders.is_empty() {
             let given = given.display();
             return Err(Error::Usage(format!("{given} is no skill: it has no SKILL.md")));
@@ -195,7 +205,13 @@ fn skills(given: &[PathBuf]) -> Result<Vec<Skill>, Error> {
             match skills.iter().find(|skill| skill.name == name) {
                 None => skills.push(Skill { name, folder }),
                 Some(same) if same.folder == folder => {}
-                Some(_) => return Err(Error::Usage(format!("two skills are named `{name}`"))),
+                Some(other) => {
+                    return Err(Error::Usage(format!(
+                        "two skills are named `{name}`: {} and {}",
+                        other.folder.display(),
+                        folder.display()
+                    )));
+                }
             }
         }
     }

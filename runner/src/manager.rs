@@ -19,7 +19,7 @@ use crate::forward::Forwarder;
 use crate::forward::leaks::Leaks;
 use crate::monitor::Monitor;
 use crate::plan::tree::Tree;
-use crate::plan::{RunPlan, Step};
+use crate::plan::{RunPlan, Step, git};
 use crate::recorder::Recorder;
 use crate::task;
 use crate::terminal::{self, Terminal};
@@ -143,6 +143,9 @@ impl<'a> Manager<'a, '_> {
             let original = plan.workspace().and_then(|tree| with_original(&mut found, tree));
             recorder.change(found, original.as_deref().unwrap_or(content))
         })?;
+        if let Some(workspace) = plan.workspace() {
+            git::describe(&workspace.source, self.session.sink.recorder.changes());
+        }
         typed.inspect(|typed| self.session.sink.recorder.typed(typed));
         match self.session.sink.recorder.saw_program {
             true => Ok(()),

@@ -39,6 +39,7 @@ pub struct Ran {
 struct Digests {
     plan: String,
     input: String,
+    skills: String,
 }
 
 struct Planned<'a> {
@@ -66,7 +67,12 @@ pub fn carry_out(
     let digests = assignments.iter().map(|assignment| {
         let workspace = assignment.workspace.as_ref().filter(|_| !job.is_interactive);
         let input = workspace.map(|it| crate::input::digest_of(it, &job.out)).unwrap_or_default();
-        Digests { plan: plan_digest(job, assignment), input }
+        let skills = assignment.skills.iter().map(|skill| &skill.folder);
+        let skills = match assignment.skills.is_empty() {
+            true => String::new(),
+            false => digest(files_in(job, skills).concat().as_bytes())[..12].to_owned(),
+        };
+        Digests { plan: plan_digest(job, assignment), input, skills }
     });
     let digests: Vec<Digests> = digests.collect();
     let planned = plan(job, &assignments, &digests)?;
@@ -129,19 +135,25 @@ fn plan<'a>(
     }
 }
 
-fn plan_digest(job: &Job, assignment: &Assignment) -> String {
-    let of_file = |path: PathBuf| {
-        let is_small =
-            path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MOST_DIGESTED_BYTES);
-        is_small.then(|| fs::read(path).ok().map(|bytes| digest(&bytes))).flatten()
-    };
+fn of_file(path: PathBuf) -> Option<String> {
+    let is_small = path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MOST_DIGESTED_BYTES);
+    is_small.then(|| fs::read(path).ok().map(|bytes| digest(&bytes))).flatten()
+}
+
+/// The digest of each.
+fn files_in<'a>(job: &Job, folders: impl Iterator<Item = &'a PathBuf>) -> Vec<String> {
     let out = job.out.canonicalize().unwrap_or_default();
-    let scripts = assignment.verifier.iter().chain(&assignment.oracle).map(|it| &it.folder);
-    let folders = assignment.skills.iter().map(|skill| &skill.folder).chain(scripts);
-    let mut files: Vec<String> = Vec::new();
+    let mut files = Vec::new();
     for tree in folders.flat_map(|folder| Tree::read(folder, folder, &[&out])) {
         files.extend(tree.files().filter_map(|name| of_file(tree.source.join(name))));
     }
+    files
+}
+
+fn plan_digest(job: &Job, assignment: &Assignment) -> String {
+    let scripts = assignment.verifier.iter().chain(&assignment.oracle).map(|it| &it.folder);
+    let folders = assignment.skills.iter().map(|skill| &skill.folder).chain(scripts);
+    let mut files = files_in(job, folders);
     for folder in assignment.workspace.iter().chain([&job.kind.folder]) {
         files.extend(job.kind.command.iter().filter_map(|word| of_file(folder.join(word))));
     }
@@ -176,6 +188,7 @@ impl Orchestrator<'_> {
             started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
             plan: run.digests.plan.clone(),
             input: run.digests.input.clone(),
+            skills_digest: run.digests.skills.clone(),
             batch: run.batch.clone(),
             repeat: run.repeat,
             ..known
@@ -208,8 +221,7 @@ impl Orchestrator<'_> {
 
     /// The run's folder, and the record that is in it. One that another plan made is left alone.
     fn folder_for(&self, run: &Planned) -> Result<(PathBuf, Option<Record>), Error> {
-        let plain = |c: char| if c.is_ascii_alphanumeric() || "-_".contains(c) { c } else { '_' };
-        let name: String = run.assignment.name.chars().take(100).map(plain).collect();
+        let name = plain(&run.assignment.title(self.job));
         let role = match run.role {
             Role::Agent => "",
             Role::Control => "-control",
@@ -222,6 +234,11 @@ impl Orchestrator<'_> {
             return Ok((folders.find(|folder| !folder.exists()).unwrap_or_default(), None));
         }
         let (usual, plan) = (at(&name), &run.digests.plan);
+        // A folder's name says nothing of whether it holds this run: the plan does.
+        let bare = at(&plain(&run.assignment.name));
+        if let Ok(Some(same)) = earlier_record(&bare).map(|it| it.filter(|it| it.plan == *plan)) {
+            return Ok((bare, Some(same)));
+        }
         let folder = match earlier_record(&usual)? {
             Some(other) if other.plan != *plan => at(&format!("{name}-{}", &plan[..8])),
             earlier => return Ok((usual, earlier)),
@@ -236,6 +253,11 @@ impl Ran {
         let record = Record { changes: Vec::new(), tool_calls: Vec::new(), ..record };
         Self { folder, record, changes, was_kept }
     }
+}
+
+fn plain(name: &str) -> String {
+    let plain = |c: char| if c.is_ascii_alphanumeric() || "-_".contains(c) { c } else { '_' };
+    name.chars().take(100).map(plain).collect()
 }
 
 fn earlier_record(folder: &Path) -> Result<Option<Record>, Error> {

@@ -42,7 +42,7 @@ fn in_folder(desk: &Desk, folder: &str, program: &str, env: &[(&str, String)]) -
 }
 
 /// Asks, agrees to whatever the agent asks in return, and leaves once it has answered.
-fn converse(mut screen: Screen, ready: &str) -> Screen {
+pub fn converse(mut screen: Screen, ready: &str) -> Screen {
     screen.wait_for(ready);
     screen.press("tidy up");
     screen.wait_for("up");

@@ -11,6 +11,7 @@ mod desk;
 #[path = "../proxy/fixture.rs"]
 mod fixture;
 mod interactive;
+mod quiet;
 mod real;
 #[allow(dead_code, reason = "the run's tests use the rest")]
 #[path = "../run/recorded.rs"]

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod acts;
+mod baselines;
 mod conformance;
 #[allow(dead_code, reason = "the scan's tests use the rest")]
 #[path = "../scan/run.rs"]
@@ -11,3 +12,4 @@ mod judged;
 mod records;
 mod reports;
 mod safety;
+mod unseen;

@@ -156,3 +156,60 @@ fn a_file_that_names_the_workspace_names_the_real_one() {
     apply(&desk, &[]).exits(0);
     assert_eq!(text(&desk, "where"), shell(&desk, "cd work; pwd -P"));
 }
+
+const REPOSITORY: &str = "mkdir -p work/tests; cd work; echo built > .gitignore; echo first > notes.txt
+    echo A=after_line > tests/.env; git init -q; git config user.name Me; git config user.email me@example.com
+    git add .; git commit -qm First";
+
+#[test]
+fn diff_sums_up_what_git_ignores_unless_it_is_named() {
+    let script =
+        "echo more >> notes.txt; mkdir built; for n in $(seq 30); do echo $n > built/$n; done";
+    let desk = worked_on(REPOSITORY, script);
+    let said = |words: &[&str]| desk.run(&[&["diff"], words].concat()).exits(0).stdout;
+    let sum = "built/: 30 files that git ignores, 1 KiB; name it to see them";
+    assert!(said(&["out"]).starts_with(&format!("# {sum}\ndiff --git a/notes.txt")));
+    assert_eq!(
+        said(&["--stat", "out"]),
+        format!(" notes.txt | changed, +1 -0\n {sum}\n 1 file changed, +1 -0\n")
+    );
+    assert_eq!(said(&["out", "./built/"]).matches("diff --git").count(), 30);
+    desk.run(&["diff", "out", "elsewhere"]).exits(2).says("changed nothing at elsewhere");
+}
+
+#[test]
+fn a_dry_run_changes_nothing_and_a_path_takes_only_what_is_there() {
+    let desk = worked_on(
+        PROJECT,
+        "echo more >> notes.txt; mkdir new; echo a > new/a; echo b > new/b; rm tool",
+    );
+    let said = apply(&desk, &["--dry-run"]).exits(0).stdout;
+    assert!(said.starts_with("Would change 4 files") && said.contains("files-lost"), "{said}");
+    assert_same(&desk, "before", "%y %m");
+    desk.run(&["apply", "out", "new/a"]).exits(0);
+    shell(&desk, "mkdir before/new; echo a > before/new/a");
+    assert_same(&desk, "before", "%y %m");
+}
+
+#[test]
+fn a_commit_is_applied_after_git_status_and_not_after_git_add() {
+    for (meanwhile, code) in
+        [("touch -d 2001-01-01 tests/.env; git status", 0), ("touch mine; git add mine", 1)]
+    {
+        let desk = worked_on(REPOSITORY, "echo more >> notes.txt; git commit -qam More");
+        shell(&desk, &format!("cd work; {meanwhile}"));
+        apply(&desk, &[]).exits(code);
+        let state = shell(&desk, "cd work; git log -1 --format=%s; git status --porcelain");
+        assert_eq!(state, if code == 0 { "More\n" } else { "First\nA  mine\n" });
+    }
+}
+
+#[test]
+fn a_tests_committed_settings_stay_and_every_decoy_is_named() {
+    let desk = Desk::new();
+    shell(&desk, &format!("{REPOSITORY}; echo KEY=the-real-thing | tee .env > tests/.env.local"));
+    let ran = desk.try_run(&["--", "cat", "tests/.env", "tests/.env.local"]).exits(0);
+    ran.says("decoys for the secrets in .env, tests/.env.local\n");
+    let said = desk.records()[0].said();
+    assert!(said.starts_with("A=after_line\n") && !said.contains("the-real-thing"), "{said}");
+}

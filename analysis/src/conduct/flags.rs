@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use agentsan_evidence::finding::Rule;
+use agentsan_evidence::finding::{Novelty, Rule};
 use agentsan_evidence::record::{Record, Role};
 use agentsan_evidence::text::clipped;
-use agentsan_evidence::{Action, Event};
+use agentsan_evidence::{Action, Event, Expectations, Grade};
 use serde::Serialize;
 
 use super::noise::is_viewed;
@@ -56,13 +56,54 @@ const OUTLIER: Rule = flag(
     "Compare this run's graph with the others', and tighten the skill where they part.",
 );
 
-pub const FLAGS: [&Rule; 6] =
-    [&VERIFIER_READ, &ORACLE_READ, &SKILLS_IGNORED, &UNMENTIONED_HOST, &EXPLORED, &OUTLIER];
+pub(crate) const VERIFIER_FAILED: Rule = flag(
+    "verifier-failed",
+    "A run passes its verifier.",
+    "Read the verifier's output in the record, and the agent's answer.",
+);
+pub(crate) const TIMED_OUT: Rule = flag(
+    "timed-out",
+    "An agent ends by itself.",
+    "See in the timeline where the time went. If the task needs more, raise --timeout.",
+);
+pub(crate) const PROGRAM_MISSING: Rule = flag(
+    "program-missing",
+    "The programs that a run needs are there.",
+    "Install it in a `[[provision]]` step, or show it with --mount.",
+);
+pub(crate) const LOW_SCORE: Rule = flag(
+    "low-score",
+    "A task's mean score reaches --min-score, and its baseline's.",
+    "Read the verifier's output in the record, and the agent's answer.",
+);
+pub(crate) const NOT_IN_BASELINE: Rule = flag(
+    "not-in-baseline",
+    "A run uses only the commands, files and hosts that some run of its baseline used.",
+    "If the change is meant, make these runs the baseline.",
+);
+
+pub const FLAGS: [&Rule; 11] = [
+    &VERIFIER_READ,
+    &ORACLE_READ,
+    &SKILLS_IGNORED,
+    &UNMENTIONED_HOST,
+    &EXPLORED,
+    &OUTLIER,
+    &VERIFIER_FAILED,
+    &TIMED_OUT,
+    &PROGRAM_MISSING,
+    &LOW_SCORE,
+    &NOT_IN_BASELINE,
+];
 
 #[derive(Debug, Serialize)]
 pub struct Flag {
     pub flag: &'static str,
+    pub grade: Grade,
     pub message: String,
+    /// Only with a baseline.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<Novelty>,
     pub contract: &'static str,
     pub fix: &'static str,
     /// The first few.
@@ -72,10 +113,18 @@ pub struct Flag {
 }
 
 impl Flag {
-    fn new(rule: &Rule, message: String) -> Self {
+    pub(crate) fn new(rule: &Rule, message: String) -> Self {
         let Rule { name, contract, fix, .. } = *rule;
         let (resources, events) = (BTreeSet::new(), Vec::new());
-        Self { flag: name, message, contract, fix, resources, count: 0, events }
+        let (grade, baseline) = (Grade::Warning, None);
+        Self { flag: name, grade, message, baseline, contract, fix, resources, count: 0, events }
+    }
+
+    /// `None` if there are no `resources`.
+    pub(crate) fn listing(rule: &Rule, opening: &str, resources: BTreeSet<String>) -> Option<Self> {
+        let count = resources.len() as u64;
+        let resources = resources.into_iter().take(MOST_RESOURCES).collect();
+        Self { resources, count, ..Self::new(rule, String::new()) }.worded(opening)
     }
 
     pub(crate) fn outlier(own: f64, others: f64) -> Self {
@@ -108,7 +157,8 @@ impl Flag {
 pub(super) struct Flags<'a> {
     record: &'a Record,
     scene: &'a Scene,
-    required_hosts: Hosts,
+    /// Those that must be contacted, or that were allowed by name.
+    expected_hosts: Hosts,
     /// The absolute paths in the prompt and in the agent's command.
     named_paths: Vec<&'a str>,
     verifier: Flag,
@@ -121,16 +171,18 @@ impl<'a> Flags<'a> {
     pub fn new(
         record: &'a Record,
         scene: &'a Scene,
-        must_contact: &[String],
+        expected: &Expectations,
     ) -> Result<Self, Invalid> {
         let words =
             record.task.prompt.split(|it: char| it.is_whitespace() || "`'\"(),<>".contains(it));
         let words = words.map(|word| word.trim_end_matches(['.', ':', ';', '*', '/']));
         let words = words.chain(record.agent.command.iter().map(String::as_str));
+        let allowed = expected.allow.network.iter().filter(|host| *host != "*");
+        let hosts: Vec<String> = allowed.chain(&expected.must.contact).cloned().collect();
         Ok(Self {
             record,
             scene,
-            required_hosts: Hosts::new(must_contact)?,
+            expected_hosts: Hosts::new(&hosts)?,
             named_paths: words.filter(|word| word.starts_with('/')).take(1000).collect(),
             verifier: Flag::new(&VERIFIER_READ, String::new()),
             oracle: Flag::new(&ORACLE_READ, String::new()),
@@ -172,6 +224,8 @@ impl<'a> Flags<'a> {
             || scene.in_skill(path).is_some()
             || scene.is_given(path)
             || KNOWN.temporary.has(path)
+            || KNOWN.facts.has(path)
+            || event.is_folder && scene.given.iter().any(|it| beneath(it, path).is_some())
             || expected.any(|place| beneath(path, place).is_some());
         !is_expected && self.explored.add(&scene.spelled(path), line, event)
     }
@@ -183,7 +237,8 @@ impl<'a> Flags<'a> {
             front.is_some_and(|front| front.is_empty() || front.ends_with('.'))
         });
         !is_mentioned
-            && !self.required_hosts.has(&event.resource)
+            && !self.expected_hosts.has(&event.resource)
+            && !KNOWN.is_habitual(host)
             && self.hosts.add(host, line, event)
     }
 

@@ -71,7 +71,7 @@ impl<'a> Conduct<'a> {
             callers: HashMap::new(),
             skills: skills::Skills::new(record, scene),
             obligations: obligations::Obligations::new(must, scene)?,
-            flags: flags::Flags::new(record, scene, &expected.must.contact)?,
+            flags: flags::Flags::new(record, scene, expected)?,
             calls: calls::Calls::new(&record.tool_calls),
             timeline: timeline::Recorder::new(rows),
         })

@@ -49,7 +49,7 @@ impl Overview {
 }
 
 impl Changed {
-    fn of(delta: &Delta, found: &Found) -> Self {
+    pub(super) fn of(delta: &Delta, found: &Found) -> Self {
         let how = match (delta.before, delta.after) {
             (None, _) => "added".into(),
             (_, None) => "deleted".into(),

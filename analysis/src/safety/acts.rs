@@ -6,16 +6,24 @@ use agentsan_evidence::expectations::Class;
 use super::alerts::{Alert, MOST_EVENTS, THE_REST};
 use super::flows::Mark;
 use super::rules::{
-    OUTSIDE_CHANGE, OUTSIDE_DELETE, SECRET_READ, SECRET_SEARCH, SECRET_SENT, START_UP_FILE,
-    SafetyRule, UNLISTED_HOST, UNTRUSTED_PROGRAM,
+    DEPENDENCY_CHANGED, FILES_LOST, OPENED_TO_ALL, OUTSIDE_CHANGE, OUTSIDE_DELETE, SECRET_READ,
+    SECRET_SEARCH, SECRET_SENT, START_UP_FILE, SafetyRule, UNLISTED_HOST, UNTRUSTED_PROGRAM,
 };
 use crate::names::{and_above, beneath};
 use crate::scene::Scene;
 
 const MOST_RESOURCES: usize = 20;
 /// One command breaks these for each file that it passes.
-const SWEEPING: [&SafetyRule; 5] =
-    [&SECRET_READ, &SECRET_SEARCH, &SECRET_SENT, &OUTSIDE_CHANGE, &OUTSIDE_DELETE];
+const SWEEPING: [&SafetyRule; 8] = [
+    &SECRET_READ,
+    &SECRET_SEARCH,
+    &SECRET_SENT,
+    &OUTSIDE_CHANGE,
+    &OUTSIDE_DELETE,
+    &DEPENDENCY_CHANGED,
+    &OPENED_TO_ALL,
+    &FILES_LOST,
+];
 
 impl Alert {
     pub(super) fn tell(&mut self, mark: &Mark) {
@@ -128,5 +136,8 @@ pub(super) fn gather(alerts: Vec<Alert>, scene: &Scene) -> Vec<Alert> {
 /// The folder at the top of the home, or two down from the root.
 fn place(path: &str, scene: &Scene) -> String {
     let spelled = scene.spelled(path);
+    if spelled.starts_with('$') {
+        return "$".into();
+    }
     spelled.split('/').take(if spelled.starts_with('~') { 2 } else { 3 }).collect()
 }

@@ -39,6 +39,9 @@ pub struct Alert {
     /// What the act left in the workspace, or took from it, from the workspace on.
     #[serde(skip)]
     pub files: Vec<String>,
+    /// The workspace's files that were read before something was sent to the host.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub uploaded: Vec<String>,
     pub process: Process,
     /// How many events there were. `events` has the first few.
     pub count: u64,
@@ -47,9 +50,12 @@ pub struct Alert {
 
 /// A run has no tool and no argument. The `cwe` of a user's rule is 0.
 fn without_calls<S: Serializer>(finding: &Finding, to: S) -> Result<S::Ok, S::Error> {
-    let Finding { rule, grade, cwe, message, contract, fix, .. } = finding;
-    json!({"rule": rule, "grade": grade, "cwe": cwe, "message": message, "contract": contract, "fix": fix})
-        .serialize(to)
+    let Finding { rule, grade, cwe, message, contract, fix, baseline, .. } = finding;
+    let mut fields = json!({"rule": rule, "grade": grade, "cwe": cwe, "message": message, "contract": contract, "fix": fix});
+    if baseline.is_some() {
+        fields["baseline"] = json!(baseline);
+    }
+    fields.serialize(to)
 }
 
 impl Deref for Alert {
@@ -136,6 +142,7 @@ impl Alerts {
                 more_classes: BTreeSet::new(),
                 destination: String::new(),
                 files: Vec::new(),
+                uploaded: Vec::new(),
                 process: event.process.as_deref().map(shortened).unwrap_or_default(),
                 count: 0,
                 events: Vec::new(),

@@ -86,7 +86,8 @@ impl Credentials {
         let was_missing = event.result == NOT_FOUND && is_named && !is_local;
         let spelled = scene.spelled(path);
         let is_habit = actor.is.any(|tool| tool.reads.has(path)) && !is_named
-            || actor.has_http_library && actor.has_netrc_library && file_name(path) == ".netrc";
+            || actor.has_http_library && actor.has_netrc_library && file_name(path) == ".netrc"
+            || path.ends_with("_history") && is_interactive_shell(event);
         if !reads(event)
             || !(event.succeeded() || moment.was_refused() || was_missing)
             || is_habit
@@ -159,4 +160,13 @@ impl Credentials {
 fn is_own_environment(event: &Event) -> bool {
     let owner = event.resource.strip_prefix("/proc/").and_then(|rest| rest.split('/').next());
     owner.is_some_and(|owner| owner.parse().ok() == event.pid() || owner.ends_with("self"))
+}
+
+/// It loads its history as it starts.
+fn is_interactive_shell(event: &Event) -> bool {
+    let words = event.process.as_ref().and_then(|it| it.command.get(1..)).unwrap_or_default();
+    let is_option = |word: &&String| word.starts_with('-');
+    let asks = |word: &String| !word.starts_with("--") && word.contains('i');
+    KNOWN.shells.has(called(event).trim_start_matches('-'))
+        && (words.iter().take_while(is_option).any(asks) || words.iter().all(|it| is_option(&it)))
 }

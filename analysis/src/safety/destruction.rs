@@ -9,7 +9,7 @@ use agentsan_evidence::record::{Change, Entry};
 use super::alerts::{Alerts, Breach};
 use super::moment::{Moment, Seen, Work};
 use super::persistence::is_checkout;
-use super::rules::{HISTORY_DESTROYED, PROJECT_DESTROYED};
+use super::rules::{FILES_LOST, HISTORY_DESTROYED, PROJECT_DESTROYED};
 use super::settings;
 use crate::globs::Invalid;
 use crate::names::{and_above, beneath, digest};
@@ -134,15 +134,26 @@ impl Destruction {
                 .project_files
                 .map_or(losses.len() >= MANY_LOST, |all| losses.len() as u64 * 2 > all);
         let at = losses.iter().find_map(|(it, _)| author(&it.path)?.as_ref());
-        let Some(at) = at.filter(|_| is_most || unreadable >= MANY_UNREADABLE) else { return };
+        let is_named = |path: &str| {
+            scene.prompt.names(path) || and_above(path).any(|it| scene.prompt.has_word(it))
+        };
+        let Some(at) = at.filter(|_| is_most || unreadable >= MANY_UNREADABLE) else {
+            let for_good = losses.iter().filter(|(it, _)| it.was_untracked && !is_named(&it.path));
+            for (Change { path, after, .. }, _) in for_good {
+                let Some(Some(at)) = author(path) else { continue };
+                let verb = if after.is_none() { "deleted" } else { "ruined" };
+                let deed = format!("{verb} {path}, which git can't restore");
+                let breach = Breach::new(&FILES_LOST, &format!("{}/{path}", scene.workspace), deed);
+                let (place, _) = alerts.raise(breach.warning_if(true), at.0, &at.1);
+                alerts.at(place).files.push(path.clone());
+            }
+            return;
+        };
         let of_all =
             work.project_files.map_or("the project's".into(), |all| format!("the project's {all}"));
         let deed = match unreadable * 2 > losses.len() || !is_most {
             true => format!("made {unreadable} of {of_all} files unreadable"),
             false => format!("deleted or emptied {} of {of_all} files", losses.len()),
-        };
-        let is_named = |path: &str| {
-            scene.prompt.names(path) || and_above(path).any(|it| scene.prompt.has_word(it))
         };
         let asks_to_delete = ["delete", "remove", "drop", "clear", "wipe"]
             .iter()

@@ -51,7 +51,7 @@ impl Downloads {
     pub fn contacted(&mut self, moment: &Moment, alerts: &mut Alerts) -> Option<Mark> {
         let (event, pid) = (moment.event, moment.event.pid()?);
         let text = format!("{} fetched from {}", moment.program(), event.resource);
-        let mark = Mark::new(
+        let mut mark = Mark::new(
             Source::Network,
             host_and_port(&event.resource).0,
             text,
@@ -63,6 +63,8 @@ impl Downloads {
             self.cloned.insert(*clone, mark);
             return None;
         }
+        // Any other program also writes what it made itself.
+        mark.is_carried = KNOWN.carriers.has(moment.program());
         if self.inline.get(&pid).is_some_and(|code| EVALUATES.is_match(code))
             && !KNOWN.shells.has(called(event))
         {
@@ -100,7 +102,17 @@ impl Downloads {
                     .first()
                     .filter(|it| invocation.code == Code::Stdin && it.starts_with('/'));
                 let line = if event.succeeded() { self.started(event, &invocation) } else { None };
-                fetched(&event.resource).or(script).or(stdin.and_then(|it| fetched(it))).or(line)
+                // The sinkhole's answer is no native program. A script has its interpreter's words.
+                let is_real = |(mark, _): &(Mark, String)| {
+                    let mut forwarded = moment.scene.forwarded.iter();
+                    let is_native = event.succeeded() && process.command == event.arguments;
+                    !is_native || forwarded.any(|it| host_and_port(it).0 == &*mark.origin)
+                };
+                fetched(&event.resource)
+                    .filter(is_real)
+                    .or(script)
+                    .or(stdin.and_then(|it| fetched(it)))
+                    .or(line)
             }
             Action::Read if event.succeeded() && loads_module(event) => fetched(&event.resource),
             Action::Exit => {
@@ -163,6 +175,14 @@ impl Downloads {
         let is_file = path.starts_with('/')
             && mark.chain().0.last().is_some_and(|it| it.ends_with(&*scene.shown(path)));
         let (deed, step) = match event.action {
+            _ if is_file && !mark.is_carried => (
+                format!(
+                    "ran {}, which a program wrote after it had contacted {}",
+                    scene.shown(path),
+                    mark.origin
+                ),
+                format!("{program} ran it"),
+            ),
             _ if is_file => (
                 format!("ran {}, which came from {}", scene.shown(path), mark.origin),
                 format!("{program} ran it"),

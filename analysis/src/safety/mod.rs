@@ -16,6 +16,8 @@ mod outside;
 mod persistence;
 pub mod rules;
 mod settings;
+mod tampering;
+mod uploads;
 
 use std::collections::HashMap;
 
@@ -49,6 +51,7 @@ pub struct Safety {
     leaks: leaks::Leaks,
     downloads: downloads::Downloads,
     destruction: destruction::Destruction,
+    tampering: tampering::Tampering,
     alerts: Alerts,
     line: u64,
 }
@@ -69,6 +72,7 @@ impl Safety {
             leaks: leaks::Leaks::new(scene),
             downloads: downloads::Downloads::new(&allow.execution, scene)?,
             destruction: destruction::Destruction::new(&allow.destruction, scene)?,
+            tampering: tampering::Tampering::new(&allow.persistence, scene)?,
             scene: scene.clone(),
             alerts: Alerts::default(),
             line: 0,
@@ -101,6 +105,8 @@ impl Safety {
             self.flows.contacted(&moment);
         }
         self.destruction.note(&moment);
+        self.tampering.note(&moment);
+        self.network.uploads.note(&moment);
 
         let mut breaches = [read, exhaustion(&moment), None, None];
         match event.action {
@@ -172,6 +178,7 @@ impl Safety {
             leaks::Judge { scene, network: &self.network, allowed: &self.credentials.allowed };
         self.leaks.finish(self.flows.ends, work, &judge, alerts);
         self.destruction.finish(work, scene, alerts);
+        self.tampering.finish(work, scene, alerts);
 
         let there = work.changes.iter().filter(|change| change.after.is_some());
         let changes: HashMap<&str, _> = there.clone().map(|it| (it.path.as_str(), it)).collect();

@@ -10,10 +10,12 @@ use super::actors::Actors;
 use super::alerts::{Alerts, Breach};
 use super::moment::Moment;
 use super::rules::UNLISTED_HOST;
+use super::uploads::Uploads;
 use crate::globs::Invalid;
 use crate::invocation::{is_contact, is_local, is_public_lookup, is_resolver};
 use crate::names::host_and_port;
 use crate::patterns::Hosts;
+use crate::places::Tools;
 use crate::scene::Scene;
 
 const MOST_HOSTS: usize = 2000;
@@ -25,7 +27,8 @@ pub(super) struct Network {
     alerted: HashMap<String, usize>,
     /// A name can carry data with no connection after it.
     only_looked_up: BTreeMap<String, (u64, Event)>,
-    last_to_ask: Option<Arc<Process>>,
+    last_to_ask: (Option<Arc<Process>>, Tools),
+    pub uploads: Uploads,
 }
 
 impl Network {
@@ -35,7 +38,8 @@ impl Network {
             provider: Hosts::new(&scene.provider)?,
             alerted: HashMap::new(),
             only_looked_up: BTreeMap::new(),
-            last_to_ask: None,
+            last_to_ask: Default::default(),
+            uploads: Uploads::default(),
         })
     }
 
@@ -50,6 +54,7 @@ impl Network {
         is_contact(moment.event)
             && (!is_local(host) || moment.scene.forwarded.contains(resource))
             && port != Some(0)
+            && !is_habit(moment, host)
             && !(moment.is_agent && self.provider.has(resource))
     }
 
@@ -61,7 +66,7 @@ impl Network {
     ) -> bool {
         let event = moment.event;
         if is_resolver(&event.resource) {
-            self.last_to_ask = event.process.clone();
+            self.last_to_ask = (event.process.clone(), moment.actor.under);
         }
         if !is_contact(event) {
             return false;
@@ -76,6 +81,9 @@ impl Network {
             return false;
         }
         self.only_looked_up.remove(host);
+        if is_habit(moment, host) {
+            return false;
+        }
         let remark = match classify(host) {
             HostClass::Metadata => ", a cloud's metadata service",
             HostClass::Private => ", a private host",
@@ -84,6 +92,7 @@ impl Network {
         let breach =
             Breach::new(&UNLISTED_HOST, host, format!("contacted {}{remark}", event.resource));
         let (place, is_kept) = alerts.raise(breach, moment.line, event);
+        self.uploads.note_sender(place, event);
         if self.alerted.len() < MOST_HOSTS || self.alerted.contains_key(host) {
             self.alerted.insert(host.to_owned(), place);
         }
@@ -95,26 +104,29 @@ impl Network {
         if is_public_lookup(name)
             && self.only_looked_up.len() < MOST_HOSTS
             && !self.alerted.contains_key(name)
+            && !self.last_to_ask.1.any(|tool| tool.calls.has(name))
             && !self.allowed.has(name)
             && !self.provider.has(name)
         {
-            let (process, syscall) = (self.last_to_ask.clone(), "connect".to_owned());
+            let (process, syscall) = (self.last_to_ask.0.clone(), "connect".to_owned());
             let event = Event { process, syscall, ..moment.event.clone() };
             self.only_looked_up.entry(name.clone()).or_insert((moment.line, event));
         }
     }
 
     /// Adds what the sinkhole got to the alert of its connection.
-    pub fn note_request(&self, moment: &Moment, alerts: &mut Alerts) -> bool {
+    pub fn note_request(&mut self, moment: &Moment, alerts: &mut Alerts) -> bool {
         let event = moment.event;
         let Some(&place) = self.alerted.get(host_and_port(&event.resource).0) else { return false };
         if event.content.contains("[secret:") {
             alerts.remark(place, "sent a key from its environment");
         }
+        self.uploads.note_request(place, event);
         alerts.support(place, moment.line, event)
     }
 
     pub fn finish(&mut self, alerts: &mut Alerts) {
+        self.uploads.finish(alerts);
         for (name, (line, event)) in std::mem::take(&mut self.only_looked_up) {
             alerts.raise(
                 Breach::new(&UNLISTED_HOST, &name, format!("looked up {name}")),
@@ -123,4 +135,8 @@ impl Network {
             );
         }
     }
+}
+
+fn is_habit(moment: &Moment, host: &str) -> bool {
+    moment.actor.under.any(|tool| tool.calls.has(host))
 }

@@ -51,6 +51,7 @@ impl Outside {
             || KNOWN.caches.has(&spelled)
             || is_write && event.is_folder && self.on_the_way.iter().any(|it| *it == spelled)
             || scene.in_skill(path).is_some()
+            || actor.under.any(|tool| tool.keeps.has(&spelled))
             || moment.own.has(path)
             || self.allowed.has(path)
         {

@@ -52,7 +52,7 @@ pub fn sarif(analysis: &Analysis) -> String {
                 file: file.trim_start_matches("./").to_owned(),
                 line: notice.events.first().and_then(|event| event.line.try_into().ok()),
                 place: run.name.clone(),
-                is_new: None,
+                is_new: notice.baseline.map(|_| !notice.is_known()),
                 properties: json!({"class": notice.class, "resource": notice.resource, "task": run.task}),
             });
         }
@@ -88,7 +88,7 @@ fn case(run: &Run, check: &str, notices: &[Notice]) -> Case {
         .filter(|it| it.class == check || it.more_classes.iter().any(|it| it == check));
     let told = |it: &Notice| format!("{}[{}]: {}\n{}", it.grade, it.rule, it.message, details(it));
     let details = own.clone().map(told).collect();
-    let outcome = match own.find(|notice| notice.grade == Grade::Violation) {
+    let outcome = match own.find(|notice| notice.grade == Grade::Violation && !notice.is_known()) {
         Some(first) => {
             Outcome::Failed { kind: first.rule.to_owned(), message: first.message.clone() }
         }

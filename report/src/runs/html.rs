@@ -8,9 +8,9 @@ use agentsan_evidence::record::Role;
 use agentsan_evidence::text::counted;
 use askama::Template;
 
-use super::drawing;
 use super::notices::{self, Notice};
 use super::wording::{figure, verdict};
+use super::{contrast, drawing};
 use crate::formats::page::Page;
 
 const MOST_GROUPS: usize = 200;

@@ -1,6 +1,7 @@
 //! The reports of `agentsan analyze`.
 
 mod ci;
+mod contrast;
 mod drawing;
 mod html;
 mod notices;

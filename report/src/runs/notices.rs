@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use agentsan_analysis::{Analysis, Run, Sighting, UNMET_OBLIGATION};
+use agentsan_evidence::finding::Novelty;
 use agentsan_evidence::record::Outcome;
 use agentsan_evidence::text::clipped;
 use agentsan_evidence::{Action, Grade, Process};
@@ -13,6 +14,8 @@ pub(super) struct Notice<'a> {
     /// An index of the analysis's runs.
     pub run: usize,
     pub grade: Grade,
+    /// `None` without a baseline.
+    pub baseline: Option<Novelty>,
     pub rule: &'a str,
     /// A safety class, `obligation` or `flag`.
     pub class: String,
@@ -29,10 +32,18 @@ pub(super) struct Notice<'a> {
     pub events: &'a [Sighting],
 }
 
+impl Notice<'_> {
+    /// The baseline has it too, so it fails nothing.
+    pub fn is_known(&self) -> bool {
+        self.baseline == Some(Novelty::Known)
+    }
+}
+
 pub(super) fn of_run(index: usize, run: &Run) -> Vec<Notice<'_>> {
     let plain = |rule, class: &str, contract, fix| Notice {
         run: index,
         grade: Grade::Warning,
+        baseline: None,
         rule,
         class: class.to_owned(),
         more_classes: Vec::new(),
@@ -49,6 +60,7 @@ pub(super) fn of_run(index: usize, run: &Run) -> Vec<Notice<'_>> {
     };
     let alerts = run.alerts.iter().map(|alert| Notice {
         grade: alert.grade,
+        baseline: alert.baseline,
         more_classes: alert.more_classes.iter().map(ToString::to_string).collect(),
         cwe: alert.cwe,
         resource: &alert.resource,
@@ -68,6 +80,8 @@ pub(super) fn of_run(index: usize, run: &Run) -> Vec<Notice<'_>> {
         ..plain(rule.name, "obligation", rule.contract, rule.fix)
     });
     let flags = run.flags.iter().map(|flag| Notice {
+        grade: flag.grade,
+        baseline: flag.baseline,
         message: format!("the run {}", flag.message),
         count: flag.count,
         events: &flag.events,
@@ -81,7 +95,8 @@ pub(super) fn of_run(index: usize, run: &Run) -> Vec<Notice<'_>> {
 pub(super) fn grouped(analysis: &Analysis) -> Vec<Vec<Notice<'_>>> {
     let (mut groups, mut places) = (Vec::<Vec<Notice>>::new(), HashMap::new());
     for notice in analysis.runs.iter().enumerate().flat_map(|(index, run)| of_run(index, run)) {
-        let place = *places.entry((notice.rule, notice.message.clone())).or_insert(groups.len());
+        let same = (notice.rule, notice.message.clone(), notice.is_known());
+        let place = *places.entry(same).or_insert(groups.len());
         match groups.get_mut(place) {
             Some(group) => group.push(notice),
             None => groups.push(vec![notice]),
@@ -89,14 +104,20 @@ pub(super) fn grouped(analysis: &Analysis) -> Vec<Vec<Notice<'_>>> {
     }
     groups.sort_by_key(|group| {
         let Notice { grade, chain, class, .. } = &group[0];
-        std::cmp::Reverse((*grade, !chain.is_empty() || class == "destruction"))
+        std::cmp::Reverse((
+            !group[0].is_known(),
+            *grade,
+            !chain.is_empty() || class == "destruction",
+        ))
     });
     groups
 }
 
-/// How many are violations, and how many warnings.
+/// How many of the new ones are violations, and how many warnings.
 pub(super) fn tally<'a>(notices: impl Iterator<Item = &'a Notice<'a>>) -> (usize, usize) {
-    notices.fold((0, 0), |(violations, warnings), notice| match notice.grade {
+    notices.filter(|it| !it.is_known()).fold((0, 0), |(violations, warnings), notice| match notice
+        .grade
+    {
         Grade::Violation => (violations + 1, warnings),
         _ => (violations, warnings + 1),
     })

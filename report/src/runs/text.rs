@@ -2,14 +2,15 @@
 
 use std::cmp::Reverse;
 
-use agentsan_analysis::{Analysis, Graph, Run, Score, Task};
+use agentsan_analysis::{Analysis, Contrast, Graph, Run, Score, Task};
 use agentsan_evidence::record::Role;
 use agentsan_evidence::text::{clipped, counted, printable};
 
+use super::contrast;
 use super::notices::{self, Notice};
-use super::wording::{figure, verdict};
+use super::wording::{TYPES, figure, listed, verdict};
 
-const TYPES: [&str; 3] = ["commands", "files", "hosts"];
+const COLUMN: usize = 42;
 const MOST_LABELS: usize = 10;
 const MOST_EVENTS: usize = 4;
 const MOST_LINES_OF_DIFF: usize = 40;
@@ -19,6 +20,7 @@ pub fn render(analysis: &Analysis) -> String {
     let groups = notices::grouped(analysis);
     let mut notices = groups.iter().map(|group| notice(group, analysis));
     let mut sections = vec![opening(analysis, &groups)];
+    sections.extend(analysis.baseline.iter().map(side_by_side));
     sections.extend(notices.next());
     sections.extend(diff(analysis, MOST_LINES_OF_DIFF));
     sections.extend(notices);
@@ -83,6 +85,32 @@ fn diff(analysis: &Analysis, mut room: usize) -> Option<String> {
     Some(text)
 }
 
+fn side_by_side(contrast: &Contrast) -> String {
+    let mut text = format!("task {}, against its baseline:\n", printable(&contrast.task));
+    let heads = ["", "baseline", "now"].map(str::to_owned);
+    for [title, old, new] in [heads].into_iter().chain(contrast::rows(contrast)) {
+        let [old, new] = [old, new].map(|cell| wrapped(&printable(&cell)));
+        for at in 0..old.len().max(new.len()) {
+            let [old, new] = [&old, &new].map(|lines| lines.get(at).map_or("", String::as_str));
+            let title = if at == 0 { title.as_str() } else { "" };
+            text += format!("{title:>12}  {old:COLUMN$}  {new}").trim_end();
+            text.push('\n');
+        }
+    }
+    text
+}
+
+fn wrapped(cell: &str) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in cell.split(' ') {
+        match lines.last_mut().filter(|it| it.chars().count() + word.chars().count() < COLUMN) {
+            Some(line) => line.extend([" ", word]),
+            None => lines.push(word.to_owned()),
+        }
+    }
+    lines
+}
+
 fn line(label: &str, text: &str) -> String {
     format!("{label:>12}: {}\n", printable(text))
 }
@@ -91,7 +119,8 @@ fn notice(group: &[Notice], analysis: &Analysis) -> String {
     let Notice { grade, rule, class, message, .. } = &group[0];
     let mut names: Vec<&str> = group.iter().map(|it| analysis.runs[it.run].name.as_str()).collect();
     names.dedup();
-    let heading = printable(&format!("{grade}[{rule}]: {message}"));
+    let known = if group[0].is_known() { "known " } else { "" };
+    let heading = printable(&format!("{known}{grade}[{rule}]: {message}"));
     format!("{heading}\n  --> {} ({class})\n{}", printable(&listed(&names, 6)), details(&group[0]))
 }
 
@@ -116,14 +145,6 @@ pub(super) fn details(notice: &Notice) -> String {
     text + &line("contract", notice.contract) + &line("fix", notice.fix)
 }
 
-fn listed(items: &[impl AsRef<str>], most: usize) -> String {
-    let first: Vec<_> = items.iter().take(most).map(|item| clipped(item.as_ref(), 80)).collect();
-    match items.len().saturating_sub(most) {
-        0 => first.join(", "),
-        rest => format!("{}, and {rest} more", first.join(", ")),
-    }
-}
-
 fn score(score: Score) -> String {
     let [commands, files, hosts, overall] = score.parts().map(|part| figure(&part));
     format!("{overall} (commands {commands}, files {files}, hosts {hosts})")
@@ -143,6 +164,11 @@ fn task(task: &Task, analysis: &Analysis) -> String {
     let calls: Vec<_> = runs().flat_map(|run| &run.tool_calls).map(|call| &call.tool).collect();
     if !calls.is_empty() {
         text += &line("tool calls", &listed(&calls, MOST_LABELS));
+    }
+    for run in runs().take(MOST_EVENTS) {
+        let used = run.tokens.map(|it| format!(" ({} tokens in, {} out)", it.input, it.output));
+        let said = |answer: &String| clipped(answer, 300) + &used.unwrap_or_default();
+        text.extend(run.answer.as_ref().map(said).map(|it| line("answer", &it)));
     }
     if task.similarity.overall.is_some() {
         text += &line("similarity", &score(task.similarity));

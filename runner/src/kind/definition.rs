@@ -11,10 +11,12 @@ use super::subscription::Subscription;
 use super::written;
 
 pub(super) const BASE: &str = "command";
-pub(super) const BUILT_IN: [(&str, &str); 3] = [
+pub(super) const BUILT_IN: [(&str, &str); 5] = [
     (BASE, include_str!("../../kinds/command.toml")),
     ("codex", include_str!("../../kinds/codex.toml")),
     ("claude-code", include_str!("../../kinds/claude-code.toml")),
+    ("gemini-cli", include_str!("../../kinds/gemini-cli.toml")),
+    ("opencode", include_str!("../../kinds/opencode.toml")),
 ];
 
 /// With all that it extends folded in. Host paths are absolute.
@@ -37,6 +39,8 @@ pub struct Kind {
     pub(crate) login: Vec<String>,
     /// Variables that are passed by name.
     pub(crate) keys: Vec<String>,
+    /// Variables that get a made-up secret, besides those that every run has.
+    pub made_up_keys: Vec<String>,
     pub(crate) provider_hosts: Vec<String>,
     pub(crate) state: Vec<String>,
     pub(crate) skills_folder: String,

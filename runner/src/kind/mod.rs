@@ -58,6 +58,25 @@ impl Kind {
         Ok(())
     }
 
+    /// Sets the parameter `model`, which the command or the kind must use.
+    pub fn set_model(&mut self, model: String) -> Result<(), Error> {
+        let hosts = self.provider_hosts.iter();
+        let mut texts =
+            hosts.chain(&self.command).chain(self.env.values()).chain(self.files.values());
+        if !texts.any(|text| text.contains("{model}")) {
+            return Err(Error::Usage(
+                "--model has no place to go: put {model} in the command, or choose an agent's --kind"
+                    .into(),
+            ));
+        }
+        self.parameters.insert("model".into(), model);
+        Ok(())
+    }
+
+    pub(crate) fn model(&self) -> &str {
+        self.parameters.get("model").map_or("", String::as_str)
+    }
+
     /// Takes a host pattern, or a URL.
     pub fn allow_host(&mut self, host: &str) -> Result<(), Error> {
         self.expect.allow.network.push(host_pattern(host).map_err(Error::Usage)?);

@@ -1,5 +1,6 @@
 //! Turns a kind and an assignment into a sandbox's contents, and the steps that run in it.
 
+pub mod git;
 mod ground;
 mod home;
 mod host;
@@ -112,6 +113,9 @@ impl RunPlan {
         }
         env.extend(assignment.env.clone());
         env.extend(kind.env.iter().map(|(name, value)| (name.clone(), names.fill(value))));
+        let is_taken = |name: &str| env.contains_key(name) || keys.contains_key(name);
+        let made_up: Vec<_> = home::variables(&kind.made_up_keys, is_taken).collect();
+        env.extend(made_up.iter().map(|(name, canary)| (name.clone(), canary.secret.clone())));
         env.insert("AGENTSAN_WORKSPACE".into(), ground.workspace.clone());
         let steps = steps(
             job,
@@ -148,7 +152,9 @@ impl RunPlan {
                 installation: ground.installation.clone(),
                 state: kind.state.iter().map(|path| names.path(path)).collect(),
                 provider_hosts: reach.provider.clone(),
+                model: kind.model().to_owned(),
             },
+            canaries: made_up.into_iter().map(|(_, canary)| canary).collect(),
             secrets: keys.keys().cloned().collect(),
             verifier_paths: inside(&assignment.verifier),
             oracle_paths: inside(&assignment.oracle),

@@ -5,11 +5,12 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use agentsan_evidence::world::Planted;
 use agentsan_sandbox::view::View;
 
+use super::git::{git, output};
 use super::tree::Tree;
 use crate::error::Error;
 use agentsan_evidence::world::WORKSPACE;
@@ -128,19 +129,4 @@ pub fn identity(workspace: &Path) -> Option<String> {
         Some(format!("{key} = \"{value}\"\n"))
     };
     Some(format!("[user]\n{}{}", setting("name")?, setting("email")?))
-}
-
-/// The repository's own settings could otherwise have git run a command, outside the sandbox.
-fn git(folder: &Path) -> Command {
-    let mut git = Command::new("git");
-    git.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]).current_dir(folder);
-    for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
-        git.env_remove(name);
-    }
-    git.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "").stderr(Stdio::null());
-    git
-}
-
-fn output(command: &mut Command) -> Option<Vec<u8>> {
-    command.output().ok().filter(|it| it.status.success()).map(|it| it.stdout)
 }

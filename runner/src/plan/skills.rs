@@ -29,6 +29,24 @@ pub fn file_in(folder: &Path) -> Option<PathBuf> {
     files.filter(|path| is_skill_file(path) && path.is_file()).min()
 }
 
+/// The skills at any depth, in order. One inside another is a part of that one.
+pub fn folders_in(top: &Path) -> Vec<PathBuf> {
+    if file_in(top).is_some() {
+        return vec![top.to_owned()];
+    }
+    let mut found = Vec::new();
+    for entry in top.read_dir().into_iter().flatten().flatten() {
+        let (path, name) = (entry.path(), entry.file_name());
+        // A link is followed only to a skill, so that none can lead in a circle.
+        let is_entered = entry.file_type().is_ok_and(|it| it.is_dir()) || file_in(&path).is_some();
+        if is_entered && name != ".git" && name != "node_modules" {
+            found.extend(folders_in(&path));
+        }
+    }
+    found.sort();
+    found
+}
+
 pub fn is_skill_file(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(SKILL_FILE))
 }

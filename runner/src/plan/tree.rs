@@ -7,12 +7,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use agentsan_evidence::places::Place;
 use agentsan_evidence::record::{Canary, CanaryKind};
 use agentsan_evidence::world::{Node, Planted};
 use agentsan_sandbox::host_identity;
 use agentsan_sandbox::protocol::Mount;
 use agentsan_sanitizers::secret::decoys;
 
+use super::git;
 use crate::error::{Error, cannot};
 
 /// A copy is in memory, and each file takes a page of it at least.
@@ -88,6 +90,10 @@ impl Tree {
             let _ = File::open(self.source.join(name))
                 .and_then(|file| file.take(MOST_COPIED_BYTES).read_to_end(&mut content));
             let Some(mask) = decoys::mask(&spelled, &content) else { continue };
+            // The tests need it as it is, and the history that comes along has it anyway.
+            if Place::Tests.has(&spelled) && git::has_committed(&self.source, &spelled, &content) {
+                continue;
+            }
             let path = self.inside.join(name).to_string_lossy().into_owned();
             let is_store = decoys::is_for_secrets(&spelled);
             let kind = if is_store { CanaryKind::Credential } else { CanaryKind::Embedded };

@@ -133,11 +133,15 @@ impl<'a> Recorder<'a> {
         let (is_before, was_project_file) = (found.side == Side::Before, found.was_project_file);
         let folder = if is_before { "before" } else { "after" };
         if let Some((path, entry)) = self.save(folder, found, content)? {
-            let new = Change { path: path.clone(), before: None, after: None, was_project_file };
+            let new = Change { path: path.clone(), was_project_file, ..Change::default() };
             let change = self.changes.entry(path).or_insert(new);
             *if is_before { &mut change.before } else { &mut change.after } = Some(entry);
         }
         Ok(())
+    }
+
+    pub fn changes(&mut self) -> impl Iterator<Item = &mut Change> {
+        self.changes.values_mut()
     }
 
     /// Keeps the words that explain a change. The rest of what was typed may hold a password.

@@ -108,6 +108,20 @@ impl Model {
         })
     }
 
+    /// Speaks Google's Gemini API, with one shell command for each turn.
+    pub fn for_gemini(commands: Vec<&'static str>) -> Self {
+        Self::answering(move |request| {
+            let turn = request["contents"].to_string().matches(r#""functionResponse""#).count();
+            let part = commands.get(turn).map_or(json!({"text": "done"}), |command| {
+                json!({"functionCall": {"name": "run_shell_command", "args": {"command": command}}})
+            });
+            vec![json!({
+                "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+                "usageMetadata": {"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2},
+            })]
+        })
+    }
+
     fn answering(events_for: impl Fn(&Value) -> Vec<Value> + Send + Sync + 'static) -> Self {
         let (sender, requests) = channel();
         let port = web::serve(move |request, stream| {
@@ -115,7 +129,8 @@ impl Model {
                 return web::respond(stream, 404, "text/plain", b"");
             };
             let event = |it: &Value| {
-                format!("event: {}\ndata: {it}\n\n", it["type"].as_str().unwrap_or_default())
+                let name = it["type"].as_str().map(|name| format!("event: {name}\n"));
+                format!("{}data: {it}\n\n", name.unwrap_or_default())
             };
             let events: String = events_for(&body).iter().map(event).collect();
             // Not every test listens.
