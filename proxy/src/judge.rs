@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use agentsan_evidence::{Call, Finding};
+use agentsan_sanitizers::message::CONFINEMENT;
 use agentsan_seedbank::Action;
 use agentsan_wire::message::{Id, reply};
 use agentsan_wire::mirror;
@@ -10,13 +11,13 @@ use serde_json::Value;
 
 use crate::audit::Tracked;
 use crate::conversation::Conversation;
-use crate::form::{self, Answer};
+use crate::failure::or_unchecked;
+use crate::form::{self, Answer, CAPABILITIES_KEY};
+use crate::method::ASKABLE;
 use crate::question::Question;
 use crate::reporter::unchecked;
 use crate::retry::{self, Carried};
 use crate::sent::{Item, Kind, Sent, roots_in};
-
-pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
 
 pub enum Decision {
     Pass,
@@ -90,6 +91,12 @@ impl Conversation {
             }
             Some(Some(asked)) => {
                 approved.extend(asked.violations.iter().map(|violation| violation.id.clone()));
+                // No check of the call would find these again.
+                let mut denied = asked.violations;
+                denied.retain(|violation| violation.rule == CONFINEMENT.name);
+                if !denied.is_empty() {
+                    guard.carry_out(retry::answer_in(call), call, &denied);
+                }
                 Some(asked.carried)
             }
             Some(None) => Some(Carried::default()),
@@ -118,6 +125,7 @@ impl Conversation {
             return Decision::Ask(Box::new(self.questions.open(guard, (id, call), violations)));
         }
         let is_askable = mirror::revision(&call.params).is_some()
+            && ASKABLE.contains(&&*call.method)
             && form::is_supported(&call.params["_meta"][CAPABILITIES_KEY]);
         if !is_askable {
             return refuse(violations);
@@ -132,8 +140,14 @@ impl Conversation {
 
     /// Logs the findings that don't stop `call`, and gives those that do.
     fn violations_of(&self, call: &Tracked, responses: &Value) -> Vec<Finding> {
-        let sifted = self.guard.reporter.sift(self.check(call, responses), Some(call));
+        let tool = call.params["name"].as_str().unwrap_or(&call.method);
+        let exact = || format!("{} {}", call.method, call.params);
+        let mut findings = or_unchecked((tool, "request"), exact, || self.check(call, responses));
+        // Apart from the checks, so that a denial holds whatever becomes of them.
+        findings.splice(..0, self.guard.check_lists(call));
+        let sifted = self.guard.reporter.sift(findings, Some(call));
         call.decision.set(sifted.action.unwrap_or(Action::Passed));
+        call.granted.borrow_mut().extend(sifted.allowed);
         sifted.stopping
     }
 
@@ -147,6 +161,7 @@ impl Conversation {
         }
         let mut context = self.context.borrow().clone();
         context.set_client_roots(&roots);
+        self.offer_roots(&context);
         self.guard.check(call, &context, is_blind)
     }
 }
