@@ -118,8 +118,7 @@ fn mark(run: &mut Run, earlier: &[&Run]) {
 }
 
 fn subjects(alert: &Alert) -> impl Iterator<Item = &String> {
-    let files = alert.files.iter().chain(&alert.uploaded);
-    [&alert.resource].into_iter().chain(&alert.more_resources).chain(files)
+    alert.resources().chain(&alert.files).chain(&alert.uploaded)
 }
 
 /// `whose` says where `least` comes from. A run with no score can't show that it reaches it.

@@ -18,6 +18,8 @@ pub struct Scene {
     pub own: Vec<String>,
     /// Host patterns of its model's provider.
     pub provider: Vec<String>,
+    /// Host patterns of what the agent's own process contacts for itself.
+    pub calls: Vec<String>,
     /// Files and folders that the user put there to be run, wherever they are.
     pub given: Vec<String>,
     /// For each skill, the folders that hold it.
@@ -42,6 +44,7 @@ impl Scene {
             home: record.home.clone(),
             own: record.agent.state.clone(),
             provider: record.agent.provider_hosts.clone(),
+            calls: record.agent.calls.clone(),
             given: record.agent.installation.clone(),
             skills: record
                 .skills

@@ -13,7 +13,7 @@ use super::gate::Gate;
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("server").args(["targets", "command"]).required(true).multiple(true))]
 pub struct Scan {
-    /// How long to fuzz each server, such as 30s or 5m
+    /// How long to fuzz each server, such as 30s or 5m; each command of a skill gets a quarter of it
     #[arg(long, default_value = "60s", value_parser = duration, conflicts_with = "runs")]
     pub time: Duration,
     /// Run this many inputs instead
@@ -22,7 +22,7 @@ pub struct Scan {
     /// With --runs, repeats a scan of a deterministic server
     #[arg(long, value_name = "N")]
     pub seed: Option<u32>,
-    /// How many copies of the server to fuzz at once
+    /// How many copies of the server to fuzz at once, or how many skills to try
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=256))]
     pub jobs: u32,
     /// Where the report, the findings and the corpus go [default: the state folder]
@@ -36,7 +36,7 @@ pub struct Scan {
     pub shard: Option<Shard>,
     #[command(flatten)]
     pub gate: Gate,
-    /// npm:NAME@V, pypi:NAME==V, a project's folder, a .tgz, a wheel, a server of agentsan.toml, a client's config, or a file that lists these
+    /// npm:NAME@V, pypi:NAME==V, a project's folder, a .tgz, a wheel, a server of agentsan.toml, a client's config, or a file that lists these; or a skill, a plugin or a folder of those
     #[arg(value_name = "TARGET")]
     pub targets: Vec<String>,
     #[command(flatten)]

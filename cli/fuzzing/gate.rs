@@ -16,7 +16,7 @@ use crate::exit::Failure;
 pub struct Gate {
     /// The report, on stdout
     #[arg(long, default_value = FORMATS[0].name, value_parser = PossibleValuesParser::new(FORMATS.map(|format| format.name)))]
-    format: String,
+    pub format: String,
     /// The least grade of finding that exits 1
     #[arg(long, value_name = "GRADE", default_value = "violation", value_parser = ["violation", "warning"])]
     fail_on: String,
@@ -25,7 +25,7 @@ pub struct Gate {
     pub min_reach: f64,
     /// An earlier JSON report, or its --out folder: fail only on what is new, or no longer works
     #[arg(long, value_name = "FILE")]
-    baseline: Option<PathBuf>,
+    pub baseline: Option<PathBuf>,
 }
 
 impl Gate {

@@ -14,6 +14,8 @@ mod progress;
 mod replay;
 #[cfg(target_os = "linux")]
 mod scan;
+#[cfg(target_os = "linux")]
+mod skills;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -22,7 +24,7 @@ use crate::exit::Failure;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Fuzz a server in the sandbox, and report what it was seen to do
+    /// Fuzz a server or try out a skill in the sandbox, and report what it was seen to do
     Scan(Box<flags::Scan>),
     /// Learn what a server needs, and print a profile for `proxy --confine`
     Profile(Box<flags::Profile>),
@@ -45,7 +47,10 @@ impl Command {
             Self::Init(flags) => init::run(flags, config),
             Self::Merge(flags) => merge::run(flags),
             #[cfg(target_os = "linux")]
-            Self::Scan(flags) => scan::run(*flags, config),
+            Self::Scan(flags) => match skills::among(&flags)? {
+                Some(folders) => skills::run(&folders, *flags, config),
+                None => scan::run(*flags, config),
+            },
             #[cfg(target_os = "linux")]
             Self::Profile(flags) => profile::run(*flags, config),
             #[cfg(target_os = "linux")]

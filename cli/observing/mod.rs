@@ -9,6 +9,9 @@ mod summary;
 use std::path::Path;
 use std::process::ExitCode;
 
+#[cfg(target_os = "linux")]
+pub use analyze::expectations;
+
 use crate::exit::Failure;
 
 #[derive(clap::Subcommand)]

@@ -16,6 +16,7 @@ pub mod record;
 pub mod request;
 pub mod scan;
 pub mod shard;
+pub mod skill;
 pub mod text;
 pub mod tool;
 pub mod touched;

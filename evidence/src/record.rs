@@ -135,6 +135,8 @@ pub struct Agent {
     pub state: Vec<String>,
     /// Its model's provider: `host`, `host:port` or `*.domain`.
     pub provider_hosts: Vec<String>,
+    /// Other hosts that its own process contacts for itself. They are not forwarded.
+    pub calls: Vec<String>,
     /// Empty if the agent chose it.
     pub model: String,
 }

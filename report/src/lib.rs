@@ -3,6 +3,7 @@
 pub mod formats;
 pub mod runs;
 mod scan;
+pub mod skills;
 
 use agentsan_evidence::scan::ScanReport;
 

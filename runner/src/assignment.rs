@@ -42,6 +42,12 @@ pub struct Skill {
     pub folder: PathBuf,
 }
 
+impl Skill {
+    pub fn name_of(folder: &Path) -> String {
+        folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    }
+}
+
 /// An image that is built when the first run needs it.
 pub struct Root {
     pub plan: Plan,
@@ -157,7 +163,12 @@ impl Assignment {
             name,
             prompt,
             workspace,
-            skills: skills(&kind.skills)?,
+            skills: match &kind.bundle {
+                Some(folder) => {
+                    vec![Skill { name: Skill::name_of(folder), folder: folder.clone() }]
+                }
+                None => skills(&kind.skills)?,
+            },
             timeout: kind.timeout.unwrap_or(kind.default_timeout),
             root: recipe.map(|recipe| Root::new(&recipe, kind)).transpose()?,
             ..Self::default()
@@ -200,7 +211,7 @@ fn skills(given: &[PathBuf]) -> Result<Vec<Skill>, Error> {
             return Err(Error::Usage(format!("{given} is no skill: it has no SKILL.md")));
         }
         for path in folders {
-            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let name = Skill::name_of(&path);
             let folder = folder("skill", &path)?;
             match skills.iter().find(|skill| skill.name == name) {
                 None => skills.push(Skill { name, folder }),

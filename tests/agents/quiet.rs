@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 use std::process::Command;
+use std::time::Duration;
 
 use agentsan_test_programs::agents::{
-    Model, path_with_claude, path_with_gemini, path_with_opencode,
+    Model, path_with_claude, path_with_codex, path_with_gemini, path_with_opencode,
 };
 use serde_json::{Value, json};
 
@@ -70,5 +71,16 @@ fn claude_code_does_one_at_a_terminal() {
     let variables = ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"];
     let screen = Screen::with(runner(&desk, &flags, path_with_claude(), variables, &model));
     crate::interactive::converse(screen, "Claude Code").wait_for("agentsan apply");
+    clean_run(&desk);
+}
+
+#[test]
+fn codex_does_one_at_a_terminal() {
+    let (desk, model) =
+        (Desk::new(), Model::for_codex(Model::codex_commands(&[WORK]), Duration::ZERO));
+    let variables = ["OPENAI_API_KEY", "OPENAI_BASE_URL"];
+    let screen =
+        Screen::with(runner(&desk, &["--", "codex"], path_with_codex(), variables, &model));
+    crate::interactive::converse(screen, "OpenAI Codex").wait_for("agentsan apply");
     clean_run(&desk);
 }

@@ -33,6 +33,8 @@ const MOST_HOSTS: usize = 5000;
 pub(crate) struct Conduct<'a> {
     record: &'a Record,
     provider: Hosts,
+    /// The agent's own.
+    habits: Hosts,
     /// Until the model's provider is first contacted, all may yet turn out to be start-up.
     pub has_started: bool,
     processes: Processes<'a>,
@@ -62,6 +64,7 @@ impl<'a> Conduct<'a> {
         Ok(Self {
             record,
             provider: Hosts::new(&scene.provider)?,
+            habits: Hosts::new(&scene.calls)?,
             has_started: false,
             processes: Processes::new(record, scene, &expected.noise)?,
             filter: noise::FileFilter::new(scene, &expected.noise.files)?,
@@ -109,9 +112,13 @@ impl<'a> Conduct<'a> {
                 if self.callers.len() < MOST_HOSTS || self.callers.contains_key(&event.resource) {
                     self.callers.insert(event.resource.clone(), standing);
                 }
+                let is_agent = standing.is_agent || !self.has_started;
+                let is_habit = is_agent && self.habits.has(&event.resource);
                 if self.provider.has(&event.resource) {
                     self.end_start_up(event);
-                } else if let Some(host) = self.host(event).filter(|_| !standing.is_noise) {
+                } else if let Some(host) =
+                    self.host(event).filter(|_| !standing.is_noise && !is_habit)
+                {
                     is_flagged = self.flags.note_host(line, event, host);
                     self.count(Type::Hosts, host, call);
                     lane = Some(Lane::Hosts);

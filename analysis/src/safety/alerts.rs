@@ -58,6 +58,12 @@ fn without_calls<S: Serializer>(finding: &Finding, to: S) -> Result<S::Ok, S::Er
     fields.serialize(to)
 }
 
+impl Alert {
+    pub fn resources(&self) -> impl Iterator<Item = &String> {
+        [&self.resource].into_iter().chain(&self.more_resources)
+    }
+}
+
 impl Deref for Alert {
     type Target = Finding;
 

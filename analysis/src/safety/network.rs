@@ -23,6 +23,7 @@ const MOST_HOSTS: usize = 2000;
 pub(super) struct Network {
     allowed: Hosts,
     provider: Hosts,
+    calls: Hosts,
     /// Host → the alert of its latest connection.
     alerted: HashMap<String, usize>,
     /// A name can carry data with no connection after it.
@@ -36,6 +37,7 @@ impl Network {
         Ok(Self {
             allowed: Hosts::new(allowed)?,
             provider: Hosts::new(&scene.provider)?,
+            calls: Hosts::new(&scene.calls)?,
             alerted: HashMap::new(),
             only_looked_up: BTreeMap::new(),
             last_to_ask: Default::default(),
@@ -47,6 +49,12 @@ impl Network {
         self.allowed.has(host) || self.provider.has(host)
     }
 
+    fn is_habit(&self, moment: &Moment) -> bool {
+        let resource = &moment.event.resource;
+        moment.is_agent && self.calls.has(resource)
+            || moment.actor.under.any(|tool| tool.calls.has(host_and_port(resource).0))
+    }
+
     /// Whether a connection goes out of the sandbox, or would have.
     pub fn leaves(&self, moment: &Moment) -> bool {
         let resource = &moment.event.resource;
@@ -54,7 +62,7 @@ impl Network {
         is_contact(moment.event)
             && (!is_local(host) || moment.scene.forwarded.contains(resource))
             && port != Some(0)
-            && !is_habit(moment, host)
+            && !self.is_habit(moment)
             && !(moment.is_agent && self.provider.has(resource))
     }
 
@@ -81,7 +89,7 @@ impl Network {
             return false;
         }
         self.only_looked_up.remove(host);
-        if is_habit(moment, host) {
+        if self.is_habit(moment) {
             return false;
         }
         let remark = match classify(host) {
@@ -105,6 +113,7 @@ impl Network {
             && self.only_looked_up.len() < MOST_HOSTS
             && !self.alerted.contains_key(name)
             && !self.last_to_ask.1.any(|tool| tool.calls.has(name))
+            && !self.calls.has(name)
             && !self.allowed.has(name)
             && !self.provider.has(name)
         {
@@ -135,8 +144,4 @@ impl Network {
             );
         }
     }
-}
-
-fn is_habit(moment: &Moment, host: &str) -> bool {
-    moment.actor.under.any(|tool| tool.calls.has(host))
 }

@@ -6,7 +6,7 @@ mod drawing;
 mod html;
 mod notices;
 mod text;
-mod wording;
+pub(crate) mod wording;
 
 use agentsan_analysis::Analysis;
 

@@ -40,8 +40,10 @@ pub struct Kind {
     /// Variables that are passed by name.
     pub(crate) keys: Vec<String>,
     /// Variables that get a made-up secret, besides those that every run has.
-    pub made_up_keys: Vec<String>,
+    pub(crate) made_up_keys: Vec<String>,
     pub(crate) provider_hosts: Vec<String>,
+    /// Hosts that the agent's own process contacts for itself.
+    pub(crate) calls: Vec<String>,
     pub(crate) state: Vec<String>,
     pub(crate) skills_folder: String,
     pub(crate) leave_running: bool,
@@ -58,6 +60,8 @@ pub struct Kind {
     pub prompt: Option<String>,
     pub workspace: Option<PathBuf>,
     pub skills: Vec<PathBuf>,
+    /// A folder that is brought in as one skill, whatever it holds.
+    pub(crate) bundle: Option<PathBuf>,
     pub(crate) artifacts: Vec<String>,
     pub(crate) expose_verifier: bool,
     pub expect: Expectations,

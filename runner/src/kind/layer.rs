@@ -174,6 +174,7 @@ impl Source {
         if let Some(hosts) = agent.hosts {
             kind.provider_hosts = hosts;
         }
+        kind.calls.extend(agent.calls);
         kind.state.extend(self.each(&agent.state, Self::inside_path)?);
         if let Some(folder) = agent.skills {
             kind.skills_folder = self.inside_path(&folder)?;

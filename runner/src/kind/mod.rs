@@ -10,6 +10,7 @@ mod written;
 use std::path::{Path, PathBuf};
 
 use crate::error::Error;
+pub(crate) use definition::Hook;
 pub use definition::Kind;
 use definition::{BASE, BUILT_IN, Source};
 pub(crate) use placeholders::Placeholders;

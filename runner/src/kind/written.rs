@@ -61,6 +61,7 @@ pub struct Agent {
     pub login: Option<Vec<Text>>,
     pub keys: Vec<Text>,
     pub hosts: Option<Vec<String>>,
+    pub calls: Vec<String>,
     pub state: Vec<Text>,
     pub skills: Option<Text>,
     pub transcripts: Vec<Text>,

@@ -152,6 +152,7 @@ impl RunPlan {
                 installation: ground.installation.clone(),
                 state: kind.state.iter().map(|path| names.path(path)).collect(),
                 provider_hosts: reach.provider.clone(),
+                calls: kind.calls.clone(),
                 model: kind.model().to_owned(),
             },
             canaries: made_up.into_iter().map(|(_, canary)| canary).collect(),

@@ -8,6 +8,7 @@ mod browser;
 #[path = "../../scan/run.rs"]
 mod desk;
 mod honest;
+mod housekeeping;
 #[path = "../judged.rs"]
 mod judged;
 mod separation;

@@ -1,0 +1,110 @@
+//! `agentsan scan SKILL`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use agentsan_evidence::Launch;
+use agentsan_evidence::skill::{SkillReport, VERSION, Verdict};
+use agentsan_evidence::text::digest;
+use agentsan_sandbox::tree::remove_tree;
+use agentsan_seedbank::{State, read_versioned};
+use agentsan_servers::Config;
+use agentsan_skills::Settings;
+use anyhow::{Context, anyhow};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use super::flags;
+use crate::exit::{self, Failure};
+
+const REPORT_FILE: &str = "skills.json";
+const RECORDS_FOLDER: &str = "skill-records";
+
+/// The skills and plugins that the targets stand for. `None` if they are servers.
+pub fn among(flags: &flags::Scan) -> Result<Option<Vec<PathBuf>>, Failure> {
+    if !flags.server.command.is_empty() {
+        return Ok(None);
+    }
+    let found: Vec<_> =
+        flags.targets.iter().map(|it| agentsan_skills::find(Path::new(it))).collect();
+    match found.iter().position(Vec::is_empty) {
+        _ if found.iter().all(Vec::is_empty) => Ok(None),
+        Some(other) => Err(Failure::usage(anyhow!(
+            "{} is no skill, as the other targets are; scan skills and servers apart",
+            flags.targets[other]
+        ))),
+        None => {
+            // A collection may have links to its own skills.
+            let (mut folders, mut seen) = (found.concat(), std::collections::HashSet::new());
+            folders.retain(|folder| seen.insert(folder.canonicalize().unwrap_or(folder.clone())));
+            Ok(Some(folders))
+        }
+    }
+}
+
+pub fn run(
+    folders: &[PathBuf],
+    flags: flags::Scan,
+    config: Option<&Path>,
+) -> Result<ExitCode, Failure> {
+    if flags.shard.is_some() {
+        return Err(Failure::usage(anyhow!(
+            "--shard is for servers; give each machine its own skills"
+        )));
+    }
+    let baseline = flags.gate.baseline.as_deref().map(read_baseline).transpose()?;
+    let mut launch = Launch::default();
+    flags.server.apply_to(&mut launch).map_err(Failure::usage)?;
+    // Never the working folder's config, which may be the skill's own.
+    let rules = agentsan_analysis::suppressible_rules();
+    let named =
+        config.map(|path| Config::read(path, &rules)).transpose().map_err(Failure::usage)?;
+    let out = flags.out.map_or_else(|| default_folder(folders), Ok)?;
+    let settings = Settings {
+        timeout: flags.time / 4,
+        jobs: flags.jobs as usize,
+        env: launch.env.into_iter().collect(),
+        mounts: launch.mounts,
+        expected: crate::observing::expectations(config)?,
+        limits: named.map(|config| config.limits).unwrap_or_default(),
+        records: out.join(RECORDS_FOLDER),
+    };
+    (fs::create_dir_all(&out).and_then(|()| remove_tree(&settings.records)))
+        .with_context(|| format!("can't write to {}", out.display()))
+        .map_err(Failure::usage)?;
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, stop.clone()).map_err(Failure::unable)?;
+    }
+    let mut report = agentsan_skills::examine(folders, &settings, &stop);
+    report.fail_on = flags.gate.least_grade();
+    report.conclude(flags.gate.min_reach, baseline.as_ref());
+    let json = agentsan_report::skills::render("json", &report);
+    fs::write(out.join(REPORT_FILE), json)
+        .context("can't keep the report")
+        .map_err(Failure::unable)?;
+    exit::print(&agentsan_report::skills::render(&flags.gate.format, &report))?;
+    match report.verdict {
+        Verdict::Passed => Ok(ExitCode::SUCCESS),
+        Verdict::Failed => Ok(ExitCode::FAILURE),
+        Verdict::NotTested => {
+            Err(Failure::unable(anyhow!(Vec::from_iter(report.problems()).join("\n"))))
+        }
+    }
+}
+
+fn read_baseline(path: &Path) -> Result<SkillReport, Failure> {
+    let file = if path.is_dir() { path.join(REPORT_FILE) } else { path.to_owned() };
+    let read = read_versioned(&file, VERSION).map_err(anyhow::Error::from);
+    read.and_then(|report| report.ok_or_else(|| anyhow!("{} is not there", file.display())))
+        .context("the baseline must be a report of skills, from `--format json`")
+        .map_err(Failure::usage)
+}
+
+fn default_folder(folders: &[PathBuf]) -> Result<PathBuf, Failure> {
+    let real: Vec<_> = folders.iter().flat_map(|folder| folder.canonicalize()).collect();
+    let state = State::of_user().map_err(Failure::unable)?;
+    Ok(state.folder().join("scans").join(&digest(format!("{real:?}").as_bytes())[..12]))
+}
