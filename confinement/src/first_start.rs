@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -11,14 +12,14 @@ use std::sync::{Arc, Mutex};
 
 use agentsan_evidence::confinement::{Decided, Need};
 use agentsan_evidence::places::Place;
-use agentsan_evidence::words::Words;
+use agentsan_evidence::words::{Words, of_name};
 use agentsan_evidence::{Policy, Tool};
 use agentsan_sandbox::address::Address;
 use agentsan_sandbox::notification::{Answer, Listener, Notification};
 use agentsan_sandbox::parts::lock;
 use agentsan_sandbox::resolution::{Last, Resolver};
 use agentsan_sandbox::syscalls::{self, Meaning, OpenFlags};
-use agentsan_sandbox::tree::entries;
+use agentsan_sandbox::tree::{entries, walk};
 use agentsan_sandbox::view::View;
 use agentsan_sanitizers::url::hosts::{HostClass, classify_address};
 use agentsan_sanitizers::{Role, ToolContracts};
@@ -27,6 +28,7 @@ use crate::grant::areas::real;
 use crate::grant::home::{Home, is_hidden};
 use crate::grant::{Grant, Terms};
 use crate::programs::{Launching, Start, interpreter, name};
+use crate::saved_data::SavedData;
 use crate::sensitive::{is_credential, is_holder, runs_later};
 use crate::walls::{channel, filter};
 
@@ -41,6 +43,8 @@ pub struct FirstStart(Arc<Mutex<Sightings>>);
 #[derive(Default)]
 struct Sightings {
     launching: Launching,
+    /// What its interpreter was given to run.
+    script: Option<PathBuf>,
     paths: BTreeMap<PathBuf, Use>,
     /// Each is a `host:port` that is not public.
     services: BTreeSet<String>,
@@ -57,6 +61,7 @@ pub struct Habits {
     pub decided: Decided,
     /// The user's documents that it read. It would miss them, and only a person may grant them.
     pub documents: Vec<Need>,
+    pub saved: SavedData,
 }
 
 /// Whether it has an argument for a local file, or for a command.
@@ -86,7 +91,7 @@ impl FirstStart {
     }
 
     pub fn conclude(self, terms: &Terms, tools: &[Tool]) -> Habits {
-        let Sightings { paths, services, .. } = std::mem::take(&mut *lock(&self.0));
+        let Sightings { paths, services, script, .. } = std::mem::take(&mut *lock(&self.0));
         let grant = Grant::of(terms);
         let (home, project) = (&grant.home, grant.home.project_around(&grant.folder));
         let services = services.into_iter().filter(|it| !grant.services.contains(it)).collect();
@@ -95,7 +100,8 @@ impl FirstStart {
             services,
             ..Decided::default()
         };
-        let mut habits = Habits { decided, documents: Vec::new() };
+        let mut habits =
+            Habits { decided, documents: Vec::new(), saved: SavedData::beside(script, &grant) };
         for (path, how) in paths.iter().filter(|(path, how)| is_missed(&grant, path, **how)) {
             let is_in_project = project.as_ref().is_some_and(|it| path.starts_with(it));
             if is_in_project && terms.launch.roots.is_empty() {
@@ -113,7 +119,7 @@ impl FirstStart {
             **how == Use::Read && View::is_code(path)
                 || path.extension().is_some_and(|it| it == "pyc")
         });
-        seen.extend(spoken_of(loaded.map(|(path, _)| path), &grant));
+        seen.extend(spoken_of(loaded.map(|(path, _)| path), terms, &grant));
         read.retain(|path| !write.iter().any(|top| path.starts_with(top)));
         seen.retain(|path| !write.iter().chain(&*read).any(|top| path.starts_with(top)));
         habits
@@ -131,13 +137,12 @@ impl Sightings {
                     let (written, script) = (&resolver.spelled(&named), interpreter(&real));
                     let (interpreter, arguments) =
                         (script.as_ref().map(|it| &*it.0), call.arguments[at.name + 1]);
-                    self.launching.ends_with(&Start {
-                        thread: call.thread,
-                        written,
-                        real: &real,
-                        interpreter,
-                        arguments,
-                    });
+                    let start =
+                        Start { thread: call.thread, written, real: &real, interpreter, arguments };
+                    if self.launching.ends_with(&start) {
+                        self.script =
+                            start.script().map(|it| resolver.resolve(&it, Last::Followed).path);
+                    }
                 }
                 (at, Use::Read)
             }
@@ -254,13 +259,24 @@ impl Habits {
 
 /// The folders and files of programs in the home whose names the server's code has. It may look for
 /// one of those only later, and would take its absence for a first start.
-fn spoken_of<'a>(code: impl Iterator<Item = &'a PathBuf>, grant: &Grant) -> Vec<PathBuf> {
+fn spoken_of<'a>(
+    code: impl Iterator<Item = &'a PathBuf>,
+    terms: &Terms,
+    grant: &Grant,
+) -> Vec<PathBuf> {
     let home = &grant.home;
     let hidden = entries(&home.path).filter(|it| is_hidden(it));
     let places = hidden.chain(home.bases.iter().flat_map(|it| entries(it)));
     let mut places: Vec<_> = places
         .filter(|it| is_missed(grant, it, Use::Looked) && !is_holder(it, &home.path))
         .collect();
+    // Most caches may start afresh. One that is named after the server can hold its sign-ins.
+    let own_words = Vec::from_iter(terms.launch.command.iter().skip(1).flat_map(|it| of_name(it)));
+    places.extend(entries(&home.path.join(".cache")).filter(|it| {
+        !grant.areas.lie_in(it)
+            && of_name(name(it)).iter().any(|word| word.len() > 4 && own_words.contains(word))
+            && !holds_a_program(it)
+    }));
     let names = places.iter().map(|it| {
         format!(
             r#"[^\w.-]{}[^\w.-]|[\x00-\x7f]{}[\x80-\xff]"#,
@@ -289,4 +305,15 @@ fn spoken_of<'a>(code: impl Iterator<Item = &'a PathBuf>, grant: &Grant) -> Vec<
     let mut index = 0..;
     places.retain(|_| index.next().is_some_and(|at| found.contains(&at)));
     places
+}
+
+/// Such a cache is a download, which runs outside the confinement too.
+fn holds_a_program(cache: &Path) -> bool {
+    let (mut room, mut is_found) = (MOST_PATHS, false);
+    let walked = walk(cache, |_, about| {
+        room = room.saturating_sub(1);
+        is_found |= about.is_file() && about.mode() & 0o111 != 0;
+        Ok(room > 0 && !is_found)
+    });
+    is_found || room == 0 || walked.is_err()
 }
