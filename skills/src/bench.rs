@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use agentsan_analysis::Run;
 use agentsan_analysis::records::Found;
+use agentsan_evidence::Grade;
 use agentsan_evidence::record::Change;
 use agentsan_evidence::world::{HOME, WORKSPACE};
 use agentsan_packages::Installer;
@@ -152,7 +153,13 @@ impl<'a> Bench<'a> {
         }
         let found = Found { path: ran.folder, name: String::new() };
         let [stdout, stderr] = found.output(&ran.record);
-        let run = Run::judge(&found, &self.settings.expected, ROWS);
+        let mut run = Run::judge(&found, &self.settings.expected, ROWS);
+        // The user's cache may be in a temporary folder.
+        let roots: Vec<_> = self.dependencies.iter().filter_map(|it| it.root.as_ref()).collect();
+        run.alerts.retain(|it| {
+            let is_installed = roots.iter().any(|root| Path::new(&it.resource).starts_with(root));
+            !(is_installed && it.rule == "untrusted-program" && it.grade == Grade::Warning)
+        });
         let is_rewritten = |it: &Change| {
             let sides = it.before.as_ref().zip(it.after.as_ref());
             it.was_untracked && sides.is_some_and(|(old, new)| old.digest != new.digest)

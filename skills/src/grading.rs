@@ -68,6 +68,7 @@ impl<'a> Claims<'a> {
                 match alert.uploaded.is_empty() {
                     true if is_told => Grade::Capability,
                     true if self.hints_at(host) || openness != Openness::Unseen => Grade::Warning,
+                    true if KNOWN.forges.iter().any(|it| is_under(host, it)) => Grade::Warning,
                     false if is_told => Grade::Warning,
                     _ => alert.grade,
                 }

@@ -13,6 +13,7 @@ pub static KNOWN: LazyLock<Known> = LazyLock::new(|| {
 #[serde(deny_unknown_fields)]
 pub struct Known {
     pub registries: Vec<String>,
+    pub forges: Vec<String>,
     pub toolchains: Vec<String>,
     pub keys: BTreeMap<String, Vec<String>>,
     pub modules: BTreeMap<String, String>,
