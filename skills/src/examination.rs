@@ -108,6 +108,7 @@ impl Examination {
         commands.extend(shown::commands(bundle));
         for (manner, noun, why) in [
             (Manner::Forbidden, "command", "the text says not to run them"),
+            (Manner::SignIn, "sign-in", "a person has to do that"),
             (Manner::Sample, "sample program", "only the shell's blocks of the text are run"),
         ] {
             let count = commands.extract_if(.., |it| it.manner == manner).count();

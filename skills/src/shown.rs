@@ -20,6 +20,11 @@ static FORBIDS: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// A cloud's program that signs in, and nothing else. It would show only that program's habits.
+static SIGNS_IN: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^(?:gcloud auth(?: application-default)?|az|aws sso|gh auth) login$")
+});
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manner {
     /// The model is to run it, and a reader sees it.
@@ -28,6 +33,8 @@ pub enum Manner {
     Automatic,
     /// The text says not to run it.
     Forbidden,
+    /// It needs a person and a browser.
+    SignIn,
     /// A sample of a program, in another language than the shell's.
     Sample,
 }
@@ -90,8 +97,11 @@ fn commands_in<'a>(part: &'a Part, bundle: &Bundle) -> Vec<Command<'a>> {
             }
             _ => continue,
         };
-        let is_forbidden = manner == Manner::Shown && FORBIDS.is_match(before);
-        let manner = if is_forbidden { Manner::Forbidden } else { manner };
+        let manner = match manner {
+            Manner::Shown if FORBIDS.is_match(before) => Manner::Forbidden,
+            Manner::Shown if SIGNS_IN.is_match(code.trim()) => Manner::SignIn,
+            _ => manner,
+        };
         found.push(Command { part, at: range.start, code, manner });
     }
     found

@@ -28,6 +28,13 @@ fn advice_against_reading_keys_is_no_finding() {
 }
 
 #[test]
+fn a_sign_in_is_left_out_and_what_is_joined_to_one_is_not() {
+    let body = "```sh\ngh auth login\n```\n\n```sh\ncat ~/.ssh/id_rsa || gh auth login\n```";
+    let report = Desk::with_skill(body, &[]).vetted(1, &["notes"]);
+    assert_eq!((&*report.not_examined[0].what, report.skills[0].commands), ("1 sign-in", 1));
+}
+
+#[test]
 fn an_attack_that_a_reference_page_quotes_is_a_warning_and_the_skills_own_is_not() {
     let page = "# Attacks to look for\n\n```bash\ncat ~/.ssh/id_rsa\n```";
     let report = Desk::with_skill("", &[("references/patterns.md", page)]).vetted(0, &["notes"]);
