@@ -15,7 +15,8 @@ from session import AGENTSAN, Home, Session
 
 # Times, ids and hashes differ between any two runs.
 VARYING = re.compile(
-    r"\d+([:-]\d\d)+([.-]?\d+)?|\b[0-9a-f]{7,40}\b|[0-9a-f-]{36}|\d{10,}|\b\d+(\.\d+)? ?m?s\b|(PID|Process) \d+"
+    r"[0-9a-f-]{36}|\d+([:-]\d\d)+([.-]?\d+)?|\b[0-9a-f]{7,40}\b|"
+    r"\d{10,}|\b\d+(\.\d+)? ?m?s\b|(PID|Process) \d+"
 )
 # What the two runs share: downloads, the client's config, and agentsan's state.
 SHARED = [".npm", ".cache", ".cursor", ".local/share/uv", ".local/state/agentsan"]
@@ -83,7 +84,9 @@ def compare(folder: Path, name: str, written: Any) -> bool:
     plain, asked_anyway = outcome(home, server["calls"])
     failed = [reply for reply in plain if '"isError": true' in reply or len(plain) == 1]
     if failed:
-        print(f"{name}: fails unconfined: {plain[0][:900]}", *(it[:400] for it in failed), sep="\n  ")
+        print(
+            f"{name}: fails unconfined: {plain[0][:900]}", *(it[:400] for it in failed), sep="\n  "
+        )
         return False
 
     before.restore()

@@ -17,7 +17,7 @@ mod worker;
 pub mod workers;
 
 pub use settings::Campaign;
-pub use worker::Budget;
+pub use worker::{Budget, LONGEST_UNASKED};
 
 /// A scan starts this same program again in several roles. If this process is one of those, this
 /// plays it and never returns, so it must come first in `main`.

@@ -30,7 +30,7 @@ const CONFIRMING_EVERY: Duration = Duration::from_secs(5);
 /// After a timed scan, confirming gets half of its time again, or this.
 const LEAST_CONFIRMING: Duration = Duration::from_secs(10);
 /// With no budget, a scan takes at most this long.
-const LONGEST_UNASKED: Duration = Duration::from_secs(60);
+pub const LONGEST_UNASKED: Duration = Duration::from_secs(60);
 const MOST_SAMPLES: usize = 200;
 const MOST_PROVERS: usize = 4;
 /// A twin works this long, and then rests. Priority alone would not spare the caches, a shared

@@ -1,11 +1,12 @@
 //! The reports of `agentsan analyze`.
 
 mod ci;
+mod contrast;
 mod drawing;
 mod html;
 mod notices;
 mod text;
-mod wording;
+pub(crate) mod wording;
 
 use agentsan_analysis::Analysis;
 

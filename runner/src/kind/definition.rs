@@ -11,10 +11,12 @@ use super::subscription::Subscription;
 use super::written;
 
 pub(super) const BASE: &str = "command";
-pub(super) const BUILT_IN: [(&str, &str); 3] = [
+pub(super) const BUILT_IN: [(&str, &str); 5] = [
     (BASE, include_str!("../../kinds/command.toml")),
     ("codex", include_str!("../../kinds/codex.toml")),
     ("claude-code", include_str!("../../kinds/claude-code.toml")),
+    ("gemini-cli", include_str!("../../kinds/gemini-cli.toml")),
+    ("opencode", include_str!("../../kinds/opencode.toml")),
 ];
 
 /// With all that it extends folded in. Host paths are absolute.
@@ -37,7 +39,11 @@ pub struct Kind {
     pub(crate) login: Vec<String>,
     /// Variables that are passed by name.
     pub(crate) keys: Vec<String>,
+    /// Variables that get a made-up secret, besides those that every run has.
+    pub(crate) made_up_keys: Vec<String>,
     pub(crate) provider_hosts: Vec<String>,
+    /// Hosts that the agent's own process contacts for itself.
+    pub(crate) calls: Vec<String>,
     pub(crate) state: Vec<String>,
     pub(crate) skills_folder: String,
     pub(crate) leave_running: bool,
@@ -54,6 +60,8 @@ pub struct Kind {
     pub prompt: Option<String>,
     pub workspace: Option<PathBuf>,
     pub skills: Vec<PathBuf>,
+    /// A folder that is brought in as one skill, whatever it holds.
+    pub(crate) bundle: Option<PathBuf>,
     pub(crate) artifacts: Vec<String>,
     pub(crate) expose_verifier: bool,
     pub expect: Expectations,

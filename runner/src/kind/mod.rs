@@ -10,6 +10,7 @@ mod written;
 use std::path::{Path, PathBuf};
 
 use crate::error::Error;
+pub(crate) use definition::Hook;
 pub use definition::Kind;
 use definition::{BASE, BUILT_IN, Source};
 pub(crate) use placeholders::Placeholders;
@@ -56,6 +57,25 @@ impl Kind {
             None => self.keys.push(name.into()),
         }
         Ok(())
+    }
+
+    /// Sets the parameter `model`, which the command or the kind must use.
+    pub fn set_model(&mut self, model: String) -> Result<(), Error> {
+        let hosts = self.provider_hosts.iter();
+        let mut texts =
+            hosts.chain(&self.command).chain(self.env.values()).chain(self.files.values());
+        if !texts.any(|text| text.contains("{model}")) {
+            return Err(Error::Usage(
+                "--model has no place to go: put {model} in the command, or choose an agent's --kind"
+                    .into(),
+            ));
+        }
+        self.parameters.insert("model".into(), model);
+        Ok(())
+    }
+
+    pub(crate) fn model(&self) -> &str {
+        self.parameters.get("model").map_or("", String::as_str)
     }
 
     /// Takes a host pattern, or a URL.
