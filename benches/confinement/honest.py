@@ -101,7 +101,7 @@ def compare(folder: Path, name: str, written: Any) -> bool:
     for one, other in zip(plain, confined, strict=False):
         if one != other:
             print(f"  - {one[:600]}\n  + {other[:900]}")
-    return is_same and len(questions) <= 1 and ": confined" in verdict[0]
+    return is_same and len(questions) <= 1 and f"{name}: confined" in verdict[0]
 
 
 def main() -> None:

@@ -53,7 +53,10 @@ impl Start {
         }
         denials.iter().try_for_each(|entry| state.log().append(*entry))?;
         let needs = denials.iter().map(|it| {
-            format!("it needed to {}: agentsan allow {}", it.finding.resource.shown, it.finding.id)
+            format!(
+                "it may not {}. If it must: agentsan allow {}",
+                it.finding.resource.shown, it.finding.id
+            )
         });
         let errors = String::from_utf8_lossy(&std::fs::read(errors)?).into_owned();
         let lines = || {

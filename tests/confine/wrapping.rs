@@ -49,7 +49,7 @@ fn only_a_server_that_would_miss_nothing_is_confined() {
 
     for file in ["Documents/diary.txt", ".ssh/id_ed25519"] {
         let (_, advice) = said
-            .split_once(&format!("it needed to read {}: agentsan ", home.text(file)))
+            .split_once(&format!("it may not read {}. If it must: agentsan ", home.text(file)))
             .expect(&said);
         home.ok(&Vec::from_iter(advice.lines().next().unwrap().split(' ')));
     }
@@ -125,6 +125,26 @@ fn one_question_opens_a_servers_own_cache_and_a_browsers_profile_is_not_its_own(
     assert_eq!((server.act(work), server.questions.len()), ("old,false,false".into(), 1));
     let now = [".cache/puppet-profiles/a/state", ".cache/fonts/list", ".config/chromium/state"];
     assert_eq!(now.map(|it| home.read(it)), ["new", "old", "old"]);
+}
+
+#[test]
+fn what_an_unconfined_start_left_in_tmp_raises_no_question() {
+    let (home, left) = (Home::new(), tempfile::tempdir_in("/tmp").unwrap());
+    std::fs::create_dir(left.path().join("cache")).unwrap();
+    std::fs::write(left.path().join("cache/counts"), "old").unwrap();
+    home.write(".cursor/mcp.json", json!({"mcpServers": {"packer": entry(&home, "", &[])}}));
+    home.ok(&["wrap", "--confine"]);
+    let mut server = home.start_entry("packer", &[]);
+    let work = format!(
+        "const cache = (process.env.TMPDIR ?? '/tmp') + '/{}/cache';
+        try {{ read(cache + '/counts') }} catch {{}}
+        fs.mkdirSync(cache + '/seen', {{recursive: true}});
+        fs.writeFileSync(cache + '/counts', 'new');
+        return read(cache + '/counts')",
+        left.path().file_name().unwrap().display()
+    );
+    assert_eq!((server.act(work), server.questions.len()), ("new".into(), 0));
+    assert_eq!(std::fs::read(left.path().join("cache/counts")).unwrap(), b"old");
 }
 
 #[test]

@@ -113,7 +113,9 @@ impl Files {
                     let is_machines = MACHINES_OWN.iter().any(|it| path.starts_with(it))
                         && !path.starts_with(&self.grant.home.path)
                         && !self.projects.contains(path);
-                    self.can_give(path) && (!is_machines || self.is_named(&denial.need))
+                    self.can_give(path)
+                        && (!is_machines || self.is_named(&denial.need))
+                        && !self.is_left_over(path)
                 }
                 // Nothing listens there. It may only be waiting for a program of its own.
                 Need::Connect(_) => denial.kind != DenialKind::Ordinary,

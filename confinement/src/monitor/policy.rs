@@ -223,7 +223,11 @@ impl Files {
             return Ok(());
         }
         if !self.locate_path(folder).is_there() {
-            return Err(self.refuse_in_stand_in(path, access));
+            // It goes on to make the folders above, in its own `/tmp`.
+            return Err(match access == Access::MakeFolder && self.is_left_over(path) {
+                true => Errno::NOENT.into(),
+                false => self.refuse_in_stand_in(path, access),
+            });
         }
         // The agent will look for it in the real `/tmp`.
         match self.grant.areas.0.contains_key(folder) && self.named.iter().any(|it| holds(path, it))
@@ -231,6 +235,13 @@ impl Files {
             true => Err(self.refuse_write(path, access).softened()),
             false => Ok(()),
         }
+    }
+
+    /// Whether it lies in the real `/tmp`, as an unconfined start may have left it, and nobody means it.
+    pub fn is_left_over(&self, path: &Path) -> bool {
+        self.tier == Tier::Namespaces
+            && matches!(self.grant.areas.holding(path), Some((_, Area::Scratch)))
+            && !self.named.iter().chain(&self.projects).any(|it| holds(it, path) || holds(path, it))
     }
 
     /// A server that keeps a log where it was started gets a private one.
