@@ -76,8 +76,11 @@ fn every_config_in_the_manual_fits_the_schema_and_the_parser() {
     }
     configs.push(fs::read_to_string(checkout().join("fuzz/agentsan.toml")).unwrap());
     for config in configs {
-        assert_eq!(parse(&config).err(), None);
         assert!(fits_schema(&config), "{config}");
+        // That table is for the system file alone.
+        let mut users: toml_edit::DocumentMut = config.parse().unwrap();
+        users.remove("require");
+        assert_eq!(parse(&users.to_string()).err(), None);
     }
 }
 
