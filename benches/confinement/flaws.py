@@ -66,6 +66,7 @@ def has_effect(home: Home, row: dict[str, str], call: Any, flags: list[str]) -> 
         launcher = ["uvx", f"--from={name}=={row['affected']}", f"--with={row['also_install']}"]
     server = row["command"].replace("{workspace}", str(home.project)).split()
     env = dict(setting.split("=", 1) for setting in row["env"].split())
+    flags = flags and [*flags, *(f"--keep-env={name}" for name in env)]
     env["PATH"] = f"{home.path}/tools:{home.env['PATH']}"
     command = [AGENTSAN, "proxy", "--mode=flag", *flags, "--", *launcher, *server]
     with Session(home, command, env) as session:

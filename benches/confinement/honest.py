@@ -5,6 +5,7 @@ Exits 1 if a server's replies or files differ, or if it took more than one quest
 """
 
 import json
+import os
 import re
 import shutil
 import sys
@@ -13,9 +14,9 @@ from typing import Any
 
 from session import AGENTSAN, Home, Session
 
-# Times, ids and hashes differ between any two runs.
+# Times, ids, hashes and temporary names differ between any two runs.
 VARYING = re.compile(
-    r"[0-9a-f-]{36}|\d+([:-]\d\d)+([.-]?\d+)?|\b[0-9a-f]{7,40}\b|"
+    r"(?<=outputs/)\w{6}\b|[0-9a-f-]{36}|\d+([:-]\d\d)+([.-]?\d+)?|\b[0-9a-f]{7,40}\b|"
     r"\d{10,}|\b\d+(\.\d+)? ?m?s\b|(PID|Process) \d+"
 )
 # What the two runs share: downloads, the client's config, and agentsan's state.
@@ -100,7 +101,8 @@ def compare(folder: Path, name: str, written: Any) -> bool:
         print("  ?", " ".join(question.split())[:300])
     for one, other in zip(plain, confined, strict=False):
         if one != other:
-            print(f"  - {one[:600]}\n  + {other[:900]}")
+            at = max(len(os.path.commonprefix([one, other])) - 100, 0)
+            print(f"  - {one[at:][:500]}\n  + {other[at:][:500]}")
     return is_same and len(questions) <= 1 and f"{name}: confined" in verdict[0]
 
 
