@@ -157,6 +157,10 @@ impl Files {
         let is_fresh = home.is_cache(path)
             || home.is_for_programs(path)
                 && home.place_of(path).is_some_and(|it| self.has_made_privately(it));
+        let is_own_folder =
+            |it: &Path| !self.grant.areas.lie_in(it) && self.locate_path(it).is_there();
+        let is_fresh =
+            is_fresh || self.is_left_over(path) && path.parent().is_some_and(is_own_folder);
         match place.is_there() || is_listed || is_fresh && !is_credential(path, &home.path) {
             true => Ok(()),
             false => Err(self.refuse_read(path)),
