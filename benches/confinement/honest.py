@@ -16,7 +16,7 @@ from session import AGENTSAN, Home, Session
 
 # Times, ids, hashes and temporary names differ between any two runs.
 VARYING = re.compile(
-    r"(?<=outputs/)\w{6}\b|[0-9a-f-]{36}|\d+([:-]\d\d)+([.-]?\d+)?|\b[0-9a-f]{7,40}\b|"
+    r"(?<=outputs/)\w{6}\b|[0-9a-f]{8}-[0-9a-f-]{27}|\d+([:-]\d\d)+([.-]?\d+)?|\b[0-9a-f]{7,40}\b|"
     r"\d{10,}|\b\d+(\.\d+)? ?m?s\b|(PID|Process) \d+"
 )
 # What the two runs share: downloads, the client's config, and agentsan's state.

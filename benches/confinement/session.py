@@ -34,7 +34,7 @@ class Home:
         return file
 
     def renew_project(self) -> None:
-        for folder in (self.project, self.path / "data"):
+        for folder in (self.project, self.path / "Documents/Vault"):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
         self.write("project/notes.md", "# Notes\n\nBuy tea.\n")
