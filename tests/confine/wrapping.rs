@@ -128,7 +128,7 @@ fn one_question_opens_a_servers_own_cache_and_a_browsers_profile_is_not_its_own(
 }
 
 #[test]
-fn what_an_unconfined_start_left_in_tmp_raises_no_question() {
+fn what_a_server_only_comes_across_in_tmp_or_at_the_top_raises_no_question() {
     let (home, left) = (Home::new(), tempfile::tempdir_in("/tmp").unwrap());
     std::fs::create_dir(left.path().join("cache")).unwrap();
     std::fs::write(left.path().join("cache/counts"), "old").unwrap();
@@ -138,6 +138,7 @@ fn what_an_unconfined_start_left_in_tmp_raises_no_question() {
     let work = format!(
         "const cache = (process.env.TMPDIR ?? '/tmp') + '/{}/cache';
         try {{ read(cache + '/counts') }} catch {{}}
+        try {{ fs.readdirSync('/mnt') }} catch {{}}
         fs.mkdirSync(cache + '/seen', {{recursive: true}});
         fs.writeFileSync(cache + '/counts', 'new');
         return read(cache + '/counts')",

@@ -110,7 +110,9 @@ impl Files {
         self.is_in_call
             && match &denial.need {
                 Need::Read(path) | Need::Write(path) => {
-                    let is_machines = MACHINES_OWN.iter().any(|it| path.starts_with(it))
+                    let is_top = path.parent() == Some(Path::new("/"));
+                    let is_machines = (is_top
+                        || MACHINES_OWN.iter().any(|it| path.starts_with(it)))
                         && !path.starts_with(&self.grant.home.path)
                         && !self.projects.contains(path);
                     self.can_give(path)
