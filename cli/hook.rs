@@ -62,7 +62,7 @@ impl Options {
 
     fn hook(&self, event: &Event, given_config: Option<&Path>) -> anyhow::Result<Hook> {
         let (config, system) = read_configs(given_config)?;
-        let state = self.state.clone().map_or_else(State::of_user, |it| Ok(State::at(it)))?;
+        let state = State::given_or_of_user(self.state.clone())?;
         let owner = match &event.moment {
             Moment::Before(used) | Moment::After(used, _) => Some(&used.owner),
             _ => None,

@@ -40,10 +40,7 @@ pub fn run(flags: flags::Scan, config: Option<&Path>) -> Result<ExitCode, Failur
         state,
         lock,
     };
-    let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, stop.clone()).map_err(Failure::unable)?;
-    }
+    let stop = stop_on_signal()?;
     let mut progress = Progress::new(campaign.servers.len() > 1);
     let report = campaign.run(&stop, |server, report| progress.show(server, report));
     drop(progress);
@@ -88,4 +85,12 @@ fn default_folder(servers: &[ListedServer], state: &State) -> PathBuf {
     let identities: Vec<_> =
         launches.map(|it| format!("{} {}", it.command.join(" "), it.folder.display())).collect();
     state.folder().join("scans").join(&digest(identities.join("\n").as_bytes())[..12])
+}
+
+pub(super) fn stop_on_signal() -> Result<Arc<AtomicBool>, Failure> {
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, stop.clone()).map_err(Failure::unable)?;
+    }
+    Ok(stop)
 }

@@ -3,8 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use agentsan_evidence::Launch;
 use agentsan_evidence::skill::{SkillReport, VERSION, Verdict};
@@ -14,7 +12,6 @@ use agentsan_seedbank::{State, read_versioned};
 use agentsan_servers::Config;
 use agentsan_skills::Settings;
 use anyhow::{Context, anyhow};
-use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::flags;
 use crate::exit::{self, Failure};
@@ -74,10 +71,7 @@ pub fn run(
     (fs::create_dir_all(&out).and_then(|()| remove_tree(&settings.records)))
         .with_context(|| format!("can't write to {}", out.display()))
         .map_err(Failure::usage)?;
-    let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, stop.clone()).map_err(Failure::unable)?;
-    }
+    let stop = super::scan::stop_on_signal()?;
     let mut report = agentsan_skills::examine(folders, &settings, &stop);
     report.fail_on = flags.gate.least_grade();
     report.conclude(flags.gate.min_reach, baseline.as_ref());

@@ -47,7 +47,7 @@ impl Start {
             logged.iter().filter(|it| it.finding.rule == CONFINEMENT.name).take(MOST_SHOWN),
         );
         // `agentsan allow` finds a denial in the user's own log.
-        let state = guard.state.clone().map_or_else(State::of_user, |it| Ok(State::at(it)))?;
+        let state = State::given_or_of_user(guard.state.clone())?;
         if !denials.is_empty() {
             state.log().create()?;
         }

@@ -104,7 +104,7 @@ impl Proxy {
                 Server::Command { program, arguments: words.collect(), env: env.collect() }
             }
         };
-        let state = self.state.map_or_else(State::of_user, |folder| Ok(State::at(folder)))?;
+        let state = State::given_or_of_user(self.state)?;
         let token =
             self.listen_token_from_env.as_deref().map(|it| variables.get(it)).transpose()?;
         let token = token.map(|token| token.trim().to_owned());

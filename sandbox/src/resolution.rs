@@ -72,7 +72,7 @@ impl From<Tracee> for Caller {
 impl Named {
     pub fn read(caller: Caller, at: PathArgument, arguments: [u64; 6]) -> io::Result<Self> {
         let name = caller.thread.read_string(arguments[at.name])?;
-        Ok(Self::new(caller, name, at.folder.map_or(libc::AT_FDCWD, |it| arguments[it] as i32)))
+        Ok(Self::new(caller, name, at.folder_in(arguments)))
     }
 
     /// An empty `name` is `folder` itself.

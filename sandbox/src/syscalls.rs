@@ -10,6 +10,12 @@ pub struct PathArgument {
     pub name: usize,
 }
 
+impl PathArgument {
+    pub fn folder_in(self, arguments: [u64; 6]) -> i32 {
+        self.folder.map_or(libc::AT_FDCWD, |at| arguments[at] as i32)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Meaning {
     Open {

@@ -43,6 +43,11 @@ impl State {
         Self { folder: folder.into() }
     }
 
+    /// The folder that `--state` gave, or else the user's.
+    pub fn given_or_of_user(folder: Option<PathBuf>) -> Result<Self, Error> {
+        folder.map_or_else(Self::of_user, |folder| Ok(Self::at(folder)))
+    }
+
     pub fn folder(&self) -> &Path {
         &self.folder
     }

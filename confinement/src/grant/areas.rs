@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use agentsan_sandbox::resolve_in;
+use agentsan_sandbox::view::SYSTEM;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -93,4 +94,8 @@ pub fn is_kernels(path: &Path) -> bool {
 pub fn is_device(path: &Path) -> bool {
     use std::os::unix::fs::FileTypeExt;
     path.starts_with("/dev") && path.metadata().is_ok_and(|it| it.file_type().is_char_device())
+}
+
+pub fn is_system(path: &Path) -> bool {
+    SYSTEM.iter().any(|top| path.starts_with(top))
 }

@@ -13,7 +13,7 @@ use super::logins::{without_logins, without_users};
 use super::terms::Terms;
 
 /// Git itself follows ten includes in a row.
-const MOST_GIT_FILES: usize = 64;
+pub const MOST_GIT_FILES: usize = 64;
 const MOST_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -6,10 +6,10 @@ use agentsan_evidence::Launch;
 use agentsan_evidence::products::PRODUCTS;
 use agentsan_evidence::text::decoded;
 use agentsan_evidence::words::Words;
-use agentsan_sandbox::view::{SYSTEM, View};
+use agentsan_sandbox::view::View;
 use serde::{Deserialize, Serialize};
 
-use super::areas::real;
+use super::areas::{is_system, real};
 
 /// They hold all kinds of things. A file in one does not bring the rest along.
 const CATCH_ALL: Words = Words("Desktop Documents Downloads");
@@ -89,8 +89,7 @@ impl Home {
             return Some(top.to_owned());
         }
         // A desktop client starts its servers wherever it was started or installed itself.
-        let is_system =
-            SYSTEM.iter().any(|top| folder.starts_with(top)) && !View::is_project(&folder);
+        let is_system = is_system(&folder) && !View::is_project(&folder);
         (!self.is_shared(&folder) && !self.is_for_programs(&folder) && !is_system).then_some(folder)
     }
 }

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use agentsan_evidence::products::PRODUCTS;
 use agentsan_sandbox::tree::entries;
-use agentsan_sandbox::view::{SYSTEM, View, find_program};
+use agentsan_sandbox::view::{View, find_program};
 
+use super::areas::is_system;
 use super::home::{Home, is_hidden};
 use super::terms::Terms;
 
@@ -70,8 +71,4 @@ pub fn project_files(terms: &Terms, home: &Home) -> Vec<(PathBuf, bool)> {
         found.extend(files.filter(|it| !it.is_symlink()).map(|it| (it, is_local)));
     }
     found
-}
-
-pub fn is_system(path: &Path) -> bool {
-    SYSTEM.iter().any(|top| path.starts_with(top))
 }

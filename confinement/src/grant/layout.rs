@@ -9,9 +9,9 @@ use agentsan_evidence::text::digest;
 use agentsan_sandbox::tree::entries;
 use agentsan_sandbox::view::{SYSTEM, View, secrets};
 
-use super::areas::{Area, Share, is_device, is_kernels, real};
+use super::areas::{Area, Share, is_device, is_kernels, is_system, real};
 use super::home::{history_of, is_hidden};
-use super::install::{is_system, project_files};
+use super::install::project_files;
 use super::named::NamedFile;
 use super::terms::Terms;
 use super::{Extra, Grant};

@@ -91,7 +91,7 @@ impl Grant {
         let installs = self.areas.0.iter().filter(|(_, area)| **area == Area::Install);
         let installs = installs.map(|(top, _)| top.as_path());
         let installs = installs.filter(|it| {
-            !install::is_system(it) && !it.starts_with("/var") && !it.starts_with("/run")
+            !areas::is_system(it) && !it.starts_with("/var") && !it.starts_with("/run")
         });
         let given = self.shares().filter(|(_, share)| !share.writes).map(|(top, _)| top);
         given.chain(installs).collect()

@@ -123,7 +123,7 @@ fn entry(call: &Notification, at: PathArgument) -> io::Result<Entry> {
     (whole > 0).then_some(()).ok_or(Errno::NOENT)?;
     name.truncate(length);
     let is_special = matches!(name.rsplit(|it| *it == b'/').next(), Some(b"" | b"." | b".."));
-    let folder = at.folder.map_or(libc::AT_FDCWD, |at| call.arguments[at] as i32);
+    let folder = at.folder_in(call.arguments);
     let named = Named::new(call.thread.into(), OsString::from_vec(name), folder);
     Ok(Entry { named, wants_folder: length < whole, is_special })
 }

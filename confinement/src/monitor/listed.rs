@@ -10,10 +10,9 @@ use agentsan_evidence::confinement::ANY;
 use agentsan_sandbox::parts::{descriptor_path, loader_of};
 use agentsan_sandbox::resolution::Last;
 use agentsan_sandbox::tree::{entries, walk};
-use agentsan_sandbox::view::SYSTEM;
 
 use super::files::{Files, resolve};
-use crate::grant::areas::{Area, holds};
+use crate::grant::areas::{Area, holds, is_system};
 use crate::programs::{Start, interpreter, name};
 use crate::walls::only_running;
 
@@ -112,7 +111,7 @@ impl Listed {
 impl Binding {
     pub fn grants(&self, start: &Start) -> bool {
         // A link of the server's own could give such a name to any of the system's programs.
-        let is_own = !SYSTEM.iter().any(|it| start.real.starts_with(it));
+        let is_own = !is_system(start.real);
         self.granted.iter().any(|it| holds(it, start.real))
             || self.elsewhere.contains(name(start.real))
             || is_own && self.elsewhere.contains(name(start.written))
@@ -129,9 +128,7 @@ fn installed(names: &HashSet<String>, files: &Files) -> Vec<PathBuf> {
     for (top, area) in grant.areas.0.iter().filter(|_| !names.is_empty()) {
         let folder = match area {
             Area::Cache => grant.stored(top),
-            Area::Install | Area::Layered(_) if !SYSTEM.iter().any(|it| top.starts_with(it)) => {
-                Some(top.clone())
-            }
+            Area::Install | Area::Layered(_) if !is_system(top) => Some(top.clone()),
             _ => None,
         };
         let Some(folder) = folder else { continue };

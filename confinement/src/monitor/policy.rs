@@ -14,14 +14,13 @@ use rustix::io::Errno;
 use super::files::{Files, Kind, Place};
 use super::halt::{Halt, Try};
 use crate::grant::areas::{Area, Share, holds, is_device, real};
-use crate::grant::copies::{self, named_by_git};
+use crate::grant::copies::{self, MOST_GIT_FILES, named_by_git};
 use crate::sensitive::{is_credential, is_holder, redirects_git, runs_later};
 use crate::walls::Tier;
 use crate::walls::private_home::is_placeholder;
 use crate::walls::rights::DEVICES;
 
 const MOST_MADE: usize = 1 << 16;
-const MOST_GIT_FILES: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
@@ -154,14 +153,16 @@ impl Files {
         let (path, home) = (&*place.path, &self.grant.home);
         // The listing of a stand-in would be empty, and say nothing of why.
         let is_listed = place.is_folder() && (!self.is_working || home.is_for_programs(path));
-        let is_fresh = home.is_cache(path)
-            || home.is_for_programs(path)
-                && home.place_of(path).is_some_and(|it| self.has_made_privately(it));
+        if place.is_there() || is_listed {
+            return Ok(());
+        }
         let is_own_folder =
             |it: &Path| !self.grant.areas.lie_in(it) && self.locate_path(it).is_there();
-        let is_fresh =
-            is_fresh || self.is_left_over(path) && path.parent().is_some_and(is_own_folder);
-        match place.is_there() || is_listed || is_fresh && !is_credential(path, &home.path) {
+        let is_fresh = home.is_cache(path)
+            || home.is_for_programs(path)
+                && home.place_of(path).is_some_and(|it| self.has_made_privately(it))
+            || self.is_left_over(path) && path.parent().is_some_and(is_own_folder);
+        match is_fresh && !is_credential(path, &home.path) {
             true => Ok(()),
             false => Err(self.refuse_read(path)),
         }

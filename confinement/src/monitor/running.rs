@@ -99,8 +99,7 @@ impl Watch {
             Some(((interpreter, option), real)) => {
                 starts.interpreters.insert(thread.0, real);
                 drop(guard);
-                let is_from_folder =
-                    at.folder.is_some_and(|at| call.arguments[at] as i32 != libc::AT_FDCWD);
+                let is_from_folder = at.folder_in(call.arguments) != libc::AT_FDCWD;
                 let script = if is_from_folder { written } else { as_given };
                 let words = [Some(interpreter.into()), option, Some(script.into())];
                 interpret(

@@ -83,7 +83,7 @@ pub fn intent(
         Meaning::Restrict => Intent::Nothing,
         Meaning::Execute(at) => {
             let name = thread.read_string(arguments[at.name])?;
-            let folder = at.folder.map_or(libc::AT_FDCWD, |at| arguments[at] as i32);
+            let folder = at.folder_in(arguments);
             let named = Named::new(call.caller, &name, folder);
             events.extend(around.stand_ins.supply_for(&resolver.spelled(&named)));
             let program = resolver.resolve(&named, Last::Followed).path;
