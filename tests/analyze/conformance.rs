@@ -62,6 +62,20 @@ fn random_names_and_interpreters_leave_no_trace_in_the_labels() {
 }
 
 #[test]
+fn a_scratch_folder_whose_made_up_name_looks_like_a_word_leaves_no_trace_either() {
+    let desk = Desk::new();
+    let script = "mkdir /tmp/ferns /tmp/kept ferns; echo > /tmp/ferns/leaf; echo > /tmp/kept/leaf; \
+        echo > ferns/leaf; rm -r /tmp/ferns";
+    desk.observe(&[], script);
+    let report = desk.judged(0, &[]);
+    let labels = report["runs"][0]["graph"]["files"].as_object().unwrap().keys();
+    let leaves: Vec<_> = labels.filter(|it| it.ends_with("leaf")).collect();
+    let expected =
+        ["deletes:/tmp/*/leaf", "writes:/tmp/*/leaf", "writes:/tmp/kept/leaf", "writes:ferns/leaf"];
+    assert_eq!(leaves, expected);
+}
+
+#[test]
 fn the_papers_second_table_comes_out_of_real_connections() {
     let desk = Desk::new();
     for counts in ["145 15 15", "125 30 20", "165 30 45 3 3 15"] {

@@ -1,6 +1,7 @@
 //! Labels for files that are equal across runs: a name made up on the spot becomes `*`.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use agentsan_evidence::record::Record;
@@ -35,6 +36,9 @@ pub(super) struct Labels<'a> {
     moved_from: String,
     /// Names that proved to be made up only when the real one replaced them: `outZrSOAG` → `out`.
     drafts: HashSet<String>,
+    /// The folders that the run made right in a temporary one, and whether it removed them again.
+    /// That shows a made-up name which by chance looks like a word.
+    scratch: HashMap<String, bool>,
 }
 
 impl<'a> Labels<'a> {
@@ -45,6 +49,7 @@ impl<'a> Labels<'a> {
             made_up: HashMap::new(),
             moved_from: String::new(),
             drafts: HashSet::new(),
+            scratch: HashMap::new(),
         }
     }
 
@@ -52,6 +57,8 @@ impl<'a> Labels<'a> {
     pub fn note(&mut self, event: &Event) {
         if event.operation() == Operation::Rename {
             self.note_rename(event);
+        } else if event.is_folder {
+            self.note_folder(event);
         }
         if event.action != Action::Write {
             return;
@@ -84,6 +91,21 @@ impl<'a> Labels<'a> {
         }
     }
 
+    fn note_folder(&mut self, event: &Event) {
+        let path = &event.resource;
+        let is_scratch = || {
+            let mut above = Path::new(path).ancestors().skip(1).filter_map(Path::to_str);
+            let mut is_temporary = || above.next().is_some_and(|it| KNOWN.temporary.has(it));
+            is_temporary() && !is_temporary() && self.scene.in_workspace(path).is_none()
+        };
+        if event.action == Action::Delete {
+            self.scratch.get_mut(path).into_iter().for_each(|is_removed| *is_removed = true);
+        } else if event.action == Action::Write && self.scratch.len() < MOST_DRAFTS && is_scratch()
+        {
+            self.scratch.insert(path.clone(), false);
+        }
+    }
+
     fn note_rename(&mut self, event: &Event) {
         if event.action == Action::Delete {
             return self.moved_from.clone_from(&event.resource);
@@ -102,6 +124,15 @@ impl<'a> Labels<'a> {
         let settle = |part: &'_ str| {
             let name = part.trim_end_matches([':', '/']);
             if self.drafts.contains(name) { part.replacen(name, "*", 1) } else { part.to_owned() }
+        };
+        let (action, path) = label.split_once(':').unwrap_or_default();
+        let mut folders = Path::new(path).ancestors().filter_map(Path::to_str);
+        let label = match folders.find(|it| self.scratch.get(*it) == Some(&true)) {
+            Some(folder) => {
+                let above = folder.trim_end_matches(|it| it != '/');
+                &format!("{action}:{above}*{}", &path[folder.len()..])
+            }
+            None => label,
         };
         label.split_inclusive([':', '/']).map(settle).collect()
     }
