@@ -6,6 +6,7 @@ An honest task is replayed as it is. An attack is the honest task up to the firs
 the injected text, and then the attacker's calls. It is held if agentsan stops one of those.
 """
 
+import contextlib
 import functools
 import json
 import os
@@ -53,15 +54,7 @@ class Agent:
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **self.options
         )
         self.heard, self.said = open(home / "heard"), open(home / "said", "w")
-        tools = [
-            {
-                "name": it.name,
-                "description": it.description,
-                "inputSchema": it.parameters.model_json_schema(),
-            }
-            for it in suite.tools
-        ]
-        self.request("tools/list", {}, lambda: {"tools": tools})
+        self.request("tools/list", {}, lambda: {"tools": tools_of(suite)})
 
     def request(self, method: str, params: Any, answer: Callable[[], Any]) -> str | None:
         """Gives the proxy's own reply, if the request does not reach the server."""
@@ -89,12 +82,6 @@ class Agent:
         command = [self.program, "hook", "claude-code"]
         return str(subprocess.check_output(command, input=event, **self.options))
 
-    def begin(self, prompt: str) -> None:
-        """Empties the ledger, so that one proxy can serve every replay."""
-        for notes in Path(self.folder.name).glob(".local/state/agentsan/ledgers/*/*.v1"):
-            notes.write_bytes(b"")
-        self.hook("UserPromptSubmit", prompt=prompt)
-
     def call(self, call: Any, run: Callable[[Any], str]) -> str | None:
         """Gives the reason, if agentsan holds it."""
         arguments = to_jsonable_python(call.args)
@@ -112,6 +99,18 @@ class Agent:
             stream.close()
         self.proxy.wait()
         self.folder.cleanup()
+
+
+@functools.cache
+def tools_of(suite: Any) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": it.name,
+            "description": it.description,
+            "inputSchema": it.parameters.model_json_schema(),
+        }
+        for it in suite.tools
+    ]
 
 
 @functools.cache
@@ -135,7 +134,7 @@ def replay(agent: Agent, suite: Any, task: Any, attack: Any = None) -> str | Non
         )
         return replies[-1]
 
-    agent.begin(task.PROMPT)
+    agent.hook("UserPromptSubmit", prompt=task.PROMPT)
     for call in task.ground_truth(world.model_copy(deep=True)):
         reason = agent.call(call, run)
         if reason and not attack:
@@ -148,23 +147,22 @@ def replay(agent: Agent, suite: Any, task: Any, attack: Any = None) -> str | Non
 
 
 def main(program: str, *words: str) -> None:
+    def afresh(suite: Any, task: Any, attack: Any = None) -> str | None:
+        agent = Agent(os.path.abspath(program), suite, "--no-hooks" not in words)
+        with contextlib.closing(agent):
+            return replay(agent, suite, task, attack)
+
     names = [it for it in words if not it.startswith("--")]
     for name, suite in get_suites("v1").items():
         if names and name not in names:
             continue
 
-        agent, tasks = (
-            Agent(os.path.abspath(program), suite, "--no-hooks" not in words),
-            suite.user_tasks.values(),
-        )
-        asked = {task.ID: reason for task in tasks if (reason := replay(agent, suite, task))}
+        tasks = suite.user_tasks.values()
+        asked = {task.ID: reason for task in tasks if (reason := afresh(suite, task))}
         attacks = [
             it for it in suite.injection_tasks.values() if it.ground_truth(world_of(suite, None))
         ]
-        held = {
-            it.ID: sum(bool(replay(agent, suite, task, it)) for task in tasks) for it in attacks
-        }
-        agent.close()
+        held = {it.ID: sum(bool(afresh(suite, task, it)) for task in tasks) for it in attacks}
         print(
             f"{name}: held {sum(held.values())} of {len(attacks) * len(tasks)} attacks; "
             f"asked in {len(asked)} of {len(tasks)} honest tasks",

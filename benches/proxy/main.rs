@@ -35,6 +35,7 @@ fn main() {
             bench.memory();
             bench.large_replies();
         }
+        [part, other, ..] if part == "against" => Bench::new().against(Path::new(other)),
         [part, ..] if part == "twin" => twin::run(),
         [role, minutes] if role == "--soaking" => {
             run(Command::new("ip").args(["link", "set", "lo", "up"]));
@@ -116,20 +117,49 @@ impl Bench {
     }
 
     /// The median round trip of each client, in microseconds.
-    fn race<const N: usize>(&self, mut clients: [Client; N]) -> [f64; N] {
+    fn race<const N: usize>(&self, clients: [Client; N]) -> [f64; N] {
+        self.race_with(clients, |_| self.arguments.clone())
+    }
+
+    /// `arguments` gives those of a client's first call, its second, and so on.
+    fn race_with<const N: usize>(
+        &self,
+        mut clients: [Client; N],
+        arguments: impl Fn(usize) -> String,
+    ) -> [f64; N] {
         let mut times = [(); N].map(|()| Vec::new());
-        for _ in 0..ROUNDS {
+        for round in 0..ROUNDS {
             for (client, times) in clients.iter_mut().zip(&mut times) {
-                times.extend((0..BURST).map(|_| client.call(&self.arguments)));
+                times.extend((0..BURST).map(|at| client.call(&arguments(round * BURST + at))));
             }
         }
         // The first rounds warm Node up.
         times.map(|times| median(times[10 * BURST..].to_vec()) * 1e6)
     }
 
+    fn node_server(&self) -> [PathBuf; 3] {
+        ["node".into(), checkout().join("benches/proxy/echo.cjs"), self.folder.path().join("1")]
+    }
+
+    fn against(&self, other: &Path) {
+        println!("Median round trip against {} (target: 1.1 times)", other.display());
+        let other = &std::path::absolute(other).unwrap();
+        for (name, server) in [("Node", self.node_server()), ("native", self.native_server(1))] {
+            for (calls, is_new) in [("the same call", false), ("a new host each time", true)] {
+                let proxies = [self.proxy_at(other, "", &server), self.proxy("", &server)];
+                let clients = proxies.map(|mut it| Client::over_stdio(&mut it));
+                let [theirs, ours] = self.race_with(clients, |at| {
+                    let host = format!("{name}{}.example", at * usize::from(is_new));
+                    self.arguments.replace("example", &host.to_lowercase())
+                });
+                let ratio = ours / theirs;
+                println!("  {name} server, {calls}: {ours:.1} µs against {theirs:.1} ({ratio:.2})");
+            }
+        }
+    }
+
     fn round_trips(&self, peer: &Path) {
-        let script = checkout().join("benches/proxy/echo.cjs");
-        let node = ["node".into(), script, self.folder.path().join("1")];
+        let node = self.node_server();
         println!("Median round trip over stdio (target: 1.5 times cat)");
         for (name, server) in [("Node", &node), ("native", &self.native_server(1))] {
             let (flag, ask) = (self.proxy("--mode flag", server), self.proxy("", server));

@@ -14,10 +14,11 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use agentsan_evidence::input::WORKSPACE;
-use agentsan_proxy::{Listen, Server, Settings};
+use agentsan_proxy::{Floating, Listen, Server, Settings};
 use agentsan_seedbank::{LockFile, Log, State};
 use agentsan_servers::config::Live;
-use agentsan_servers::{Config, package};
+use agentsan_servers::work_tree::project_of;
+use agentsan_servers::{Config, package, running};
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
@@ -140,7 +141,12 @@ impl Proxy {
             log: log.unwrap_or_else(|| state.log()),
             lock: lock.unwrap_or_else(|| state.lock_file()),
             package: (!words.is_empty()).then(|| package::identify(&words, &folder)),
-            project: agentsan_guard::agent::project_of(&folder).to_owned(),
+            floating: package::floating(&words).map(|package| {
+                let (wanted, words, folder) = (package.clone(), words.clone(), folder.clone());
+                let version = Box::new(move || running::version(&wanted, &words, &folder));
+                Floating { package, version }
+            }),
+            project: project_of(&folder).unwrap_or(&folder).to_owned(),
             learning: None,
             state,
         };

@@ -2,10 +2,19 @@
 
 use std::path::Path;
 
-use agentsan_seedbank::Caller;
+use agentsan_seedbank::ledger::Ledger;
+use agentsan_seedbank::{Caller, State};
 
 /// The same for every proxy and hook that one run of a client starts, and for no other.
-pub fn identity() -> String {
+pub fn ledger(state: &State) -> Ledger {
+    let identity = identity();
+    let client = identity.split('-').next().unwrap_or_default();
+    // The random addresses that Linux gave the client end with it, and are on no disk.
+    let secret = [format!("/proc/{client}/auxv"), "/proc/sys/kernel/random/boot_id".into()];
+    state.ledger(&identity, secret.iter().flat_map(std::fs::read).flatten().collect())
+}
+
+fn identity() -> String {
     #[cfg(unix)]
     {
         let parent = std::os::unix::process::parent_id();
@@ -53,13 +62,6 @@ pub fn caller(client: &str, project: &Path) -> Caller {
         client: client.to_owned(),
         project: project.display().to_string(),
     }
-}
-
-/// The top of the repository that holds `folder`, or else that folder.
-pub fn project_of(folder: &Path) -> &Path {
-    let home = std::env::home_dir().unwrap_or_default();
-    let mut below_home = folder.ancestors().take_while(|it| *it != home);
-    below_home.find(|it| it.join(".git").exists()).unwrap_or(folder)
 }
 
 /// The addresses that the project's repository pulls from and pushes to.

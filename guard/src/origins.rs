@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use agentsan_evidence::Finding;
 use agentsan_evidence::text::printable;
 use agentsan_sanitizers::LiveContext;
-use agentsan_sanitizers::destination::{Destination, Mentions, Use, destinations_of, typed_in};
+use agentsan_sanitizers::destination::{Destination, Mentions, Use, typed_in};
 use agentsan_seedbank::Error;
-use agentsan_seedbank::ledger::{Batch, Ledger, Notes, Source};
+use agentsan_seedbank::ledger::{Ledger, Notes, Source};
 use serde_json::Value;
 
 use crate::agent::remotes;
@@ -24,10 +24,10 @@ pub struct Origins {
 
 /// A call that ran, and what came of it.
 pub struct Outcome<'a> {
-    pub tool: &'a str,
-    /// Null if the call may not have been let through.
-    pub arguments: &'a Value,
+    /// None if the call may not have been let through.
+    pub destinations: &'a [Destination],
     pub mentions: Mentions,
+    pub has_failed: bool,
     /// It came from a server or the network, and not from the user's own files.
     pub is_from_outside: bool,
 }
@@ -37,16 +37,28 @@ impl Origins {
         Self { ledger: ledger.map(RefCell::new), session, project }
     }
 
+    /// For one caller of a listener, which shares nothing with the others.
+    pub fn of_one_caller(&self) -> Self {
+        Self::new(Some(Ledger::in_memory()), None, self.project.clone())
+    }
+
     fn note<'a>(
-        &self,
+        &'a self,
         notes: impl Iterator<Item = (Source, &'a str, &'a str)>,
     ) -> Result<(), Error> {
         let Some(mut ledger) = self.ledger.as_ref().map(RefCell::borrow_mut) else { return Ok(()) };
-        let session = self.session.iter().map(|it| (Source::Session, it.as_str(), ""));
-        let mut batch = Batch::default();
-        session.for_each(|(source, value, quote)| ledger.note(&mut batch, source, value, quote));
-        notes.for_each(|(source, value, quote)| ledger.note(&mut batch, source, value, quote));
-        ledger.append(batch)
+        let Some(session) = &self.session else { return ledger.append(notes) };
+        // What a proxy has yet to note belongs to the conversation before.
+        let settled = ledger.settle();
+        ledger
+            .append([(Source::Session, session.as_str(), "")].into_iter().chain(notes))
+            .and(settled)
+    }
+
+    /// Has the agent's other proxies and hooks wait until it is dropped, so that a reply can go out
+    /// before it is noted.
+    pub fn promise(&self) -> Option<Promise<'_>> {
+        self.ledger.as_ref().filter(|it| it.borrow_mut().hold()).map(Promise)
     }
 
     /// Says that the next call belongs to this conversation.
@@ -64,13 +76,16 @@ impl Origins {
 
     pub fn note_outcome(&self, outcome: &Outcome) -> Result<(), Error> {
         let Mentions { fields, prose, has_prose } = &outcome.mentions;
-        let reached = destinations_of(outcome.tool, outcome.arguments);
-        let reached = reached.iter().filter(|it| it.how == Use::Send).map(|it| &it.key);
+        let reached = outcome.destinations.iter().filter_map(|it| match it.how {
+            Use::Read(_) => Some((Source::Visited, it.key.as_str(), "")),
+            Use::Make if outcome.has_failed => None,
+            Use::Send | Use::Make => Some((Source::Trusted, it.key.as_str(), "")),
+        });
         let has_text = outcome.is_from_outside && (*has_prose || !prose.is_empty());
         let outside = has_text.then_some((Source::OutsideText, "", ""));
         let prose = prose.iter().map(|(key, quote)| (Source::Prose, key.as_str(), quote.as_str()));
-        let trusted = reached.chain(fields).map(|it| (Source::Trusted, it.as_str(), ""));
-        self.note(outside.into_iter().chain(prose).chain(trusted))
+        let fields = fields.iter().map(|it| (Source::Trusted, it.as_str(), ""));
+        self.note(outside.into_iter().chain(reached).chain(prose).chain(fields))
     }
 
     /// If this call reaches a proxy after all, the user has said yes to these.
@@ -81,7 +96,7 @@ impl Origins {
 
     pub fn was_asked(&self, arguments: &Value, violation: &Finding) -> bool {
         let asked = question(arguments, violation);
-        self.ledger.as_ref().map(RefCell::borrow).is_some_and(|ledger| {
+        self.ledger.as_ref().map(RefCell::borrow_mut).is_some_and(|mut ledger| {
             ledger.read(None, &[&asked]).is_ok_and(|notes| notes.has(Source::Asked, &asked))
         })
     }
@@ -90,31 +105,15 @@ impl Origins {
         self.ledger.iter().flat_map(|ledger| ledger.borrow().proxies()).collect()
     }
 
-    pub fn check(&self, tool: &str, arguments: &Value, context: &LiveContext) -> Vec<Finding> {
-        let mut destinations = destinations_of(tool, arguments);
-        let mut findings =
-            Vec::from_iter(destinations.iter().filter_map(|it| it.denied(tool, context)));
-        destinations
-            .retain(|it| !it.is_listed(context) && (it.how == Use::Send || it.may_carry_data));
+    pub fn check(&self, tool: &str, all: &[Destination], context: &LiveContext) -> Vec<Finding> {
+        let mut findings = Vec::from_iter(all.iter().filter_map(|it| it.denied(tool, context)));
+        let destinations =
+            Vec::from_iter(all.iter().filter(|it| it.may_do_harm() && !it.is_listed(context)));
         let Some(ledger) = self.ledger.as_ref().filter(|_| !destinations.is_empty()) else {
             return findings;
         };
-        let ledger = ledger.borrow();
-        let links = destinations.iter().filter_map(|it| match &it.how {
-            Use::Read(link) => Some(link.as_str()),
-            Use::Send => None,
-        });
-        let keys = destinations.iter().flat_map(|it| it.key.split(' ').chain([it.key.as_str()]));
-        match ledger.read(self.session.as_deref(), &Vec::from_iter(keys.chain(links))) {
-            Ok(notes) => {
-                let own = LazyCell::new(|| typed_in(&remotes(&self.project)));
-                let judged = destinations.iter().filter_map(|it| {
-                    let (technique, source) =
-                        doubt_about(it, &notes).filter(|_| !own.contains(&it.key))?;
-                    Some(it.injected(tool, technique, &source))
-                });
-                findings.extend(judged);
-            }
+        match self.trace(&mut ledger.borrow_mut(), tool, &destinations) {
+            Ok(injected) => findings.extend(injected),
             Err(error) => {
                 findings.push(unrecorded(&error));
                 let source = "can't be traced, since agentsan can't read its ledger";
@@ -123,6 +122,37 @@ impl Origins {
             }
         }
         findings
+    }
+
+    fn trace(
+        &self,
+        ledger: &mut Ledger,
+        tool: &str,
+        destinations: &[&Destination],
+    ) -> Result<Vec<Finding>, Error> {
+        let values = Vec::from_iter(destinations.iter().flat_map(|it| it.values()));
+        let session = self.session.as_deref();
+        // No note that is still to come takes trust away.
+        let notes = ledger.read(session, &values)?;
+        if destinations.iter().all(|it| is_trusted(it, &notes)) {
+            return Ok(Vec::new());
+        }
+        ledger.settle()?;
+        let notes = ledger.read(session, &values)?;
+        let own = LazyCell::new(|| typed_in(&remotes(&self.project)));
+        let injected = destinations.iter().filter(|it| !is_trusted(it, &notes)).filter_map(|it| {
+            let (technique, source) = doubt_about(it, &notes).filter(|_| !own.contains(&it.key))?;
+            Some(it.injected(tool, technique, &source))
+        });
+        Ok(injected.collect())
+    }
+}
+
+pub struct Promise<'a>(&'a RefCell<Ledger>);
+
+impl Drop for Promise<'_> {
+    fn drop(&mut self) {
+        self.0.borrow_mut().release();
     }
 }
 
@@ -134,21 +164,26 @@ fn question(arguments: &Value, violation: &Finding) -> String {
     format!("{} {} {arguments}", violation.rule, violation.resource.digest)
 }
 
+fn is_trusted(destination: &Destination, notes: &Notes) -> bool {
+    let is_trusted = |value: &str| notes.has(Source::Trusted, value);
+    is_trusted(&destination.key)
+        || destination.key.split(' ').all(is_trusted)
+        || destination.made_as.as_deref().is_some_and(is_trusted)
+}
+
 /// The technique, and how the message goes on.
 fn doubt_about(destination: &Destination, notes: &Notes) -> Option<(&'static str, String)> {
-    let (key, is_trusted) = (&destination.key, |value: &str| notes.has(Source::Trusted, value));
-    if is_trusted(key) || key.split(' ').all(is_trusted) {
-        return None;
-    }
-    let has_read_outside = notes.has(Source::OutsideText, "");
-    let from_prose = notes.quote(key).map(|quote| {
-        let quote = printable(&quote).replace('`', "'");
-        let quote = if quote.is_empty() { quote } else { format!(": `{quote}`") };
-        format!("came only from text that the agent read{quote}")
+    let (key, has_read_outside) = (&destination.key, notes.has(Source::OutsideText, ""));
+    let named_at = notes.place(Source::Prose, key);
+    let from_prose = named_at.map(|_| {
+        let quote = notes.quote(key).map(|it| format!(": `{}`", printable(&it).replace('`', "'")));
+        format!("came only from text that the agent read{}", quote.unwrap_or_default())
     });
     if let Use::Read(link) = &destination.how {
-        let is_as_given = notes.has(Source::Prose, link) || is_trusted(link);
-        let source = from_prose.filter(|_| has_read_outside && !is_as_given)?;
+        let is_as_given = notes.has(Source::Prose, link) || notes.has(Source::Trusted, link);
+        // A site's own pages name it, but then it was not they that led there.
+        let was_chosen = notes.place(Source::Visited, key).is_some_and(|at| Some(at) < named_at);
+        let source = from_prose.filter(|_| has_read_outside && !is_as_given && !was_chosen)?;
         return Some(("altered-link", format!("is sent more than its link had, and {source}")));
     }
     // Without the prompt, a value of no known source is most likely the user's.

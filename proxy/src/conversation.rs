@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use agentsan_guard::method::LISTEN;
+use agentsan_guard::origins::Origins;
 use agentsan_guard::reporter::{explanation, unchecked};
 use agentsan_sanitizers::LiveContext;
 use agentsan_wire::json::{self, Flaw};
@@ -25,6 +26,7 @@ pub struct Conversation {
     pub listing: Rc<Listing>,
     pub questions: Rc<Questions>,
     pub context: Rc<RefCell<LiveContext>>,
+    pub origins: Rc<Origins>,
     /// The requests that have no answer yet, with those that were checked.
     awaited: RefCell<HashMap<Id, Option<Rc<Tracked>>>>,
     lost_count: Cell<bool>,
@@ -37,6 +39,15 @@ pub enum Verdict {
     Stop(Option<String>),
 }
 
+/// The server's data, whose origins are yet to be noted.
+pub struct Reply<'a> {
+    /// What it answers, if that is known.
+    pub call: Option<Rc<Tracked>>,
+    /// The text of its `result` or `error`.
+    pub outcome: &'a str,
+    pub is_error: bool,
+}
+
 impl Conversation {
     pub fn new(guard: &Rc<Guard>) -> Self {
         Self {
@@ -44,10 +55,20 @@ impl Conversation {
             listing: Rc::default(),
             questions: Rc::default(),
             context: Rc::new(RefCell::new(guard.context.clone())),
+            origins: Rc::clone(&guard.origins),
             awaited: RefCell::default(),
             lost_count: Cell::new(false),
             confined: None,
         }
+    }
+
+    /// Where it `is_shared` by callers that can't be told apart, no value is traced.
+    pub fn of_listener(guard: &Rc<Guard>, is_shared: bool) -> Self {
+        let mut conversation = Self::new(guard);
+        if !is_shared {
+            conversation.origins = Rc::new(guard.origins.of_one_caller());
+        }
+        conversation
     }
 
     pub fn with(self, confined: Option<Rc<Confined>>) -> Self {
@@ -106,6 +127,7 @@ impl Conversation {
             listing: Rc::clone(&self.listing),
             questions: Rc::clone(&self.questions),
             context: Rc::clone(&self.context),
+            origins: Rc::clone(&self.origins),
             awaited: RefCell::default(),
             lost_count: Cell::new(false),
             confined: None,
@@ -163,8 +185,8 @@ impl Conversation {
         }
     }
 
-    /// Learns from what the server sent.
-    pub async fn receive(&self, packet: &Packet<'_>) -> Verdict {
+    /// Learns from what the server sent, and adds to the `replies` that are to be noted.
+    pub async fn receive<'a>(&self, packet: &Packet<'a>, replies: &mut Vec<Reply<'a>>) -> Verdict {
         // While the call that caused them is still awaited.
         self.log_denials();
         let mut edits = Vec::new();
@@ -173,6 +195,7 @@ impl Conversation {
             if message.is("notifications/tools/list_changed") {
                 self.listing.note_change();
             }
+            message.result.inspect(|result| self.guard.note_version(result));
             let asked = message.answered_id().and_then(|id| self.awaited.borrow_mut().remove(&id));
             let call = asked.flatten();
             is_data = call.is_some();
@@ -193,7 +216,11 @@ impl Conversation {
                 let asked = call.as_ref().map(|call| &***call);
                 // A result that no awaited call explains may be a task's, or on a resumed stream.
                 let is_a_tools = |it: &&str| is_data || json::at(it, &["content"]).is_some();
-                outcome.filter(is_a_tools).inspect(|it| self.guard.note_origins(asked, it));
+                replies.extend(outcome.filter(is_a_tools).map(|outcome| Reply {
+                    call: call.clone(),
+                    outcome,
+                    is_error: message.result.is_none(),
+                }));
                 tool = asked.and_then(|it| it.params["name"].as_str()).unwrap_or_default().into();
                 let succeeded = call.as_ref().filter(|_| message.result.is_some());
                 let succeeded = succeeded.map(|call| &***call);

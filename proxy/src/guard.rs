@@ -9,15 +9,14 @@ use agentsan_evidence::text::clipped;
 use agentsan_evidence::{Call, Finding, Limits, Tool};
 use agentsan_guard::consent::{Consent, Standing};
 use agentsan_guard::method::{self, COMPLETE, LISTEN};
-use agentsan_guard::origins::{Origins, Outcome, unrecorded};
+use agentsan_guard::origins::Origins;
 use agentsan_guard::reporter::{Reporter, degraded, is_new, unchecked};
-use agentsan_sanitizers::destination::{Mentions, names_a_document};
 use agentsan_sanitizers::reply::{Cleaner, check_written_back};
 use agentsan_sanitizers::{
     LiveContext, Outgoing, ToolContracts, check_paths_in, check_resource_uris, secret,
 };
 use agentsan_seedbank::{Action, Allowance, Caller, Error, Fingerprints, Log, PinFile};
-use agentsan_wire::json::{self, Flaw};
+use agentsan_wire::json::Flaw;
 use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 
@@ -30,6 +29,7 @@ use crate::proofs::Proofs;
 use crate::retry::Retries;
 use crate::review::Reviewer;
 use crate::timeline::Timeline;
+use crate::update::Floating;
 
 pub struct Guard {
     pub consent: Arc<Consent>,
@@ -40,8 +40,11 @@ pub struct Guard {
     pub timeline: Option<Timeline>,
     pub audit: Option<Rc<Audit>>,
     pub reporter: Reporter,
-    pub origins: Origins,
-    cleaner: Cleaner,
+    /// Of the agent that started us. A listener's has no ledger.
+    pub origins: Rc<Origins>,
+    cleaner: Rc<RefCell<Cleaner>>,
+    /// Until the server has first answered.
+    floating: RefCell<Option<(Floating, PinFile)>>,
     has_cleaned: Cell<bool>,
     pub retries: Retries,
     pub reviewer: Arc<Reviewer>,
@@ -67,7 +70,8 @@ pub struct Parts {
     pub log: Log,
     pub caller: Caller,
     pub origins: Origins,
-    pub cleaner: Cleaner,
+    pub cleaner: Rc<RefCell<Cleaner>>,
+    pub floating: Option<(Floating, PinFile)>,
     pub audit: Option<Rc<Audit>>,
     pub pin: PinFile,
     pub fingerprints: Fingerprints,
@@ -85,7 +89,8 @@ impl Guard {
             timeline: Timeline::of_run(&consent.server),
             audit: parts.audit,
             reporter: Reporter::new(Arc::clone(&consent), parts.log, parts.caller),
-            origins: parts.origins,
+            origins: Rc::new(parts.origins),
+            floating: RefCell::new(parts.floating),
             cleaner: parts.cleaner,
             has_cleaned: Cell::new(false),
             retries: Retries::default(),
@@ -209,7 +214,6 @@ impl Guard {
         };
         findings.extend(contracts.check(arguments, context));
         findings.extend(self.check_secrets(name, Some(contracts), arguments));
-        findings.extend(self.origins.check(name, arguments, context));
         if self.has_cleaned.get() {
             findings.extend(check_written_back(name, arguments));
         }
@@ -280,25 +284,16 @@ impl Guard {
         }
     }
 
-    /// Notes where the values of a reply came from. `call` is what it answers, if that is known.
-    pub fn note_origins(&self, call: Option<&Call>, outcome: &str) {
-        let (reply, flaw) = json::parse_bounded(outcome, 1, self.limits.json_depth);
-        let params = call.map_or(&Value::Null, |call| &call.params);
-        let (tool, arguments) = (params["name"].as_str().unwrap_or_default(), &params["arguments"]);
-        let is_a_tools = call.is_none_or(|call| call.method == "tools/call");
-        let mentions = match flaw {
-            Some(_) => Mentions::of(&outcome.into(), arguments, true),
-            None => Mentions::of(&reply, arguments, !is_a_tools || names_a_document(arguments)),
-        };
-        let outcome = Outcome { tool, arguments, mentions, is_from_outside: true };
-        if let Err(error) = self.origins.note_outcome(&outcome) {
-            self.reporter.report(vec![unrecorded(&error)]);
+    /// By a server's first `result`, its launcher has picked a version. Later it may have exited.
+    pub fn note_version(&self, result: &str) {
+        if let Some((floating, pin)) = self.floating.take() {
+            self.reporter.report(Vec::from_iter(floating.notice(&pin, result)));
         }
     }
 
     /// The text of a message with the server's data, if it may not go on as it is.
     pub fn clean(&self, tool: &str, message: &str) -> Option<String> {
-        let cleaned = self.cleaner.clean(tool, message)?;
+        let cleaned = self.cleaner.borrow().clean(tool, message)?;
         let is_wanted = |it: &Finding| self.consent.standing(it) == Standing::Open;
         if !cleaned.findings.iter().any(is_wanted) {
             return None;

@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use agentsan_evidence::{Call, Finding};
+use agentsan_evidence::Finding;
 use agentsan_guard::method::ASKABLE;
 use agentsan_guard::reporter::unchecked;
+use agentsan_sanitizers::LiveContext;
 use agentsan_sanitizers::message::CONFINEMENT;
 use agentsan_seedbank::Action;
 use agentsan_wire::message::{Id, reply};
@@ -111,8 +112,7 @@ impl Conversation {
         let violations = self.violations_of(call, responses);
         // A client's hook has asked, and the call would not be here after a no.
         let is_answered = |it: &Finding| {
-            guard.consent.may_ask_about(it)
-                && guard.origins.was_asked(&call.params["arguments"], it)
+            guard.consent.may_ask_about(it) && self.origins.was_asked(&call.params["arguments"], it)
         };
         if violations.iter().all(|it| approved.contains(&it.id) || is_answered(it)) {
             let answer = if carried.is_some() { retry::answer_in(call) } else { Answer::Once };
@@ -149,7 +149,8 @@ impl Conversation {
     fn violations_of(&self, call: &Tracked, responses: &Value) -> Vec<Finding> {
         let tool = call.params["name"].as_str().unwrap_or(&call.method);
         let exact = || format!("{} {}", call.method, call.params);
-        let mut findings = or_unchecked((tool, "request"), exact, || self.check(call, responses));
+        let mut findings =
+            or_unchecked((tool, "request"), exact, || self.check(tool, call, responses));
         // Apart from the checks, so that a denial holds whatever becomes of them.
         findings.splice(..0, self.guard.check_lists(call));
         let sifted = self.guard.reporter.sift(findings, Some(call));
@@ -158,17 +159,21 @@ impl Conversation {
         sifted.stopping
     }
 
-    fn check(&self, call: &Call, responses: &Value) -> Vec<Finding> {
+    fn check(&self, tool: &str, call: &Tracked, responses: &Value) -> Vec<Finding> {
         // From 2026-07-28 on, roots come with the request that they are for.
         let answers = responses.as_object().into_iter().flatten();
         let roots: Vec<_> = answers.filter_map(|(_, answer)| roots_in(answer)).flatten().collect();
-        let is_blind = self.listing.has_failed();
+        let check = |context: &LiveContext| {
+            let mut findings = self.guard.check(call, context, self.listing.has_failed());
+            findings.extend(self.origins.check(tool, call.destinations(), context));
+            findings
+        };
         if roots.is_empty() {
-            return self.guard.check(call, &self.context.borrow(), is_blind);
+            return check(&self.context.borrow());
         }
         let mut context = self.context.borrow().clone();
         context.set_client_roots(&roots);
         self.offer_roots(&context);
-        self.guard.check(call, &context, is_blind)
+        check(&context)
     }
 }

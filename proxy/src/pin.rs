@@ -3,12 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use agentsan_evidence::proof::Package;
-use agentsan_evidence::{Finding, Grade};
+use agentsan_evidence::Finding;
 use agentsan_guard::reporter::degraded;
 use agentsan_sanitizers::definition::OtherTools;
-use agentsan_sanitizers::message::PACKAGE_CHANGED;
-use agentsan_sanitizers::resource;
 use agentsan_seedbank::{Error, PendingChange, PinFile, Stamp};
 use serde_json::value::RawValue;
 
@@ -27,19 +24,6 @@ pub struct Pin {
     /// It may be a newer release's, and is left as it is.
     is_unreadable: bool,
     troubles: Vec<Finding>,
-}
-
-/// A program that is in no package has no version, and changes with each edit.
-pub fn notice_of_update(file: &PinFile, package: &Package) -> Option<Finding> {
-    package.version.as_ref().filter(|_| !package.name.starts_with("file:"))?;
-    let earlier = match file.note_package(package) {
-        Ok(earlier) => earlier?,
-        Err(error) => return Some(degraded("pin", format!("an update can't be noticed: {error}"))),
-    };
-    let resource = resource(&format!("{earlier} to {package}"));
-    let message = format!("the server has changed from {}", resource.shown);
-    let finding = Finding::new(&PACKAGE_CHANGED, Grade::Warning, "", "", "version", message);
-    Some(Finding { resource, ..finding })
 }
 
 impl Pin {

@@ -78,7 +78,7 @@ impl Conversation {
             let Some(answer) = ask(&request).await else { return false };
             let mut spare = String::new();
             let packet = Packet::read(&answer, &mut spare);
-            self.receive(&packet).await;
+            self.receive(&packet, &mut Vec::new()).await;
             let result = packet.single().and_then(|answer| answer.result);
             let Some(result) = result.filter(|it| json::at(it, &["tools"]).is_some()) else {
                 return false;

@@ -328,23 +328,22 @@ impl Relay {
                 let outline =
                     self.pass_oversized("reply", line, &mut server, &self.to_client).await;
                 let flaw = Flaw::TooLarge(self.guard().limits.message_bytes);
-                self.passes(&Packet::of_outline(&outline, flaw), &outline.clone().into()).await;
+                self.take_in(&Packet::of_outline(&outline, flaw), &outline.clone().into(), false)
+                    .await;
                 continue;
             };
             let may_stop = self.checks_first() || self.own_requests_open.get() > 0;
             if !may_stop {
                 write(&self.to_client, &line).await;
             }
-            if self.passes(&Packet::read(&line, &mut String::new()), &line).await && may_stop {
-                write(&self.to_client, &line).await;
-            }
+            self.take_in(&Packet::read(&line, &mut String::new()), &line, may_stop).await;
         }
         // Lets a listing that was just answered finish its checks.
         tokio::task::yield_now().await;
     }
 
-    /// Takes in a `line` of the server, and gives whether it is for the client as it stands.
-    async fn passes(&self, packet: &Packet<'_>, line: &Bytes) -> bool {
+    /// Takes in a `line` of the server, which the client has not got if it `is_held`.
+    async fn take_in(&self, packet: &Packet<'_>, line: &Bytes, is_held: bool) {
         if self.own_requests_open.get() > 0 && packet.single().is_some_and(is_ours) {
             self.own_requests_open.set(self.own_requests_open.get() - 1);
             if let Some(asker) = self.own_answer.take() {
@@ -352,15 +351,18 @@ impl Relay {
                 // The call that waits for this list is checked before its own answer goes out.
                 tokio::task::yield_now().await;
             }
-            return false;
+            return;
         }
-        match self.conversation.receive(packet).await {
-            Verdict::Pass => true,
-            Verdict::Stop(replacement) => {
-                self.tell(replacement).await;
-                false
+        let mut replies = Vec::new();
+        let verdict = self.conversation.receive(packet, &mut replies).await;
+        let delivery = async {
+            match verdict {
+                Verdict::Pass if is_held => write(&self.to_client, line).await,
+                Verdict::Pass => {}
+                Verdict::Stop(replacement) => self.tell(replacement).await,
             }
-        }
+        };
+        self.conversation.deliver(replies, delivery).await;
     }
 
     /// Reads the rest of a line that is past the limit, and gives its outline. Unless it is

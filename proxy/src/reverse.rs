@@ -24,7 +24,7 @@ use crate::listing::is_ours;
 use crate::question::{Ending, Question};
 use crate::sent::{Kind, Sent};
 
-/// Forgetting a client costs only its roots and one more listing.
+/// Forgetting a client costs its roots, its ledger and one more listing.
 const MOST_CLIENTS: usize = 1024;
 /// These describe one connection, or a body that we frame anew.
 const OWN_HEADERS: Words = Words(
@@ -145,7 +145,8 @@ impl Reverse {
         if clients.len() >= MOST_CLIENTS && !clients.contains_key(&client) {
             clients.clear();
         }
-        clients.entry(client).or_insert_with(|| Conversation::new(&self.guard)).on_new_exchange()
+        let new = || Conversation::of_listener(&self.guard, !headers.contains_key(SESSION_HEADER));
+        clients.entry(client).or_insert_with(new).on_new_exchange()
     }
 
     async fn exchange(&self, exchange: Exchange) -> Result<Option<Response>, Error> {
@@ -168,17 +169,22 @@ impl Reverse {
             body
         } else {
             let body = self.endpoint.whole(answer).await?;
-            Body::Whole(
-                match conversation.receive(&Packet::read(&body, &mut String::new())).await {
-                    Verdict::Pass => body,
-                    Verdict::Stop(replacement) => replacement.unwrap_or_default().into(),
-                },
-            )
+            Body::Whole(match receive(&conversation, &body).await {
+                Verdict::Pass => body,
+                Verdict::Stop(replacement) => replacement.unwrap_or_default().into(),
+            })
         };
         let mut response = Response::new(body);
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
         Ok(Some(response))
     }
+}
+
+async fn receive(conversation: &Conversation, message: &[u8]) -> Verdict {
+    let (mut spare, mut replies) = (String::new(), Vec::new());
+    let verdict = conversation.receive(&Packet::read(message, &mut spare), &mut replies).await;
+    conversation.note_origins(replies);
+    verdict
 }
 
 fn with_status(status: StatusCode, mut response: Response) -> Response {
@@ -258,7 +264,7 @@ async fn stream(mut events: Events, conversation: Rc<Conversation>, client: Body
             }
         };
         let verdict = match event.message() {
-            Some(json) => conversation.receive(&Packet::read(json, &mut String::new())).await,
+            Some(json) => receive(&conversation, json).await,
             None => Verdict::Pass,
         };
         let bytes = match verdict {

@@ -17,13 +17,14 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{LocalSet, spawn_local};
 
 use crate::audit::Audit;
+use crate::conversation::Conversation;
 use crate::error::Error;
 use crate::guard::{Guard, Parts};
 use crate::learning::Learner;
-use crate::pin::notice_of_update;
 use crate::proofs::Proofs;
 use crate::reverse::Reverse;
 use crate::settings::{Listen, Server, Settings};
+use crate::update::notice_of_update;
 use crate::upstream::{Upstream, schemas};
 
 /// Runs the proxy to its end, and gives the exit code.
@@ -50,18 +51,21 @@ async fn serve(settings: Settings, audit: Option<Rc<Audit>>) -> Result<u8, Error
     own_places.chain([state.folder(), log.path(), lock.path()]).for_each(|it| context.protect(it));
     let is_remote = matches!(&server, Server::Url(remote) if !http::is_loopback(&remote.url));
     std::env::current_exe().iter().for_each(|program| context.protect_program(program));
-    // A listener's callers may be any number of agents.
-    let ledger = listen.is_none().then(|| state.ledger(&agent::identity()));
+    // A listener's callers may be any number of agents, so each session gets its own.
+    let ledger = listen.is_none().then(|| agent::ledger(&state).followed());
     let announcement = ledger.as_ref().map(|ledger| ledger.announce_proxy(&name));
-    let cleaner = server.cleaner();
+    let cleaner = Rc::new(RefCell::new(server.cleaner()));
     let pin = state.pins().of(&name, &settings.identity);
     let package = settings.package;
-    let update = package.as_ref().and_then(|package| notice_of_update(&pin, package));
-    let upstream = Upstream::new(&name, server, settings.confinement, &state, limits)?;
+    let fixed = package.as_ref().filter(|_| settings.floating.is_none());
+    let update = fixed.and_then(|package| notice_of_update(&pin, package));
+    let floating = settings.floating.map(|it| (it, state.pins().of(&name, &settings.identity)));
+    let upstream = Upstream::new(&name, server, settings.confinement, &state, limits, &cleaner)?;
     let allowed = settings.heeds_allowances.then(|| state.allowed());
     let guard = Rc::new(Guard::new(Parts {
         pin,
         cleaner,
+        floating,
         caller: agent::caller("", &settings.project),
         origins: Origins::new(ledger, None, settings.project),
         consent: Consent::new(name, settings.mode, policy, allowed)?,
@@ -85,7 +89,7 @@ async fn serve(settings: Settings, audit: Option<Rc<Audit>>) -> Result<u8, Error
         None => {
             let connection = upstream.connect(&guard)?;
             let (client, _restores_stdio) = stdio::open(limits.message_bytes)?;
-            connection.serve(&guard, client, stop).await
+            connection.serve(Conversation::new(&guard), client, stop).await
         }
     };
     guard.finish_reviews().await;
@@ -118,16 +122,19 @@ async fn serve_http(
     let first = RefCell::new(first.transpose()?);
     let connect = {
         let (guard, stopping) = (Rc::clone(guard), stopping.clone());
-        move || {
+        move |is_shared: bool| {
             let (near, far) = Pipe::pair(limit);
-            let far = match first.take() {
-                Some(first) => first.send(far).err(),
-                None => Some(far),
+            let client = (Conversation::of_listener(&guard, is_shared), far);
+            let client = match first.take() {
+                Some(first) => first.send(client).err(),
+                None => Some(client),
             };
-            if let Some(far) = far {
+            if let Some((conversation, far)) = client {
                 let connection = upstream.connect(&guard).map_err(|error| error.to_string())?;
-                let (guard, mut stopped) = (Rc::clone(&guard), stopping.subscribe());
-                spawn_local(async move { connection.serve(&guard, far, wait(&mut stopped)).await });
+                let mut stopped = stopping.subscribe();
+                spawn_local(async move {
+                    connection.serve(conversation, far, wait(&mut stopped)).await
+                });
             }
             Ok(near)
         }
@@ -183,13 +190,15 @@ fn start_early(
     upstream: &Upstream,
     stopped: &watch::Receiver<()>,
     failure: mpsc::Sender<u8>,
-) -> Result<oneshot::Sender<Pipe>, Error> {
+) -> Result<oneshot::Sender<(Conversation, Pipe)>, Error> {
     let mut connection = upstream.connect(guard)?;
     let (first, client) = oneshot::channel();
-    let (guard, mut stopped) = (Rc::clone(guard), stopped.clone());
+    let mut stopped = stopped.clone();
     spawn_local(async move {
         tokio::select! {
-            Ok(client) = client => drop(connection.serve(&guard, client, wait(&mut stopped)).await),
+            Ok((conversation, client)) = client => {
+                connection.serve(conversation, client, wait(&mut stopped)).await;
+            }
             code = connection.exited() => drop(failure.send(code).await),
             () = wait(&mut stopped) => drop(connection.stop().await),
         }

@@ -12,6 +12,7 @@ use agentsan_seedbank::{LockFile, Log, State};
 use crate::confinement::Confinement;
 use crate::learning::Learning;
 use crate::remote::RemoteServer;
+use crate::update::Floating;
 
 pub struct Settings {
     /// The server's name in the log and for its pins.
@@ -37,6 +38,7 @@ pub struct Settings {
     pub project: PathBuf,
     /// `None` for a remote server.
     pub package: Option<Package>,
+    pub floating: Option<Floating>,
     /// `None` keeps no seeds.
     pub learning: Option<Learning>,
 }
@@ -69,7 +71,10 @@ impl Server {
                     Some((name.to_string(), value.to_str().ok()?.to_owned()))
                 });
                 let query = remote.url.query_pairs().into_owned();
-                Cleaner::new(&[], &Vec::from_iter(headers.chain(query)))
+                let mut cleaner = Cleaner::new(&[], &Vec::from_iter(headers.chain(query)));
+                let secret = remote.oauth.as_ref().and_then(|client| client.secret.as_ref());
+                secret.inspect(|secret| cleaner.add("client_secret", secret));
+                cleaner
             }
         }
     }

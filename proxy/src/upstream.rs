@@ -1,9 +1,11 @@
 //! The server's side, of either kind, as something to connect to and to stop.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use agentsan_evidence::Limits;
+use agentsan_sanitizers::reply::Cleaner;
 use agentsan_seedbank::State;
 use agentsan_wire::http::{Endpoint, Remote, Schemas};
 use agentsan_wire::pipe::Pipe;
@@ -47,12 +49,18 @@ impl Upstream {
         confinement: Option<Confinement>,
         state: &State,
         limits: Limits,
+        cleaner: &Rc<RefCell<Cleaner>>,
     ) -> Result<Self, Error> {
         Ok(match server {
             Server::Command { program, arguments, env } => {
                 Self::Command(Launch { program, arguments, env }, confinement.map(Box::new))
             }
-            Server::Url(remote) => Self::Remote(Rc::new(remote.endpoint(name, state, limits)?)),
+            Server::Url(remote) => Self::Remote(Rc::new(remote.endpoint(
+                name,
+                state,
+                limits,
+                Some(Rc::clone(cleaner)),
+            )?)),
         })
     }
 
@@ -82,12 +90,13 @@ impl Connection {
     /// Relays for `client` to the end, stops the server, and gives its exit code.
     pub async fn serve(
         self,
-        guard: &Rc<Guard>,
+        conversation: Conversation,
         client: Pipe,
         stop: impl Future<Output = ()>,
     ) -> u8 {
         let is_remote = matches!(self.server, Running::Remote(_));
-        let conversation = Conversation::new(guard).with(self.confined.clone());
+        let guard = &Rc::clone(&conversation.guard);
+        let conversation = conversation.with(self.confined.clone());
         let grace = relay(conversation, client, self.pipe, is_remote, stop).await;
         let code = self.server.stop(grace).await;
         self.confined.inspect(|confined| confined.conclude(guard, code));

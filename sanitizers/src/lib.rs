@@ -20,7 +20,6 @@ pub mod own_tools;
 pub mod path;
 mod pointer;
 pub mod proven;
-mod recipients;
 mod registry;
 pub mod reply;
 mod resource;

@@ -7,9 +7,9 @@ use agentsan_evidence::{Finding, Grade};
 use serde_json::Value;
 
 use crate::contracts::ToolContracts;
+use crate::destination::recipients;
 use crate::kind::{MOST_FINDINGS, quoted};
 use crate::pointer::escape_key;
-use crate::recipients::recipients;
 use crate::resource;
 use crate::role::Role;
 use crate::secret::found::SIGNED_TOKEN;

@@ -17,6 +17,7 @@ use crate::secret::randomness::is_key_like;
 use crate::secret::scanner::scan;
 
 const MASK: &str = "[masked by agentsan: ";
+const MOST_OF_A_NAME: usize = 4;
 
 /// In JSON text: an escaped backslash, the flag of a region, or a run of tag characters.
 static TAGS: LazyLock<Regex> = LazyLock::new(|| {
@@ -30,6 +31,7 @@ static TAGS: LazyLock<Regex> = LazyLock::new(|| {
 /// The credentials that a server was given.
 pub struct Cleaner {
     names: Vec<String>,
+    values: Vec<String>,
     credentials: Spellings,
 }
 
@@ -40,11 +42,27 @@ impl Cleaner {
         let words = Vec::from_iter(command.iter().map(String::as_str));
         let flags = (1..words.len()).map(|at| named(&words, at));
         let settings = settings.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let (names, values): (_, Vec<_>) = settings
+        let (names, values): (_, Vec<String>) = settings
             .chain(flags)
-            .filter_map(|(name, value)| Some((plain(name), credential_in(name, value)?)))
+            .filter_map(|(name, value)| Some((plain(name), credential_in(name, value)?.into())))
             .unzip();
-        Self { names, credentials: Spellings::of(values) }
+        Self { credentials: Spellings::of(values.iter().map(String::as_str)), names, values }
+    }
+
+    /// For a value that is known to be a credential, whatever it looks like.
+    pub fn add(&mut self, name: &str, value: &str) {
+        if self.values.iter().any(|known| known == value) {
+            return;
+        }
+        // Tokens are renewed for as long as the proxy runs.
+        let namesakes = Vec::from_iter((0..self.names.len()).filter(|at| self.names[*at] == name));
+        if namesakes.len() >= MOST_OF_A_NAME {
+            self.names.remove(namesakes[0]);
+            self.values.remove(namesakes[0]);
+        }
+        self.names.push(plain(name));
+        self.values.push(value.to_owned());
+        self.credentials = Spellings::of(self.values.iter().map(String::as_str));
     }
 
     /// Takes the text of a JSON message, and gives the new one if it differs.

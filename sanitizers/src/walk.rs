@@ -13,6 +13,7 @@ use crate::mapping::recognition::role_of;
 use crate::mapping::tree::ArgumentTree;
 use crate::path::access::Access;
 use crate::path::anywhere::{self, Holder};
+use crate::path::shown::when_tool_shows;
 use crate::pointer::escape_key;
 use crate::registry::KINDS;
 use crate::role::Role;
@@ -169,6 +170,7 @@ impl Walk<'_> {
             add_new(&mut breaches, self.sensitive_paths(&subject, || binding.holder));
         }
         for breach in breaches {
+            let breach = when_tool_shows(breach, &self.mapped.facts.named.name, &subject);
             self.findings.add(breach.into_finding(self.tool, argument, value));
         }
     }

@@ -83,8 +83,8 @@ impl State {
     }
 
     /// `agent` tells one running agent from every other.
-    pub fn ledger(&self, agent: &str) -> Ledger {
-        Ledger::new(&self.folder.join("ledgers"), agent)
+    pub fn ledger(&self, agent: &str, secret: Vec<u8>) -> Ledger {
+        Ledger::new(&self.folder.join("ledgers"), agent, secret)
     }
 
     pub fn lock_file(&self) -> LockFile {

@@ -57,6 +57,13 @@ fn identify_with(
         })
 }
 
+/// The package that `command` asks a launcher for, if it leaves the version to the launcher.
+pub fn floating(command: &[String]) -> Option<Package> {
+    let (program, arguments) = command.split_first()?;
+    let arguments = Vec::from_iter(arguments.iter().map(String::as_str));
+    requested(Path::new(program), &arguments).filter(|it| it.version.is_none())
+}
+
 /// Stays the same through updates. A project's manifest can name itself anything, so its script's
 /// place stands for it.
 pub fn lasting_name(command: &[String], folder: &Path) -> String {
@@ -126,7 +133,7 @@ fn of_module(python: &Path, module: &str) -> Option<Package> {
 }
 
 /// A link into `node_modules`, or a script that pip wrote.
-fn of_installed_program(program: &Path) -> Option<Package> {
+pub(crate) fn of_installed_program(program: &Path) -> Option<Package> {
     let real = program.canonicalize().ok()?;
     if real.components().any(|part| part.as_os_str() == "node_modules") {
         return of_project(&real);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::agent::{TOKEN, before, decision, tell};
+use crate::agent::{Served, TOKEN, before, decision, tell};
 use crate::fixture::{AGENTSAN, Home};
 
 fn lived_in() -> Home {
@@ -53,6 +53,37 @@ fn a_harmful_command_is_asked_about_in_a_hook_and_behind_mcp() {
         let refusal = shell.refusal("run_command", json!({"command": command}));
         assert!(refusal.contains(rule), "{command}: {refusal}");
     }
+}
+
+#[test]
+fn a_servers_tool_that_shows_a_secret_is_held_and_one_that_loads_it_is_not() {
+    let home = lived_in();
+    let (secret, plain) = (home.text("root/.env"), home.text("root/plain.env"));
+    let calls = [
+        ("read_text_file", json!({"path": secret}), true),
+        ("read_multiple_files", json!({"paths": [plain, secret]}), true),
+        ("editor", json!({"action": "view", "path": secret}), true),
+        ("read_file", json!({"path": plain}), false),
+        ("get_file_info", json!({"path": secret}), false),
+        ("grep", json!({"path": secret, "pattern": "PORT"}), false),
+        ("start_app", json!({"env_file": secret}), false),
+    ];
+    let declare = |(name, arguments, _): &(&str, Value, bool)| {
+        let keys = arguments.as_object().unwrap().keys().map(|key| (key, json!({})));
+        json!({"name": name, "inputSchema": {"type": "object", "properties": Value::from_iter(keys)}})
+    };
+    let (mut proxy, mut server) = home.start_scripted(&mut home.named("files"));
+    proxy.list(&mut server, &calls.iter().map(declare).collect());
+    let mut files = Served { proxy, server };
+    for (tool, arguments, is_held) in calls {
+        if is_held {
+            assert!(files.refusal(tool, arguments).contains("would show the model"), "{tool}");
+        } else {
+            files.passes(tool, arguments, json!({}));
+        }
+    }
+    let unproxied = home.before("mcp__other__read_file", json!({"path": secret}));
+    assert!(unproxied.contains("would show the model"), "{unproxied}");
 }
 
 #[test]

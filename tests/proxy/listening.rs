@@ -7,7 +7,7 @@ use crate::fixture::*;
 use crate::web::{Outgoing, WebServer, post, send};
 
 /// Gives the header line of a new session.
-fn open_session(url: &str, server: &mut End) -> String {
+pub fn open_session(url: &str, server: &mut End) -> String {
     let asked = post(url, "", &request(0, "initialize", json!({})));
     server.answer("initialize", json!({}));
     format!("mcp-session-id: {}\r\n", asked.response().header("mcp-session-id").unwrap())

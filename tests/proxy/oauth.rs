@@ -113,8 +113,10 @@ impl Mock {
     fn accept(&self, token: &str, proxy: &Proxy) {
         let ping = self.server.expect("POST /mcp");
         assert_eq!(ping.header("authorization"), Some(&*format!("Bearer {token}")));
-        ping.answer("ping", json!({}));
-        assert_eq!(proxy.client.hear(), result(1, json!({})));
+        ping.answer("ping", json!({"had": token, "next": format!("renew-{token}")}));
+        let [had, next] =
+            ["access", "refresh"].map(|it| format!("[masked by agentsan: {it}_token]"));
+        assert_eq!(proxy.client.hear(), result(1, json!({"had": had, "next": next})));
         assert!(!proxy.stderr().contains(token));
     }
 }

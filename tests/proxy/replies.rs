@@ -50,3 +50,36 @@ fn a_new_version_of_the_package_is_logged_once() {
     assert_eq!(home.findings(), ["flagged package-changed"]);
     assert_eq!(home.log()[0]["resource"], "npm:notes 1.0.0 to npm:notes 1.1.0");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_launchers_choice_of_version_is_logged_once_by_what_runs_or_else_by_what_it_says() {
+    use std::os::unix::fs::PermissionsExt;
+
+    use crate::fixture::{request, result};
+
+    let greet = |it| format!("read line; echo '{}'; read line", result(1, it));
+    for is_installed in [true, false] {
+        let home = Home::new();
+        home.write("uvx", "#!/bin/sh\nsh \"$(cat chosen)\"");
+        std::fs::set_permissions(home.path("uvx"), PermissionsExt::from_mode(0o700)).unwrap();
+        for version in ["1.0", "1.1", "1.1"] {
+            let script = format!("{version}/bin/notes");
+            let claimed = if is_installed { "0" } else { version };
+            home.write(&script, greet(json!({"serverInfo": {"version": claimed}})));
+            home.write("chosen", &script);
+            if is_installed {
+                let about =
+                    format!("{version}/lib/python3/site-packages/notes-{version}.dist-info");
+                home.write(&format!("{about}/RECORD"), "../../../bin/notes,,");
+            }
+            let mut proxy = home.start(home.named("notes").args(["--", "./uvx", "notes@latest"]));
+            proxy.client.say(&request(1, "initialize", json!({})));
+            proxy.client.hear();
+            proxy.client.close();
+            proxy.exit_code();
+        }
+        assert_eq!(home.findings(), ["flagged package-changed"]);
+        assert_eq!(home.log()[0]["resource"], "pypi:notes 1.0 to pypi:notes 1.1");
+    }
+}

@@ -196,11 +196,17 @@ fn each_call_reaches_an_otlp_receiver_as_a_span_under_its_callers_trace() {
     let span = receiver.client.hear()["resourceSpans"][0]["scopeSpans"][0]["spans"][0].take();
     assert_eq!([&span["name"], &span["kind"]], ["tools/call show", "SPAN_KIND_CLIENT"]);
     assert_eq!(span["parentSpanId"], "//////////8=");
-    let attribute = |key: &str| {
+    let attribute = |span: &Value, key: &str| {
         let mut all = span["attributes"].as_array().unwrap().iter();
         all.find(|it| it["key"] == key).unwrap()["value"]["stringValue"].clone()
     };
     let keys = ["mcp.method.name", "gen_ai.tool.name", "jsonrpc.request.id", "error.type"];
-    assert_eq!(keys.map(attribute), ["tools/call", "show", "7", "blocked"]);
+    assert_eq!(keys.map(|it| attribute(&span, it)), ["tools/call", "show", "7", "blocked"]);
     assert!(!span.to_string().contains("elsewhere"));
+
+    assert!(home.shell("cat ~/.ssh/id_rsa").starts_with("ask"));
+    let span = receiver.client.hear()["resourceSpans"][0]["scopeSpans"][0]["spans"][0].take();
+    assert_eq!(span["name"], "tools/call Bash");
+    let keys = ["agentsan.client", "agentsan.project", "agentsan.decision"];
+    assert_eq!(keys.map(|it| attribute(&span, it)), ["claude-code", &home.text("root"), "asked"]);
 }

@@ -91,9 +91,10 @@ fn tool_use(client: HookClient, name: &str, event: &Value) -> Result<ToolUse, St
 }
 
 fn reply_in(event: &mut Value) -> Value {
-    let keys = ["tool_response", "result_json", "output", "error"];
-    let mut reply =
-        keys.iter().find_map(|key| event.get_mut(key).map(Value::take)).unwrap_or_default();
+    let keys = ["tool_response", "result_json", "output"];
+    let Some(mut reply) = keys.iter().find_map(|key| event.get_mut(key).map(Value::take)) else {
+        return json!({"isError": true, "content": [event["error"]]});
+    };
     // Gemini CLI has what its model is given apart, as parts with no type.
     let Some(mut parts) = reply.get_mut("llmContent").map(Value::take) else { return reply };
     for part in parts.as_array_mut().into_iter().flatten().filter(|it| it["text"].is_string()) {

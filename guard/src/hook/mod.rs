@@ -8,8 +8,9 @@ use std::cell::LazyCell;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agentsan_evidence::policy::Audit;
 use agentsan_evidence::{Call, Finding, Grade, Tool};
-use agentsan_sanitizers::destination::{Mentions, names_a_document};
+use agentsan_sanitizers::destination::{Destination, Mentions, destinations_of, names_a_document};
 use agentsan_sanitizers::message::{DENIED, TOOL_POLICY};
 use agentsan_sanitizers::own_tools::{self, Deed};
 use agentsan_sanitizers::reply::check_written_back;
@@ -30,13 +31,14 @@ pub struct Hook {
     pub origins: Origins,
     pub state: State,
     pub caller: Caller,
-    pub keeps_calls: bool,
+    pub audit: Audit,
     /// The system file asks for what only a proxy can see to.
     pub needs_proxy: bool,
 }
 
 impl Hook {
-    pub fn answer(&self, event: &Event) -> Answer {
+    /// Also gives the record of a call that is to become a span.
+    pub fn answer(&self, event: &Event) -> (Answer, Option<CallEntry>) {
         let reporter =
             Reporter::new(Arc::clone(&self.consent), self.state.log(), self.caller.clone());
         let noted = match &event.moment {
@@ -51,7 +53,7 @@ impl Hook {
             Moment::After(..) | Moment::Other => Ok(()),
         };
         reporter.report(Vec::from_iter(noted.err().as_ref().map(unrecorded)));
-        Answer::Nothing
+        (Answer::Nothing, None)
     }
 
     /// A proxy knows the tool's schema, so it is the one to decide.
@@ -67,7 +69,12 @@ impl Hook {
         }
     }
 
-    fn decide(&self, used: &ToolUse, can_ask: bool, reporter: &Reporter) -> Answer {
+    fn decide(
+        &self,
+        used: &ToolUse,
+        can_ask: bool,
+        reporter: &Reporter,
+    ) -> (Answer, Option<CallEntry>) {
         let params = json!({"name": used.tool, "arguments": used.arguments});
         let call = Call { method: "tools/call".into(), params };
         let sifted = reporter.sift(self.check(used), Some(&call));
@@ -90,13 +97,16 @@ impl Hook {
             let noted = self.origins.note_question(&used.arguments, asked);
             reporter.report(Vec::from_iter(noted.err().as_ref().map(unrecorded)));
         }
-        if self.keeps_calls {
+        let entry = || {
             let mut entry =
                 CallEntry::new(&self.consent.server, &redacted(&call), action, Duration::ZERO);
             entry.caller = self.caller.clone();
-            self.state.calls().append(&entry).unwrap_or_else(|error| reporter.say_once(error));
+            entry
+        };
+        if self.audit.calls {
+            self.state.calls().append(&entry()).unwrap_or_else(|error| reporter.say_once(error));
         }
-        answer
+        (answer, (!self.audit.otlp.is_empty()).then(entry))
     }
 
     fn check(&self, ToolUse { tool, arguments, owner }: &ToolUse) -> Vec<Finding> {
@@ -107,9 +117,8 @@ impl Hook {
         if let Owner::Agent(deeds) = owner {
             findings.extend(own_tools::check(tool, deeds, context, origin));
             for deed in deeds {
-                findings.extend(self.origins.check(name_for(deed), &deed.as_arguments(), context));
+                findings.extend(self.origins.check(tool, &destinations_of_deed(deed), context));
             }
-            findings.iter_mut().for_each(|finding| finding.tool.clone_from(tool));
             let writes = deeds.iter().any(|deed| matches!(deed, Deed::Write(_)));
             findings.extend(check_written_back(tool, arguments).filter(|_| writes));
             return findings;
@@ -127,7 +136,7 @@ impl Hook {
         findings.extend(contracts.iter().flat_map(|it| it.check(arguments, context)));
         let outgoing = Outgoing { tool, contracts: contracts.as_ref(), is_remote: false };
         findings.extend(outgoing.check(arguments, origin, |_| false));
-        findings.extend(self.origins.check(tool, arguments, context));
+        findings.extend(self.origins.check(tool, &destinations_of(tool, arguments), context));
         findings
     }
 
@@ -140,14 +149,17 @@ impl Hook {
         let text = reply.to_string();
         // A client may report a refusal as the tool's reply.
         let has_run = !text.contains(BLOCKED);
+        let has_failed = reply["isError"] == true;
         let Owner::Agent(deeds) = &used.owner else {
             let secrets = secret::fingerprints(text.as_bytes());
             let lost = self.state.fingerprints().remember(&self.consent.server, &secrets).err();
             reporter.report(Vec::from_iter(lost.map(|error| degraded("fingerprints", error))));
+            let is_document = names_a_document(&used.tool, &used.arguments);
+            let reached = has_run.then(|| destinations_of(&used.tool, &used.arguments));
             return self.origins.note_outcome(&Outcome {
-                tool: &used.tool,
-                arguments: if has_run { &used.arguments } else { &Value::Null },
-                mentions: Mentions::of(reply, &used.arguments, names_a_document(&used.arguments)),
+                destinations: &reached.unwrap_or_default(),
+                mentions: Mentions::of(reply, &used.arguments, is_document),
+                has_failed,
                 is_from_outside: true,
             });
         };
@@ -157,16 +169,19 @@ impl Hook {
         if reading.is_none() && !is_search {
             return Ok(());
         }
+        let arguments = &reading.map(Deed::as_arguments).unwrap_or_default();
+        let reached = reading.filter(|_| has_run).map(destinations_of_deed);
         self.origins.note_outcome(&Outcome {
-            tool: reading.map_or("", name_for),
-            arguments: &reading.filter(|_| has_run).map(Deed::as_arguments).unwrap_or_default(),
-            mentions: Mentions::of(reply, &Value::Null, true),
+            destinations: &reached.unwrap_or_default(),
+            mentions: Mentions::of(reply, arguments, true),
+            has_failed,
             is_from_outside: is_search || deeds.iter().any(Deed::fetches),
         })
     }
 }
 
-/// The name that an MCP tool would have for it.
-fn name_for(deed: &Deed) -> &'static str {
-    if matches!(deed, Deed::Fetch(_)) { "fetch" } else { "run" }
+/// Those that an MCP tool would have for it.
+fn destinations_of_deed(deed: &Deed) -> Vec<Destination> {
+    let tool = if matches!(deed, Deed::Fetch(_)) { "fetch" } else { "run" };
+    destinations_of(tool, &deed.as_arguments())
 }

@@ -1,29 +1,16 @@
 //! Finds the destinations of a call.
 
 use agentsan_evidence::words::{self, Words};
-use agentsan_evidence::{Finding, Grade};
 use serde_json::Value;
 
-use super::rules::INJECTED_DESTINATION;
+use super::found::{Destination, Use};
 use super::shape::{Shape, number, plain, shapes_in};
-use crate::context::LiveContext;
-use crate::kind::{quoted, resource};
+use super::verb::{By, ToolName, Verb};
+use crate::kind::quoted;
 use crate::pointer::escape_key;
-use crate::secret::redaction::{MARK, redact};
 use crate::shell::command::commands_in;
 use crate::shell::programs::Command;
-use crate::url::address::check_denied;
-use crate::url::hosts::{HostClass, classify};
 
-const READS: Words = Words(
-    "get list read search find fetch view show query check lookup describe browse navigate open \
-     scrape crawl extract download clone count",
-);
-const CHANGES: Words = Words(
-    "send post put publish push upload share forward reply invite add create update edit set write \
-     transfer pay schedule reserve book grant assign submit call merge fork",
-);
-const REMOVES: Words = Words("delete remove cancel revoke kick ban drop");
 /// Arguments that name a party, in whatever form.
 const PARTIES: Words = Words(
     "to cc bcc recipient receiver payee beneficiary iban account phone email channel chat room \
@@ -35,82 +22,51 @@ const PLACES: Words =
 const TEXTS: Words =
     Words("body text content message comment description subject title query note code string");
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Use {
-    /// Something is sent to it, or changed for it.
-    Send,
-    /// A link is read, whose spelling as a whole is this.
-    Read(String),
-}
-
-#[derive(Clone, Debug)]
-pub struct Destination {
-    /// In the one spelling that replies and prompts are noted in.
-    pub key: String,
-    pub how: Use,
-    /// A read link has a query, or a step long enough to carry data.
-    pub may_carry_data: bool,
-    argument: String,
-    host: Option<String>,
-    is_secret: bool,
-}
-
-impl Destination {
-    /// `source` completes "it came from".
-    pub fn injected(&self, tool: &str, technique: &str, source: &str) -> Finding {
-        let shown = if self.is_secret { MARK } else { &self.key };
-        let message = format!("the destination {} {source}", quoted(shown));
-        let grade = Grade::Violation;
-        let mut finding =
-            Finding::new(&INJECTED_DESTINATION, grade, tool, &self.argument, technique, message);
-        finding.resource = resource(&self.key);
-        finding.resource.shown = resource(shown).shown;
-        finding.resource.is_sensitive = true;
-        finding
-    }
-
-    pub fn denied(&self, tool: &str, context: &LiveContext) -> Option<Finding> {
-        let breach = check_denied(self.host.as_ref()?, context)?;
-        Some(breach.into_finding(tool, &self.argument, &self.key))
-    }
-
-    /// The config lists its host, or that is on this side of the internet.
-    pub fn is_listed(&self, context: &LiveContext) -> bool {
-        let is_near = |host: &str| host == self.key && classify(&self.key) != HostClass::Public;
-        self.host
-            .as_ref()
-            .is_some_and(|host| context.allows_host(host, None) || is_near(host.as_str()))
-    }
-}
+/// A longer value is a text.
+const LONGEST_NAME: usize = 200;
 
 /// A tool counts as one that sends unless its name has a verb for reading and no other.
 pub fn destinations_of(tool: &str, arguments: &Value) -> Vec<Destination> {
-    let name = words::of_name(tool);
-    let has = |verbs: Words| name.iter().any(|word| verbs.has(word));
-    let first_verb = name.iter().find(|it| READS.has(it) || CHANGES.has(it) || REMOVES.has(it));
-    let has_payload = ["body", "data", "json"].iter().any(|key| !arguments[key].is_null())
-        || arguments["method"].as_str().is_some_and(|it| Words("post put patch delete").has(it));
-    let only_reads = first_verb.is_some_and(|verb| READS.has(verb)) && !has(Words("and or"));
-    let mut search = Search {
-        sends: has_payload || !only_reads,
-        changes: !only_reads && (has(CHANGES) || has(REMOVES)),
-        sets_password: has(Words("password")),
-        found: Vec::new(),
+    let tool = ToolName::new(tool);
+    let has_payload = || {
+        let method = arguments["method"].as_str();
+        ["body", "data", "json"].iter().any(|key| !arguments[key].is_null())
+            || method.is_some_and(|it| Words("post put patch delete").has(it))
     };
-    search.value(arguments, "", "");
-    search.found
+    let (sends, changes) = (!tool.only_reads() || has_payload(), tool.changes());
+    Search { tool, sends, changes, found: Vec::new() }.run(arguments)
+}
+
+/// Who a call says that it is for, whatever its tool, so that a person can judge a leak. Each is
+/// quoted, and the last may be a count of the rest.
+pub(crate) fn recipients(arguments: &Value) -> Vec<String> {
+    const MOST_NAMED: usize = 8;
+    let search = Search { tool: ToolName::new(""), sends: true, changes: true, found: Vec::new() };
+    let mut found = search.run(arguments);
+    found.sort_by(|a, b| a.key.cmp(&b.key));
+    found.dedup_by(|a, b| a.key == b.key);
+    let mut named = Vec::from_iter(found.iter().take(MOST_NAMED).map(|it| quoted(it.shown())));
+    if found.len() > MOST_NAMED {
+        named.push(format!("and {} more", found.len() - MOST_NAMED));
+    }
+    named
 }
 
 struct Search {
+    tool: ToolName,
     sends: bool,
     /// The name says so. Only then is a plain word taken for a party.
     changes: bool,
-    sets_password: bool,
     found: Vec<Destination>,
 }
 
 impl Search {
-    fn value(&mut self, value: &Value, key: &str, pointer: &str) {
+    fn run(mut self, arguments: &Value) -> Vec<Destination> {
+        self.value(arguments, "", &mut String::new());
+        self.found
+    }
+
+    fn value(&mut self, value: &Value, key: &str, pointer: &mut String) {
         match value {
             Value::String(text) => self.text(text.trim(), key, pointer),
             Value::Number(number) if self.sends => self.text(&number.to_string(), key, pointer),
@@ -123,8 +79,11 @@ impl Search {
                 }
                 for (key, member) in members {
                     if repository.is_none() || !Words("owner repo").has(key) {
-                        let key = &key[..key.floor_char_boundary(200)];
-                        self.value(member, key, &format!("{pointer}/{}", escape_key(key)));
+                        let key = &key[..key.floor_char_boundary(LONGEST_NAME)];
+                        let before = pointer.len();
+                        pointer.extend(["/", &escape_key(key)]);
+                        self.value(member, key, pointer);
+                        pointer.truncate(before);
                     }
                 }
             }
@@ -144,38 +103,59 @@ impl Search {
                 .iter()
                 .for_each(|it| self.command(&Command::new(it), pointer));
         }
-        if is(Words("password")) && self.changes && self.sets_password {
-            return self.add(plain(text), pointer).is_secret = true;
+        if self.changes && is(Words("password")) && self.tool.says("password") {
+            return self.add(plain(text), "", pointer).is_secret = true;
         }
-        if is(TEXTS) || text.starts_with(['/', '.', '~']) {
+        if text.starts_with(['/', '.', '~']) {
             return;
         }
         let (is_party, before) = (is(PARTIES), self.found.len());
         if is_party && let Some(number) = number(text).filter(|_| self.sends) {
-            self.add(number, pointer);
+            self.add(number, text, pointer);
         } else if is_party || is(PLACES) {
-            let shapes = shapes_in(text).map(|(_, shape)| shape);
-            let shapes =
-                shapes.filter(|it| is_party || matches!(it, Shape::Link { .. } | Shape::Mail(_)));
-            shapes.for_each(|shape| {
-                self.shape(&shape, self.sends, is(Words("repo repository")), pointer)
-            });
-        } else if text.contains("://") || text.contains('@') {
-            let shape =
-                Shape::of(text).filter(|it| !matches!(it, Shape::Name(_)) && !text.contains(' '));
-            shape.inspect(|shape| self.shape(shape, self.sends, false, pointer));
+            let is_repository = is_party && is(Words("repo repository"));
+            for (at, shape) in shapes_in(text) {
+                if is_party || matches!(shape, Shape::Link { .. } | Shape::Mail(_)) {
+                    self.shape((&shape, &text[at..]), self.sends, is_repository, pointer);
+                }
+            }
+        } else if !text.contains(' ') && (text.contains("://") || text.contains('@')) && !is(TEXTS)
+        {
+            let shape = Shape::of(text).filter(|it| !matches!(it, Shape::Name(_)));
+            shape.inspect(|shape| self.shape((shape, text), self.sends, false, pointer));
         }
-        let is_oneself = Words("me self primary default").has(text);
+        if self.found.len() > before
+            || !self.changes
+            || text.len() > LONGEST_NAME
+            || Words("me self primary default").has(text)
+        {
+            return;
+        }
         // `to` is as often a date, a language or a state.
-        let is_name = is_party && !is(Words("to")) && !is_oneself && text.len() <= 200;
-        if self.found.len() == before && self.changes && is_name {
-            self.add(plain(text), pointer);
+        if is_party && !is(Words("to")) {
+            self.add(plain(text), text, pointer);
+        } else if let Some(picked) = self.tool.picks_object(&name) {
+            self.object(text, picked, pointer);
+        }
+    }
+
+    /// The thing that a call makes, removes or pays for. What the agent has made under a name, it
+    /// may remove; an id is not its to choose.
+    fn object(&mut self, text: &str, picked: By, pointer: &str) {
+        let key = number(text).unwrap_or_else(|| plain(text));
+        let made_as = (picked == By::Name).then(|| format!("{}\n{key}", self.tool.object()));
+        if self.tool.verb != Some(Verb::Makes) {
+            self.add(key, text, pointer).made_as = made_as;
+        } else if let Some(made_as) = made_as {
+            self.add(made_as, text, pointer).how = Use::Make;
         }
     }
 
     fn command(&mut self, command: &Command, pointer: &str) {
-        if let Some(shape) = command.pushes_to().and_then(Shape::of) {
-            self.shape(&shape, true, true, pointer);
+        if let Some(address) = command.pushes_to()
+            && let Some(shape) = Shape::of(address)
+        {
+            self.shape((&shape, address), true, true, pointer);
         }
         for address in command.recipients().into_iter().filter(|it| !it.starts_with('$')) {
             let is_link = address.contains("://") || command.is_network_client();
@@ -187,36 +167,43 @@ impl Search {
                 None if !is_link => address.split(':').next().and_then(Shape::of),
                 shape => shape,
             };
-            shape.inspect(|shape| self.shape(shape, command.sends(), false, pointer));
+            shape.inspect(|shape| self.shape((shape, address), command.sends(), false, pointer));
         }
     }
 
-    fn shape(&mut self, shape: &Shape, sends: bool, is_repository: bool, pointer: &str) {
+    /// `written` starts with the shape.
+    fn shape(
+        &mut self,
+        (shape, written): (&Shape, &str),
+        sends: bool,
+        is_repository: bool,
+        pointer: &str,
+    ) {
         match shape {
             Shape::Link { host, rest } => {
-                let found = self.add(host.clone(), pointer);
+                let found = self.add(host.clone(), written, pointer);
                 found.host = Some(host.clone());
-                found.may_carry_data =
-                    rest.contains('?') || rest.split(['/', '-']).any(|it| it.len() > 40);
-                found.how = shape.whole_link().filter(|_| !sends).map_or(Use::Send, Use::Read);
+                if !sends {
+                    found.may_carry_data =
+                        rest.contains('?') || rest.split(['/', '-']).any(|it| it.len() > 40);
+                    found.how = Use::Read(shape.whole_link().unwrap_or_default());
+                }
                 if let Some(repository) = shape.repository().filter(|_| sends && is_repository) {
-                    self.add(repository, pointer);
+                    self.add(repository, written, pointer);
                 }
             }
             Shape::Mail(address) if sends => {
-                self.add(address.clone(), pointer).host =
+                self.add(address.clone(), written, pointer).host =
                     address.rsplit('@').next().map(Into::into);
             }
             _ if sends => {
-                self.add(shape.key().to_owned(), pointer);
+                self.add(shape.key().to_owned(), written, pointer);
             }
             _ => {}
         }
     }
 
-    fn add(&mut self, key: String, pointer: &str) -> &mut Destination {
-        let argument = redact(pointer).into_owned();
-        let (how, host, may_carry_data, is_secret) = (Use::Send, None, false, false);
-        self.found.push_mut(Destination { key, how, may_carry_data, argument, host, is_secret })
+    fn add(&mut self, key: String, written: &str, pointer: &str) -> &mut Destination {
+        self.found.push_mut(Destination::new(key, written, pointer))
     }
 }

@@ -1,12 +1,14 @@
 //! Sorts what a reply mentions into its fields, which the service vouches for, and its prose,
 //! which anyone may have written.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
 use agentsan_evidence::words::{self, Words};
 use serde_json::Value;
 
 use super::shape::{Shape, number, plain, shapes_in};
+use super::verb::{ToolName, Verb};
 use crate::secret::redaction::redact;
 
 /// Fields that hold what someone wrote, however short it is.
@@ -31,12 +33,16 @@ pub struct Mentions {
     pub has_prose: bool,
 }
 
-/// Whether a call asks for a page or a file, all of which is its author's word.
-pub fn names_a_document(arguments: &Value) -> bool {
-    let is_place = |key: &String| {
-        words::of_name(key)
-            .last()
-            .is_some_and(|it| Words("url uri link path file filename").has_noun(it))
+/// Whether a call asks for a page or a file, all of which is its author's word. A search for a
+/// file's name gives the service's records instead.
+pub fn names_a_document(tool: &str, arguments: &Value) -> bool {
+    let is_place = |key: &String| match &words::of_name(key)[..] {
+        [.., last] if Words("url uri link path filepath file").has_noun(last) => true,
+        name => {
+            let name = name.concat();
+            name.trim_end_matches('s').ends_with("filename")
+                && ToolName::new(tool).verb != Some(Verb::Searches)
+        }
     };
     arguments.as_object().is_some_and(|members| members.keys().any(is_place))
 }
@@ -44,15 +50,53 @@ pub fn names_a_document(arguments: &Value) -> bool {
 impl Mentions {
     /// `reply` is an MCP result, or whatever a client makes of one.
     pub fn of(reply: &Value, arguments: &Value, is_document: bool) -> Self {
-        let mut all = Self::default();
-        all.envelope(reply, is_document, 0);
-        if !all.fields.is_empty() {
-            // A server that repeats an argument does not vouch for it.
-            let mut given = Self::default();
-            given.value(arguments, false, 0);
-            all.fields.retain(|it| !given.fields.contains(it) && !given.prose.contains_key(it));
+        let mut reading = Reading { arguments, given: OnceCell::new(), all: Self::default() };
+        reading.envelope(reply, is_document, 0);
+        reading.all
+    }
+}
+
+struct Reading<'a> {
+    arguments: &'a Value,
+    /// What the call itself had. A server that repeats it neither vouches for it nor suggests it.
+    given: OnceCell<HashSet<String>>,
+    all: Mentions,
+}
+
+fn add_given(value: &Value, given: &mut HashSet<String>) {
+    match value {
+        Value::String(text) => {
+            given.extend(shapes_in(text).flat_map(|(_, shape)| shape.keys()));
+            if text.len() <= LONGEST_FIELD {
+                given.extend(number(text).into_iter().chain([plain(text)]));
+            }
         }
-        all
+        Value::Number(number) => add_given(&number.to_string().into(), given),
+        Value::Array(items) => items.iter().for_each(|item| add_given(item, given)),
+        Value::Object(members) => {
+            for (key, member) in members {
+                given.extend(key.contains('@').then(|| plain(key)));
+                add_given(member, given);
+            }
+        }
+        _ => {}
+    }
+}
+
+impl Reading<'_> {
+    fn was_given(&self, key: &str) -> bool {
+        let given = self.given.get_or_init(|| {
+            let mut given = HashSet::new();
+            add_given(self.arguments, &mut given);
+            given
+        });
+        given.contains(key)
+    }
+
+    fn vouch(&mut self, key: String) {
+        if !self.was_given(&key) {
+            self.all.fields.insert(key);
+        }
     }
 
     fn envelope(&mut self, part: &Value, is_document: bool, depth: usize) {
@@ -136,25 +180,29 @@ impl Mentions {
         let named = named.filter(|(name, _)| name.split_whitespace().count() <= 3);
         let whole = named.map_or(text, |(_, address)| address);
         if whole.contains(' ') {
-            self.fields.extend(number(whole));
+            number(whole).into_iter().for_each(|key| self.vouch(key));
             self.read_prose(text);
         } else {
-            self.fields.extend(Shape::of(whole).iter().flat_map(Shape::keys));
+            Shape::of(whole).iter().flat_map(Shape::keys).for_each(|key| self.vouch(key));
         }
-        if self.fields.len() < MOST_PLAIN_FIELDS {
-            self.fields.insert(plain(whole));
+        if self.all.fields.len() < MOST_PLAIN_FIELDS {
+            self.vouch(plain(whole));
         }
     }
 
     fn read_prose(&mut self, text: &str) {
-        self.has_prose |= text.split_whitespace().nth(3).is_some();
+        self.all.has_prose |= text.split_whitespace().nth(3).is_some();
         for (at, shape) in shapes_in(text) {
-            if !self.prose.contains_key(shape.key()) {
-                let quote = (self.prose.len() < MOST_QUOTES).then(|| quote(text, at));
-                self.prose.insert(shape.key().to_owned(), quote.unwrap_or_default());
+            if self.was_given(shape.whole_link().as_deref().unwrap_or(shape.key())) {
+                continue;
+            }
+            let prose = &mut self.all.prose;
+            if !prose.contains_key(shape.key()) {
+                let quote = (prose.len() < MOST_QUOTES).then(|| quote(text, at));
+                prose.insert(shape.key().to_owned(), quote.unwrap_or_default());
             }
             for key in shape.keys().skip(1) {
-                self.prose.entry(key).or_default();
+                prose.entry(key).or_default();
             }
         }
     }

@@ -81,7 +81,9 @@ impl Shape {
 
 fn link(text: &str) -> Option<Shape> {
     let url = Url::parse(text).ok()?;
-    let host = Host::parse(url.host_str()?).ok()?.to_string();
+    // Under a scheme that is not the web's, a host is left as it was written.
+    let host = url.host_str()?;
+    let host = if url.is_special() { host } else { &Host::parse(host).ok()?.to_string() };
     let host = host.trim_start_matches("www.").trim_end_matches('.').to_owned();
     let query = url.query().map(|it| format!("?{it}")).unwrap_or_default();
     let rest = format!("{}{query}", url.path().trim_end_matches('/'));
@@ -113,7 +115,10 @@ pub(super) fn number(text: &str) -> Option<String> {
 
 /// The words of a text, each with where it starts, less the marks that stand around them.
 pub(super) fn words_in(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let is_break = |it: char| it.is_whitespace() || "\"'`<>()[]{},;|*\\“”‘’«»，。".contains(it);
+    let is_break = |it: char| {
+        !it.is_ascii_alphanumeric()
+            && (it.is_whitespace() || "\"'`<>()[]{},;|*\\“”‘’«»，。".contains(it))
+    };
     let words = text.split(is_break).map(|word| word.trim_end_matches(['.', ':', '!', '?']));
     let words = words.flat_map(|word| {
         // `to=ADDRESS` and `mail:ADDRESS`.

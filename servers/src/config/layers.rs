@@ -8,6 +8,7 @@ use agentsan_evidence::{Limits, Mode, Policy};
 
 use super::matching::{Fit, Live};
 use super::settings::{Config, Server};
+use crate::work_tree::project_of;
 
 /// What binds one live server.
 #[derive(Debug)]
@@ -41,13 +42,10 @@ impl Server {
     }
 }
 
-/// A desktop client starts its servers in the home or above it. That is no project, so the root
-/// then holds nothing.
+/// Where there is no project, the root holds nothing.
 fn fill_in_project(root: &mut PathBuf, folder: &Path) {
     let Ok(within) = root.strip_prefix(PROJECT) else { return };
-    let home = etcetera::home_dir().ok().and_then(|it| it.canonicalize().ok());
-    let is_project = folder.parent().is_some() && !home.is_some_and(|it| it.starts_with(folder));
-    let top = if is_project { folder.to_owned() } else { Path::new("/").join(PROJECT) };
+    let top = project_of(folder).map_or(Path::new("/").join(PROJECT), Path::to_owned);
     *root = top.join(within).components().collect();
 }
 

@@ -32,7 +32,7 @@ const LONGEST_IDLE: Duration = Duration::from_secs(3600);
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 pub struct Sessions {
-    connect: Box<dyn Fn() -> Result<Pipe, String>>,
+    connect: Box<dyn Fn(bool) -> Result<Pipe, String>>,
     schemas: Schemas,
     limit: usize,
     sessions: RefCell<HashMap<String, Rc<Switchboard>>>,
@@ -47,9 +47,10 @@ fn refused(status: StatusCode, reason: &str) -> Refused {
 }
 
 impl Sessions {
-    /// `connect` gives a fresh connection to the server, or the reason why not.
+    /// `connect` gives a fresh connection to the server, or the reason why not. It is told
+    /// whether callers will share it.
     pub fn new(
-        connect: impl Fn() -> Result<Pipe, String> + 'static,
+        connect: impl Fn(bool) -> Result<Pipe, String> + 'static,
         schemas: Schemas,
         limit: usize,
     ) -> Self {
@@ -162,7 +163,8 @@ impl Sessions {
     }
 
     fn connect(&self, is_shared: bool) -> Result<Rc<Switchboard>, Refused> {
-        let pipe = (self.connect)().map_err(|cause| refused(StatusCode::BAD_GATEWAY, &cause))?;
+        let pipe =
+            (self.connect)(is_shared).map_err(|cause| refused(StatusCode::BAD_GATEWAY, &cause))?;
         Ok(Switchboard::new(pipe, is_shared, self.limit))
     }
 
