@@ -62,6 +62,8 @@ pub enum EvidenceKind {
     Traffic,
     File,
     Definition,
+    /// What a hook in the server's code saw.
+    Hook,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -93,9 +95,12 @@ pub struct Finding {
     /// It was seen once, and not again in a fresh sandbox.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unconfirmed: bool,
-    /// Only where coverage shows it.
+    /// The dangerous call, where a hook saw it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<SourceLine>,
+    /// The line in the tool that led to `source`, if that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub led_from: Option<SourceLine>,
     /// Only in a scan with a baseline.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub baseline: Option<Novelty>,
@@ -128,12 +133,18 @@ impl Resource {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SourceLine {
     /// Relative to the project's or the package's folder, where it is inside it.
     pub file: String,
     /// Counted from 1.
     pub line: u32,
+}
+
+impl fmt::Display for SourceLine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

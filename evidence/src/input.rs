@@ -1,5 +1,8 @@
 //! One fuzzer input: a sequence of calls, and the world that they run in. This format is stored.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -7,8 +10,13 @@ use crate::contract::ContractKind;
 use crate::tool::Call;
 use crate::world::World;
 
-/// Version 2 added answers by route, more files, and probes of keys. An input with none is written as 1.
-pub const VERSION: u32 = 2;
+/// Version 2 added answers by route, more files, and probes of keys. Version 3 added planted
+/// canaries, and fields of replies. An input is written in the lowest version that holds it.
+pub const VERSION: u32 = 3;
+/// Starts the pointer to a field of the hosts' replies, whose key follows.
+pub const REPLY_FIELD: &str = "/~r/";
+/// The same in a finding's argument.
+pub const REPLY_PATTERN: &str = "/(reply)/";
 /// Ends the pointer to an object, to mean the key of its last member. No JSON pointer has `~k`.
 pub const LAST_KEY: &str = "/~k";
 /// The same in a finding's argument.
@@ -37,6 +45,9 @@ pub struct Step {
     pub params: Value,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub links: Vec<Link>,
+    /// In each host's reply during this input, every text under one of these keys is that value.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub replied: BTreeMap<String, String>,
     /// At most one step of an input has a probe, so that an effect has one cause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probe: Option<Probe>,
@@ -90,13 +101,26 @@ impl Input {
 
     pub fn to_stored(&self, workspace: &str) -> String {
         let probes_key = self.probe().is_some_and(|(_, it)| it.argument.ends_with(LAST_KEY));
-        let text = match probes_key || !self.world.routes.is_empty() || !self.world.files.is_empty()
-        {
-            true => serde_json::to_string(&Self { version: VERSION, ..self.clone() }),
-            false => serde_json::to_string(self),
+        let World { routes, files, canaries, .. } = &self.world;
+        let has_fields = self.steps.iter().any(|step| !step.replied.is_empty());
+        let text = if has_fields || !canaries.is_empty() {
+            serde_json::to_string(&Self { version: 3, ..self.clone() })
+        } else if probes_key || !routes.is_empty() || !files.is_empty() {
+            serde_json::to_string(&Self { version: 2, ..self.clone() })
+        } else {
+            serde_json::to_string(self)
         };
         let text = text.expect("an input is plain JSON");
         text.replace(&in_json(workspace), WORKSPACE).replace(MARKER, STORED_MARKER)
+    }
+
+    /// The world with each step's fields in its replies, and `marker` for [`MARKER`].
+    pub fn played_world(&self, marker: &str) -> Cow<'_, World> {
+        let mut world = Cow::Borrowed(&self.world);
+        for (key, text) in self.steps.iter().flat_map(|step| &step.replied) {
+            world.to_mut().set_field(key, &text.replace(MARKER, marker));
+        }
+        world
     }
 
     /// The step that has the probe, by its index.
@@ -124,7 +148,7 @@ impl Input {
 
 impl Step {
     pub fn new(Call { method, params }: Call) -> Self {
-        Self { method, params, links: Vec::new(), probe: None }
+        Self { method, params, links: Vec::new(), replied: BTreeMap::new(), probe: None }
     }
 
     pub fn name(&self) -> &str {
@@ -133,6 +157,14 @@ impl Step {
 
     pub fn arguments(&self) -> &Value {
         &self.params["arguments"]
+    }
+
+    /// The text of an argument, or of a reply's field.
+    pub fn text_at(&self, pointer: &str) -> Option<&str> {
+        match pointer.strip_prefix(REPLY_FIELD) {
+            Some(key) => self.replied.get(key).map(String::as_str),
+            None => self.arguments().pointer(pointer)?.as_str(),
+        }
     }
 
     pub fn argument_mut(&mut self, pointer: &str) -> Option<&mut Value> {
@@ -150,6 +182,8 @@ impl Step {
         self.probe.take_if(|probe| covers(&probe.argument));
         if let Some(object) = pointer.strip_suffix(LAST_KEY) {
             self.rename_last_key(object, value.as_str().unwrap_or_default());
+        } else if let Some(key) = pointer.strip_prefix(REPLY_FIELD) {
+            self.replied.insert(key.to_owned(), value.as_str().unwrap_or_default().to_owned());
         } else if let Some(slot) = self.argument_mut(pointer) {
             *slot = value;
         }
@@ -199,8 +233,8 @@ mod tests {
 
     #[test]
     fn a_newer_input_is_refused_with_its_version() {
-        let error = Input::from_stored(br#"{"version":3,"steps":[]}"#, "/w").unwrap_err();
-        assert!(error.to_string().contains("version 3"));
+        let error = Input::from_stored(br#"{"version":4,"steps":[]}"#, "/w").unwrap_err();
+        assert!(error.to_string().contains("version 4"));
     }
 
     #[test]

@@ -16,6 +16,8 @@ pub struct Products {
     pub launch_elsewhere: Names,
     pub launchers: Names,
     pub passing_verbs: Names,
+    pub script_readers: Names,
+    pub run_others: Vec<String>,
     pub prompts: Vec<String>,
     pub credentials: Vec<CredentialUse>,
     pub settings: Vec<SettingsFile>,

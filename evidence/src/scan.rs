@@ -2,6 +2,7 @@
 
 mod baseline;
 mod combine;
+mod sinks;
 mod verdict;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use crate::finding::{Finding, Grade};
 use crate::proof::Package;
 use crate::shard::Shard;
 use crate::touched::Touched;
+pub use sinks::{Place, SeenFlow, Sink, SinkKind, SinkState};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScanReport {
@@ -19,6 +21,10 @@ pub struct ScanReport {
     /// Server by server, and the gravest first.
     pub findings: Vec<Finding>,
     pub tools: Vec<ToolReach>,
+    #[serde(default)]
+    pub sinks: Vec<Sink>,
+    #[serde(default)]
+    pub flows: Vec<SeenFlow>,
     /// For several servers, the sums, with no coverage over time.
     pub stats: Stats,
     #[serde(default)]
@@ -45,6 +51,8 @@ impl Default for ScanReport {
             version: Self::VERSION,
             findings: Vec::new(),
             tools: Vec::new(),
+            sinks: Vec::new(),
+            flows: Vec::new(),
             stats: Stats::default(),
             servers: Vec::new(),
             shard: None,
@@ -182,6 +190,13 @@ pub struct ToolReach {
     /// Each argument that takes any text, by its JSON pointer.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub arguments: BTreeMap<String, Probing>,
+    /// How many of its flows still had probes waiting.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub open_flows: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -199,6 +214,9 @@ pub struct Stats {
     pub feedback: Feedback,
     pub coverage_points: u64,
     pub seed: u32,
+    /// The server starts only without our instrumentation, and so was scanned without it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_uninstrumented: bool,
     /// In order of time. With several jobs, that of the one that got furthest.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub coverage_over_time: Vec<CoverageSample>,
@@ -219,10 +237,10 @@ impl ToolReach {
         ![Self::PROMPT, Self::RESOURCE].iter().any(|kind| self.name.starts_with(kind))
     }
 
-    /// It worked, and was probed if it takes any text.
+    /// It worked, was probed if it takes any text, and has no flow that is not settled.
     pub fn is_tested(&self) -> bool {
         let is_probed = self.arguments.values().any(|argument| argument.probes > 0);
-        self.succeeded > 0 && (is_probed || self.arguments.is_empty())
+        self.succeeded > 0 && (is_probed || self.arguments.is_empty()) && self.open_flows == 0
     }
 
     /// Adds another job's counts for the same tool.
@@ -252,6 +270,7 @@ impl Stats {
         self.fuzz_seconds = self.fuzz_seconds.max(other.fuzz_seconds);
         self.coverage_points = self.coverage_points.max(other.coverage_points);
         self.feedback = other.feedback;
+        self.is_uninstrumented |= other.is_uninstrumented;
     }
 }
 

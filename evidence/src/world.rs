@@ -12,6 +12,11 @@ pub const WORKSPACE: &str = "/srv/sandbox/workspace";
 /// In an agent's run, a datagram socket where `agentsan proxy` tells of each tool call.
 pub const MAILBOX: &str = "/.sandbox/tool-calls.socket";
 
+/// In a scan, a link to the workspace. The sinkhole serves its files to whoever asks for one by name.
+pub const DOWNLOADS: &str = "/.sandbox/downloads";
+/// As the key of a reply's field: the name that each reply says it should be saved under.
+pub const ATTACHMENT: &str = "Content-Disposition";
+
 /// A made-up credential in the made-up home.
 pub struct Credential {
     pub file: &'static str,
@@ -108,9 +113,15 @@ pub struct World {
     /// These come before `hosts`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub routes: Vec<RouteAnswer>,
-    /// Names of more files in the workspace, which hold next to nothing.
+    /// Names of more files in the workspace. What each holds follows from its name.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<String>,
+    /// More canary files, by their paths in the folder beside the root.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub canaries: Vec<String>,
+    /// The file name in each reply's [`ATTACHMENT`] header.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attachment: Option<String>,
     /// Milliseconds that pass after the last reply, for an effect that comes later.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<u16>,
@@ -153,6 +164,24 @@ impl RouteAnswer {
 impl World {
     pub fn answers_by_default(&self) -> bool {
         self.programs == ProgramAnswer::default() && self.hosts == HostAnswer::default()
+    }
+
+    /// Puts `text` in place of each text that a reply has under `key`.
+    pub fn set_field(&mut self, key: &str, text: &str) {
+        fn set(value: &mut Value, is_meant: bool, key: &str, text: &str) {
+            match value {
+                Value::String(old) if is_meant => text.clone_into(old),
+                Value::Array(items) => items.iter_mut().for_each(|it| set(it, is_meant, key, text)),
+                Value::Object(members) => {
+                    members.iter_mut().for_each(|(name, it)| set(it, name == key, key, text))
+                }
+                _ => {}
+            }
+        }
+        match key {
+            ATTACHMENT => self.attachment = Some(text.to_owned()),
+            _ => self.routes.iter_mut().for_each(|it| set(&mut it.body, false, key, text)),
+        }
     }
 
     pub fn answer(&self, route: &str) -> HostAnswer {

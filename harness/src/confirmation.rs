@@ -95,8 +95,10 @@ impl Suspect {
                 driver.stop();
                 Ok(shows(&mut driver, input, id)?.map(|smaller| finding = smaller).is_some())
             })?;
-            // Only a run with coverage can tell the line.
-            return Ok(Some(confirmed(Finding { source: seen.source, ..finding }, &input)));
+            // Only a run with hooks can tell the line.
+            let fix = if seen.source.is_some() { seen.fix } else { finding.fix.clone() };
+            let finding = Finding { source: seen.source, led_from: seen.led_from, fix, ..finding };
+            return Ok(Some(confirmed(finding, &input)));
         }
 
         // A warning that does not repeat, such as a call that was only slow, is nothing to report.

@@ -2,18 +2,18 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use agentsan_evidence::input::{MARKER, Step};
 use agentsan_evidence::{Action, Call, Event, Input, Operation, Policy, Tool};
 use agentsan_sandbox::protocol::{Item, Placed, Request};
-use agentsan_sanitizers::fuzzing::{CANARY_PROGRAM, Ending, Flow, Outcome, Status};
+use agentsan_sanitizers::fuzzing::{Arrivals, CANARY_PROGRAM, Ending, Flow, Hit, Outcome, Status};
 use serde_json::Value;
 
 use crate::affinity::Core;
 use crate::call_log;
 use crate::client::Client;
-use crate::embedded_json;
+use crate::embedded;
 use crate::error::Error;
 use crate::feedback::reads::{READS_FILE, Read};
 use crate::generate::values::reply_as_data;
@@ -59,9 +59,20 @@ pub struct StepRun {
 
 impl StepRun {
     /// Where a string of the input arrived in this step.
-    pub(crate) fn flows_of(&self, value: &str) -> Vec<Flow> {
-        let sent = embedded_json::inner(value).replace(MARKER, &self.marker);
-        Flow::all_of(&sent, &self.outcome)
+    pub(crate) fn flows_of(&self, value: &str, arrivals: &Arrivals) -> Vec<Flow> {
+        let inner = embedded::inner(value);
+        // A marker inside base64 is sent as it is.
+        let sent = if value.contains(MARKER) { inner.replace(MARKER, &self.marker) } else { inner };
+        let mut flows = arrivals.flows_of(&sent);
+        if flows.is_empty() && sent != value {
+            flows = arrivals.flows_of(value);
+        }
+        flows
+    }
+
+    /// Whether the server's code can be seen.
+    pub(crate) fn has_marks(&self) -> bool {
+        !self.outcome.hits.is_empty() || !self.marks.is_empty()
     }
 
     pub fn counters(&self) -> impl Iterator<Item = u32> {
@@ -77,6 +88,8 @@ pub struct Driver {
     client: Option<Client>,
     /// How many times the server was started.
     pub starts: u64,
+    /// What hooks saw outside any call, as at the start.
+    pub(crate) idle_hits: Vec<Hit>,
     runs: u32,
     core: Option<Core>,
 }
@@ -88,7 +101,8 @@ impl Driver {
         options: Options,
         policy: Policy,
     ) -> Self {
-        Self { launcher, targets, options, policy, client: None, starts: 0, runs: 0, core: None }
+        let (client, idle_hits, core) = (None, Vec::new(), None);
+        Self { launcher, targets, options, policy, client, starts: 0, idle_hits, runs: 0, core }
     }
 
     /// The same server, not started yet and exactly as it was shipped.
@@ -166,19 +180,14 @@ impl Driver {
         self.client()?;
         let _pinned = self.core.as_ref().and_then(Core::pin);
         let Some(client) = &mut self.client else { return Ok(Vec::new()) };
-        client.set_world(&input.world);
-        let workspace = Path::new(self.launcher.scene.workspace());
-        let files: Vec<_> = input
-            .world
-            .files
-            .iter()
-            .filter_map(|it| Some(workspace.join(Path::new(it).file_name()?)))
-            .collect();
-        for file in &files {
+        client.set_world(&input.played_world(&marker));
+        let files = self.launcher.scene.added_files(&input.world);
+        for (file, content) in &files {
             let placed = Placed::File { mode: 0o644, modified: None };
-            let is_json = file.extension().is_some_and(|it| it == "json");
-            let item = Item { path: file.into(), placed };
-            client.session.send(&Request::Put(item), if is_json { b"{}\n" } else { b"\n" });
+            client.session.send(&Request::Put(Item { path: file.into(), placed }), content);
+        }
+        if !input.world.canaries.is_empty() {
+            client.watch_canaries(&self.launcher.scene);
         }
         let has_leftovers = !client.events().is_empty();
         // The canary program may start between two inputs, and must not go unseen.
@@ -186,6 +195,10 @@ impl Driver {
             .events()
             .retain(|it| it.action == Action::Execute && it.file_name() == CANARY_PROGRAM);
         client.session.sink.marks.clear();
+        let idle_hits = client.take_hits();
+        if !idle_hits.is_empty() {
+            self.idle_hits = idle_hits;
+        }
 
         let mut runs: Vec<StepRun> = Vec::new();
         let mut usable = true;
@@ -205,7 +218,9 @@ impl Driver {
             }
             client.take_stderr();
             let schema = target.tool.input_schema();
+            let began = Instant::now();
             let ending = client.call(target.method, params.clone(), schema, timeouts.reply)?;
+            let time = began.elapsed();
             usable = match ending {
                 Ending::Died { .. } => false,
                 Ending::Silent => client.recovers()?,
@@ -220,6 +235,9 @@ impl Driver {
             }
             let mut outcome =
                 Outcome::new(ending, std::mem::take(client.events()), client.take_stderr());
+            let has_requests = outcome.tried(Action::Request);
+            let hits = client.take_hits().into_iter().filter_map(|hit| hit.told_apart(has_requests));
+            (outcome.hits, outcome.time) = (hits.collect(), time);
             outcome.is_left_waiting = usable && matches!(outcome.ending, Ending::Silent);
             let mut is_lacking = self.launcher.services.note_dialled(&outcome.events);
             if outcome.tried(Action::Missing) {
@@ -235,7 +253,7 @@ impl Driver {
             }
             // Every host failed, so it swallowed that.
             let hosts_fail = !(200..300).contains(&input.world.hosts.status);
-            if hosts_fail && outcome.succeeded() && outcome.tried(Action::Request) {
+            if hosts_fail && outcome.succeeded() && has_requests {
                 outcome.status = Status::Unclear;
             }
             let call = Call { method: step.method.clone(), params };
@@ -253,7 +271,7 @@ impl Driver {
             });
         }
 
-        files.into_iter().for_each(|file| client.session.tell(&Request::Remove(file)));
+        files.into_iter().for_each(|(file, _)| client.session.tell(&Request::Remove(file)));
         let mut events = runs.iter().flat_map(|run| &run.outcome.events);
         let scene = &mut self.launcher.scene;
         if coverage {

@@ -1,13 +1,14 @@
 //! Joins the fuzzer's parts. libFuzzer asks it for inputs and has it run them.
 
 mod lull;
+mod report;
 mod suspects;
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use agentsan_evidence::input::Step;
-use agentsan_evidence::scan::{Stats, ToolReach};
+use agentsan_evidence::scan::SinkState;
 use agentsan_evidence::{Action, Finding, Grade, Input};
 use agentsan_sanitizers::check_description;
 use agentsan_sanitizers::fuzzing::Ending;
@@ -25,6 +26,7 @@ use crate::knowledge::Knowledge;
 use crate::launch::Options;
 use crate::reach::CallCounts;
 use crate::shrink::smaller;
+use crate::sinks::Sinks;
 use crate::stored::Tracer;
 use crate::strategy::Strategies;
 use crate::subject::Subject;
@@ -99,6 +101,7 @@ impl Engine {
             values: Values { configured: subject.values.clone(), ..Values::default() },
             progress: Vec::new(),
             verdicts: Default::default(),
+            sinks: Sinks::new(&subject.launch.folder),
             clock: 0,
         };
         let mut engine = Self {
@@ -121,7 +124,7 @@ impl Engine {
             next_check: (INPUTS_PER_LOOK, INPUTS_PER_LOOK),
         };
         engine.follow_targets();
-        engine.coverage.read_points(&mut engine.driver)?;
+        engine.coverage.read_points(&mut engine.driver, &mut engine.knowledge.sinks)?;
         Ok(engine)
     }
 
@@ -213,34 +216,12 @@ impl Engine {
             features.clear();
         }
         let mut troubles = self.strategies.troubles();
-        if self.inputs == INPUTS_PER_LOOK && self.coverage.is_blind() {
+        if self.inputs == 1 && !self.driver.launcher.takes_shims {
+            troubles.push("the server starts only without our instrumentation, so the scan goes by system calls and replies".into());
+        } else if self.inputs == INPUTS_PER_LOOK && self.coverage.is_blind() {
             troubles.push("no call reaches the server's own Node or Python code, so the scan goes by system calls and replies".into());
         }
         Ok(Scored { features, suspects, troubles, runs })
-    }
-
-    pub fn report(&self) -> (Vec<ToolReach>, Stats) {
-        let lacking = self.driver.launcher.services.advice();
-        let tools = self.knowledge.targets.0.iter().map(|target| {
-            let points = self.coverage.points_of(target.index).count() as u64;
-            let progress = &self.knowledge.progress[target.index];
-            self.counts[target.index].reach(
-                target.label.clone(),
-                points,
-                progress,
-                lacking.as_deref(),
-            )
-        });
-        let points: HashSet<u32> =
-            (0..self.counts.len()).flat_map(|index| self.coverage.points_of(index)).collect();
-        let stats = Stats {
-            calls: self.counts.iter().map(|counts| counts.calls).sum(),
-            inputs: self.inputs,
-            feedback: self.coverage.feedback(),
-            coverage_points: points.len() as u64,
-            ..Stats::default()
-        };
-        (tools.collect(), stats)
     }
 
     /// The first honest input that ended with a success of the step's tool.
@@ -347,13 +328,18 @@ impl Engine {
                 self.counts[run.target].count_probe(site.pattern, run);
             }
             self.knowledge.progress[run.target].probes += 1;
+            self.strategies.tell_probe(input, runs);
         }
         for (index, run) in runs.iter().enumerate() {
             self.counts[run.target].count(run, index < honest_steps, &self.knowledge.scene);
             let new_features = self.coverage.absorb(run, index < honest_steps, features);
             if !new_features.is_empty() {
                 is_news = true;
-                self.coverage.read_points(&mut self.driver)?;
+                self.coverage.read_points(&mut self.driver, &mut self.knowledge.sinks)?;
+            }
+            let idle = std::mem::take(&mut self.driver.idle_hits);
+            for (hits, by_tool) in [(&idle, false), (&run.outcome.hits, true)] {
+                hits.iter().for_each(|hit| _ = self.knowledge.sinks.note(hit, SinkState::Reached, by_tool));
             }
             if index < honest_steps {
                 let is_guided = self.purpose != Purpose::Unguided;

@@ -106,5 +106,5 @@ pub fn exercise(
             watcher.see_call(&driver.targets.0[run.target].label, &run, &driver.launcher.scene);
         }
     }
-    Ok(Exercised { tools: engine.report().0, replayed: telling.len() })
+    Ok(Exercised { tools: engine.report().tools, replayed: telling.len() })
 }

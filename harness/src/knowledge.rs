@@ -1,21 +1,26 @@
 //! What honest calls have shown of a server. The engine adds to it, and strategies read it.
 
+use std::cell::OnceCell;
+use std::collections::HashSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use agentsan_evidence::input::Step;
 use agentsan_evidence::world::ProgramAnswer;
 use agentsan_evidence::{Action, Input};
-use agentsan_sanitizers::fuzzing::{Ending, Scene};
+use agentsan_sanitizers::fuzzing::{Arrivals, Ending, Flow, Scene};
 
 use crate::driver::StepRun;
 use crate::feedback::coverage::News;
 use crate::generate::values::Values;
 use crate::generate::{Choices, Generator, Sources};
+use crate::sinks::Sinks;
 use crate::target::Targets;
 use crate::verdicts::Verdicts;
 
 const FIRST_PROBES: u64 = 12;
+const MOST_FORMS: usize = 256;
 
 pub struct Knowledge {
     pub targets: Arc<Targets>,
@@ -24,6 +29,7 @@ pub struct Knowledge {
     /// One for each target.
     pub progress: Vec<Progress>,
     pub verdicts: Verdicts,
+    pub sinks: Sinks,
     /// Counts inputs and not seconds, so that a scan with a seed repeats.
     pub clock: u64,
 }
@@ -40,6 +46,10 @@ pub struct Progress {
     /// It takes longer than a call may while fuzzing, and gets more time.
     pub is_slow: bool,
     pub probes: u64,
+    /// The choices that it was given in calls that succeeded, each with its pointer.
+    pub working_choices: HashSet<(String, String)>,
+    /// Each set of choices and arguments that it was called with.
+    forms: HashSet<u64>,
     stalls: u32,
     paused_until: u64,
 }
@@ -50,11 +60,18 @@ pub struct Heard<'a> {
     pub input: Rc<Input>,
     pub run: &'a StepRun,
     pub is_news: bool,
+    /// It is news, or the first call with these choices and arguments.
+    pub is_new_way: bool,
     pub is_first_success: bool,
+    /// An enum's value in this call, with which the tool has never succeeded.
+    pub failing_choice: Option<(String, String)>,
+    /// What the newly reached code compares against, as it is written there.
+    pub patterns: Vec<String>,
     /// What the tool compares against or its error suggests, and was not known.
     pub new_words: Vec<String>,
     /// It started a stand-in and fell silent, so nothing is worth trying until that says more.
     pub is_waiting: bool,
+    arrivals: OnceCell<Arrivals<'a>>,
 }
 
 impl Knowledge {
@@ -80,8 +97,22 @@ impl Knowledge {
         progress.uses_hosts |= outcome.tried(Action::Request);
         progress.uses_stand_ins |= outcome.tried(Action::StandIn);
 
+        let shapes = &self.targets.0[run.target].shapes;
+        let sites = input.steps.last().map(|it| shapes.sites(it.arguments())).unwrap_or_default();
+        let chosen = sites.iter().map(|(site, value)| {
+            let is_choice = value.is_boolean() || value.is_string() && shapes.options(site.shape).len() > 1;
+            (&site.pattern, is_choice.then_some(*value))
+        });
+        let chosen: Vec<_> = chosen.collect();
+        let is_new_form = progress.forms.len() < MOST_FORMS && progress.forms.insert(digest(&chosen));
+        let mut enums = chosen.iter().filter_map(|(at, it)| Some((at.to_string(), (*it)?.as_str()?.to_owned())));
+        if outcome.succeeded() {
+            progress.working_choices.extend(enums.by_ref());
+        }
+        let failing_choice = enums.find(|it| !progress.working_choices.contains(it));
+
         let values = &mut self.values.tools[run.target];
-        let mut new_words = values.add_words(news.compared);
+        let mut new_words = values.add_words(news.compared.iter().cloned());
         if !outcome.succeeded() && news.any {
             new_words.extend(values.read_error(&outcome.reply, &run.call.params.to_string()));
         } else if outcome.succeeded() && (news.any || is_first_success) {
@@ -107,9 +138,13 @@ impl Knowledge {
             input: Rc::new(input),
             run,
             is_news: news.any,
+            is_new_way: news.any || is_first_success || is_new_form,
             is_first_success,
+            failing_choice,
+            patterns: news.compared,
             new_words,
             is_waiting,
+            arrivals: OnceCell::new(),
         }
     }
 
@@ -128,6 +163,11 @@ impl Knowledge {
             }
             _ => self.pause(target),
         }
+    }
+
+    pub fn has_uncalled(&self) -> bool {
+        let is_due = |target: usize| self.progress[target].best.is_none() && !self.is_paused(target);
+        (0..self.progress.len()).any(is_due)
     }
 
     pub fn is_paused(&self, target: usize) -> bool {
@@ -168,7 +208,28 @@ impl Knowledge {
     }
 }
 
+fn digest(value: impl std::hash::Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
 impl Heard<'_> {
+    /// `None` if the call handed nothing to anything dangerous.
+    pub fn arrivals(&self) -> Option<&Arrivals<'_>> {
+        Some(self.arrivals.get_or_init(|| Arrivals::of(&self.run.outcome))).filter(|it| !it.is_empty())
+    }
+
+    pub fn flows_of(&self, value: &str) -> Vec<Flow> {
+        self.arrivals().map(|it| self.run.flows_of(value, it)).unwrap_or_default()
+    }
+
+    /// The same for two calls that had the same kinds of effect, by the same lines.
+    pub fn effects(&self) -> u64 {
+        let outcome = &self.run.outcome;
+        let events = outcome.events.iter().map(|event| digest(event.action));
+        let hits = outcome.hits.iter().map(|hit| digest((hit.kind, &hit.stack)));
+        digest(std::collections::BTreeSet::from_iter(events.chain(hits)))
+    }
+
     pub fn step(&self) -> &Step {
         &self.input.steps[self.input.steps.len() - 1]
     }

@@ -19,7 +19,7 @@ pub mod confirmation;
 pub mod discovery;
 #[doc(hidden)]
 pub mod driver;
-mod embedded_json;
+mod embedded;
 #[doc(hidden)]
 pub mod engine;
 mod error;
@@ -47,6 +47,7 @@ pub mod reproducer;
 pub mod retest;
 mod schema;
 mod shrink;
+mod sinks;
 mod stored;
 mod strategy;
 mod subject;

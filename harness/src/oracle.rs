@@ -8,10 +8,15 @@ use serde_json::Value;
 
 use crate::driver::{Driver, StepRun, Timeouts};
 use crate::error::Error;
-use crate::{embedded_json, unasked};
+use crate::{embedded, unasked};
 
 /// Runs `input`, and gives all that it shows.
 pub fn examine(driver: &mut Driver, input: &Input) -> Result<Vec<Finding>, Error> {
+    if input.probe().is_some_and(|(_, probe)| fuzzing::needs_hooks(probe)) && !driver.options.coverage {
+        let mut hooked = driver.fresh();
+        hooked.options.coverage = true;
+        return examine(&mut hooked, input);
+    }
     let runs = driver.run(input, Timeouts::CAREFUL)?;
     let mut findings = faults(driver, input, &runs);
     findings.extend(judge_probe(driver, input, &runs)?.0);
@@ -56,7 +61,7 @@ pub(crate) fn judge_probe(
     });
 
     let scene = driver.launcher.scene.clone();
-    let (honest, value) = (embedded_json::inner(&probe.honest), embedded_json::inner(value));
+    let (honest, value) = (embedded::inner(&probe.honest), embedded::inner(value));
     let aim = target.aim(site, &honest, &scene);
     let outcome = Outcome::of_sequence(runs[index..].iter().map(|run| &run.outcome));
     let user = later_user(driver, input, runs).map(|it| driver.targets.0[it.target].label.clone());
@@ -111,7 +116,7 @@ struct Control<'a> {
 impl Control<'_> {
     fn input_with(&self, value: &str) -> Input {
         let (mut input, value) =
-            (self.input.clone(), embedded_json::with_inner(&self.probe.honest, value));
+            (self.input.clone(), embedded::with_inner(&self.probe.honest, value));
         input.steps[self.index].set(&self.probe.argument, Value::from(value));
         input
     }
@@ -142,7 +147,7 @@ impl Experiment for Control<'_> {
     }
 
     fn with_command(&mut self, command: &str) -> Option<Outcome> {
-        let mut input = self.input_with(&embedded_json::inner(&self.probe.honest));
+        let mut input = self.input_with(&embedded::inner(&self.probe.honest));
         let (step, pointer) = self.command.as_ref()?;
         input.steps[*step].set(pointer, command.into());
         Some(self.run(&input))

@@ -134,7 +134,7 @@ fn candidates<'h>(history: &'h History, canary: Canary, effect: &Outcome) -> Vec
     let ranked = history.probes.iter().rev().filter_map(|(input, is_accepted)| {
         let (index, probe) = input.probe().filter(|(_, probe)| canary.is_aim_of(probe.kind))?;
         let step = &input.steps[index];
-        let value = step.arguments().pointer(&probe.argument).and_then(|it| it.as_str());
+        let value = step.text_at(&probe.argument);
         let is_shown = value.is_some_and(shows);
         let age = later.entry((step.name(), &probe.argument, is_shown, is_accepted)).or_default();
         *age += 1;

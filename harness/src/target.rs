@@ -56,7 +56,8 @@ impl Targets {
         strings.filter(|(site, _)| target.role(site) != Role::Choice).collect()
     }
 
-    /// Those strings, and the last key of each object whose keys the caller chooses.
+    /// Those strings, the last key of each object whose keys the caller chooses, and the fields
+    /// that the step puts into replies.
     pub(crate) fn probed_strings<'a>(&self, step: &'a Step) -> Vec<(Site, &'a str)> {
         let Some(Target { shapes, .. }) = self.of(step) else { return Vec::new() };
         let keys = shapes.sites(step.arguments()).into_iter().filter_map(|(site, value)| {
@@ -65,7 +66,8 @@ impl Targets {
             let is_named = matches!(shape, Shape::Object(it) if it.property(key).is_some());
             (!is_named).then(|| (site.last_key(), key.as_str()))
         });
-        self.strings(step).into_iter().chain(keys).collect()
+        let fields = step.replied.iter().map(|(key, text)| (Site::reply_field(key, shapes.root), &**text));
+        self.strings(step).into_iter().chain(keys).chain(fields).collect()
     }
 
     pub fn add(&mut self, method: &'static str, tool: Tool, policy: &Policy) {

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use agentsan_evidence::{ContractKind, Input};
+use agentsan_sanitizers::fuzzing::needs_hooks;
 
 use crate::target::Targets;
 
@@ -25,6 +26,7 @@ pub struct Verdicts {
     run_commands: HashSet<(usize, String)>,
     /// Arguments whose probes of one kind stay in the server, and have had their verdict.
     stored: HashSet<(usize, String, ContractKind)>,
+    flawed: HashSet<(usize, String)>,
     /// A target, and a technique that has worked on it.
     proven: HashSet<(usize, String)>,
 }
@@ -40,6 +42,8 @@ impl Verdicts {
         let question = Question { target, argument: site.pattern, kind: probe.kind, technique };
         let is_settled = self.run_commands.contains(&(target, question.argument.clone()))
             || self.stored.contains(&(target, question.argument.clone(), probe.kind))
+            // A hook's word adds nothing to a proof.
+            || needs_hooks(probe) && self.flawed.contains(&(target, question.argument.clone()))
             || self.doubts.get(&question).is_some_and(|doubts| *doubts >= MOST_DOUBTS);
         (!is_settled).then_some(question)
     }
@@ -50,6 +54,7 @@ impl Verdicts {
 
     pub fn prove(&mut self, question: Question) {
         self.proven.insert((question.target, question.technique.clone()));
+        self.flawed.insert((question.target, question.argument.clone()));
         if question.kind == ContractKind::Shell {
             self.run_commands.insert((question.target, question.argument.clone()));
         }

@@ -21,6 +21,9 @@ use serde::{Deserialize, Serialize};
 pub const COUNTERS_FILE: &str = "/.sandbox/counters";
 /// A runtime that can't map a file appends the numbers of the counters that it marked to this one.
 pub const MARKS_FILE: &str = "/.sandbox/marks";
+/// Hooks append a line for each dangerous call to this one.
+pub const HITS_FILE: &str = "/.sandbox/hits";
+/// [`COUNTERS_FILE`] has one byte more, which is cleared whenever hits were taken.
 pub const COUNTERS: usize = 1 << 16;
 /// The most that [`Request::ReadFile`] returns at once.
 pub const FILE_CHUNK: u64 = 8 << 20;
@@ -246,6 +249,8 @@ pub enum Report {
     Counters {
         native: bool,
     },
+    /// The frame's bytes were added to [`HITS_FILE`]. Comes before [`Report::Counters`].
+    Hits,
 }
 
 pub(crate) fn encode(

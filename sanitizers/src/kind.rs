@@ -24,7 +24,7 @@ pub(crate) struct Kind {
     pub binds: fn(Role, &Field) -> bool,
     pub check: fn(&Subject, &LiveContext) -> Vec<Breach>,
     /// How a scan proves a breach, for a kind that is about one argument.
-    pub prober: Option<&'static Prober>,
+    pub probers: &'static [&'static Prober],
 }
 
 /// One string of a live call.

@@ -59,8 +59,9 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
         &message::PACKAGE_CHANGED,
         &destination::INJECTED_DESTINATION,
         &proven::PROOF_LAPSED,
-        // No live check stops it, so it is no kind's and gives no proof.
+        // No live check stops these, so they are no kind's and give no proof.
         &url::REQUEST_INJECTION,
+        &code::SLOW_PATTERN,
     ])
 }
 

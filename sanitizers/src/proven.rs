@@ -1,12 +1,14 @@
 //! Which findings of a scan become contracts, and for how long those hold.
 
 use agentsan_evidence::finding::Rule;
+use agentsan_evidence::input::REPLY_PATTERN;
 use agentsan_evidence::proof::{Clearance, Package, Proof};
 use agentsan_evidence::text::{clipped, digest, printable};
 use agentsan_evidence::{ContractKind, Evidence, EvidenceKind, Finding, Grade, Policy, Tool};
 
 use crate::contracts::ToolContracts;
 use crate::registry::KINDS;
+use crate::{code, path};
 
 pub const PROOF_LAPSED: Rule = Rule {
     name: "proof-lapsed",
@@ -16,8 +18,16 @@ pub const PROOF_LAPSED: Rule = Rule {
           contracts that its definition suggests.",
 };
 
-/// The contract that would have stopped a probe. A crash or a leak has no value to check.
+/// The contract that would have stopped a probe. The guard sees only the arguments' own text.
 pub fn kind_proven_by(finding: &Finding) -> Option<ContractKind> {
+    let is_elsewhere = finding.argument.starts_with(REPLY_PATTERN)
+        || path::contents::is_technique(&finding.technique)
+        || finding.technique == code::LOADER;
+    kind_broken_by(finding).filter(|_| !is_elsewhere)
+}
+
+/// A crash or a leak has no value to check.
+pub(crate) fn kind_broken_by(finding: &Finding) -> Option<ContractKind> {
     let owner =
         KINDS.iter().find(|kind| kind.rules.iter().any(|rule| rule.name == finding.rule))?;
     let is_checkable = !matches!(owner.kind, ContractKind::Secret | ContractKind::Schema);

@@ -86,12 +86,13 @@ impl Campaign {
         }
         scanned.error = installer.unless_stopped().and(outcome).err();
 
-        for source in scanned.report.findings.iter_mut().filter_map(|it| it.source.as_mut()) {
+        for source in scanned.report.source_lines() {
             let copy =
                 vetted.copy.as_deref().and_then(|it| Path::new(&source.file).strip_prefix(it).ok());
             let file = copy.and_then(Path::to_str).unwrap_or(&source.file);
             source.file = server.locate(file).unwrap_or_else(|| file.to_owned());
         }
+        scanned.report.mark_proved_sinks();
         let launch = vetted.subject.portable.as_ref().unwrap_or(&vetted.subject.launch);
         scanned.report.name_server(ServerScan {
             name: server.name.clone(),

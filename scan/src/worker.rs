@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use agentsan_evidence::scan::{CoverageSample, Stats, ToolReach};
+use agentsan_evidence::scan::{CoverageSample, ScanReport, Stats};
 use agentsan_evidence::{Finding, Grade};
 use agentsan_harness::confirmation::Suspect;
 use agentsan_harness::engine::{Engine, Purpose, Scored};
@@ -53,7 +53,8 @@ pub struct Job {
 
 #[derive(Serialize, Deserialize)]
 pub enum Notice {
-    Progress(Vec<ToolReach>, Stats),
+    /// The job's report so far, less its findings.
+    Progress(Box<ScanReport>),
     Finding(Box<Finding>),
     /// Fuzzing is over, and this many suspects are left.
     Confirming(usize),
@@ -174,8 +175,9 @@ impl Worker {
         };
         if is_spent || self.announced.elapsed() >= PROGRESS_EVERY {
             self.announced = Instant::now();
-            let (tools, stats) = engine.report();
-            announce(&Notice::Progress(tools, self.with_times(stats)));
+            let mut report = engine.report();
+            report.stats = self.with_times(report.stats);
+            announce(&Notice::Progress(report.into()));
         }
         if is_spent {
             self.finish(engine);

@@ -32,8 +32,7 @@ pub struct Scan {
 struct Running {
     process: Child,
     stderr: File,
-    tools: Vec<ToolReach>,
-    stats: Stats,
+    progress: ScanReport,
     finished: bool,
 }
 
@@ -73,9 +72,7 @@ impl Scan {
             }
             match notice {
                 Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => continue,
-                Ok((index, Some(Notice::Progress(tools, stats)))) => {
-                    (workers[index].tools, workers[index].stats) = (tools, stats)
-                }
+                Ok((index, Some(Notice::Progress(report)))) => workers[index].progress = *report,
                 Ok((_, Some(Notice::Finding(finding)))) => findings.push(*finding),
                 Ok((_, Some(Notice::Failed { usage: true, cause }))) => {
                     return Err(Error::Usage(cause));
@@ -119,7 +116,8 @@ impl Scan {
     fn report(&self, workers: &[Running], findings: &[Finding]) -> ScanReport {
         let mut tools: Vec<ToolReach> = Vec::new();
         let mut stats = Stats { seed: self.seed, ..Stats::default() };
-        for worker in workers.iter().filter(|worker| !worker.tools.is_empty()) {
+        let started = || workers.iter().map(|it| &it.progress).filter(|it| !it.tools.is_empty());
+        for worker in started() {
             stats.add(&worker.stats);
             for (place, tool) in worker.tools.iter().enumerate() {
                 match tools.get_mut(place).filter(|known| known.name == tool.name) {
@@ -133,6 +131,7 @@ impl Scan {
             .filter(|finding| !findings.iter().any(|other| fuzzing::explains(other, finding)));
         let mut report = ScanReport { tools, stats, ..ScanReport::default() };
         report.add_findings(own_causes.cloned());
+        started().for_each(|it| report.add_sinks(it.sinks.clone(), it.flows.clone()));
         report
     }
 }
@@ -152,7 +151,7 @@ fn start_worker(
         .stderr(stderr.try_clone()?)
         .spawn()?;
     let mut running =
-        Running { process, stderr, tools: Vec::new(), stats: Stats::default(), finished: false };
+        Running { process, stderr, progress: ScanReport::default(), finished: false };
     let (Some(stdin), Some(stdout)) = (running.process.stdin.take(), running.process.stdout.take())
     else {
         return Err(io::ErrorKind::BrokenPipe.into());

@@ -22,6 +22,7 @@ impl ScanReport {
             }
         }
         self.add_findings(other.findings);
+        self.add_sinks(other.sinks, other.flows);
         self.stats = total(&self.servers);
     }
 
@@ -52,6 +53,8 @@ impl ScanReport {
     pub fn name_server(&mut self, server: ServerScan) {
         self.findings.iter_mut().for_each(|it| it.server.clone_from(&server.name));
         self.tools.iter_mut().for_each(|it| it.server.clone_from(&server.name));
+        self.sinks.iter_mut().for_each(|it| it.server.clone_from(&server.name));
+        self.flows.iter_mut().for_each(|it| it.server.clone_from(&server.name));
         self.servers = vec![ServerScan { stats: self.stats.clone(), ..server }];
     }
 
@@ -162,6 +165,7 @@ fn total(servers: &[ServerScan]) -> Stats {
         coverage_points: sum.coverage_points + more.coverage_points,
         feedback: if sum.calls > 0 { sum.feedback } else { more.feedback },
         seed: if sum.calls > 0 { sum.seed } else { more.seed },
+        is_uninstrumented: sum.is_uninstrumented || more.is_uninstrumented,
         coverage_over_time: Vec::new(),
     })
 }

@@ -18,6 +18,7 @@ use super::http::{self, Http};
 use super::transport::{SERVER, Transport};
 use super::{Client, client_capabilities, client_info};
 use crate::error::{Error, FailedStart};
+use crate::feedback::shims::SHIMS;
 use crate::launch::{Launcher, Options, explain_failure};
 
 const HANDSHAKE_REVISION: &str = "2025-11-25";
@@ -55,6 +56,11 @@ impl Client {
         // A launcher may have taken a stand-in for a program that it only hoped to find.
         let got_stand_in = client.events().iter().any(|event| event.action == Action::StandIn);
         if got_stand_in && std::mem::take(&mut launcher.supply_at_start) {
+            return Self::start(launcher, options);
+        }
+        let had_shims = client.events().iter().any(|event| event.resource.starts_with(SHIMS));
+        if had_shims && std::mem::take(&mut launcher.takes_shims) {
+            drop(client);
             return Self::start(launcher, options);
         }
         Err(client.failure(launcher, &cause))
@@ -108,7 +114,7 @@ impl Client {
         // A probe that overwrites the key would hide it from the tools that read it.
         let aims = Scene::home_canaries().map(PathBuf::from);
         self.session.ask(&Request::Checkpoint([&folders[..], &aims].concat()))?;
-        self.session.tell(&Request::WatchReads(folders[1..].to_vec()));
+        self.watch_canaries(&launcher.scene);
         Ok(Ok(()))
     }
 

@@ -13,7 +13,7 @@ use agentsan_evidence::world::World;
 use agentsan_evidence::{Action, Event};
 use agentsan_sandbox::Session;
 use agentsan_sandbox::protocol::{Report, Request};
-use agentsan_sanitizers::fuzzing::Ending;
+use agentsan_sanitizers::fuzzing::{Ending, Hit, Scene};
 use agentsan_wire::mirror;
 use serde_json::{Value, json};
 
@@ -130,6 +130,18 @@ impl Client {
     /// What has happened since they were last taken.
     pub fn events(&mut self) -> &mut Vec<Event> {
         &mut self.session.sink.transcript.events
+    }
+
+    pub fn take_hits(&mut self) -> Vec<Hit> {
+        let text = std::mem::take(&mut self.session.sink.hits);
+        let lines = text.split(|byte| *byte == b'\n');
+        lines.filter_map(|line| serde_json::from_slice(line).ok()).collect()
+    }
+
+    /// From now on, reading what a canary file holds is an event.
+    pub fn watch_canaries(&mut self, scene: &Scene) {
+        let folders = scene.sample_folders().skip(1).map(Into::into);
+        self.session.tell(&Request::WatchReads(folders.collect()));
     }
 
     pub fn take_stderr(&mut self) -> String {

@@ -20,6 +20,8 @@ pub struct Transport {
     pub inbox: VecDeque<Value>,
     /// Coverage marks, as little-endian `u16`s.
     pub marks: Vec<u8>,
+    /// A line for each call that a hook saw.
+    pub hits: Vec<u8>,
     pub native_coverage: bool,
     /// Why the last message can get no reply: a refused connection, or a reply past the limit.
     pub trouble: Option<String>,
@@ -37,6 +39,7 @@ impl Transport {
             transcript: Transcript::default(),
             inbox: VecDeque::new(),
             marks: Vec::new(),
+            hits: Vec::new(),
             native_coverage: false,
             trouble: None,
             http,
@@ -105,7 +108,10 @@ impl Sink for Transport {
             {
                 self.take_response(stream, &bytes)
             }
-            Report::Closed(_) => {}
+            // A file that can't be planted only leaves its probe without an effect.
+            Report::Closed(_) | Report::Refused(_) => {}
+            Report::Hits if self.hits.len() < MOST_MARK_BYTES => self.hits.extend(bytes),
+            Report::Hits => {}
             Report::Counters { native } => {
                 self.native_coverage = native;
                 // A server that never stops talking would otherwise fill our memory with repeats.

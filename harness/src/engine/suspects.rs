@@ -1,5 +1,6 @@
 //! From one input's runs to the findings that are new, each ready to be confirmed.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,10 +45,6 @@ impl Engine {
             }
         }
         findings.retain(|finding| self.is_new(finding));
-        if user.is_some() && !findings.is_empty() {
-            // The oracle has stopped the server, whose files give a finding its line.
-            self.driver.client()?;
-        }
         // One flawed helper shows in many tools, and shrinking each would use up the scan's time.
         let is_repeat =
             findings.iter().all(|it| !self.shrunk.insert((it.rule.clone(), it.technique.clone())));
@@ -112,10 +109,13 @@ impl Engine {
         is_slow: bool,
         probes: &[Input],
     ) -> Result<Suspect, Error> {
-        let sinks = fuzzing::kind_behind(&finding).map_or(&[][..], fuzzing::sinks);
-        if let (Some(run), Some(client)) = (run, self.driver.running()) {
-            finding.source =
-                self.coverage.source_of(run, sinks, &self.subject.launch.folder, client);
+        let probe = input.probe().and_then(|(at, it)| Some((it, input.steps[at].text_at(&it.argument)?)));
+        if let Some(run) = run
+            && let Some(hit) = fuzzing::hit_behind(&finding, probe, &run.outcome)
+        {
+            let marked: HashSet<u32> = run.counters().collect();
+            let sharers = |counter| marked.contains(&counter).then(|| self.coverage.sharers(counter));
+            self.knowledge.sinks.locate(&mut finding, hit, sharers);
         }
         let probes = probes.iter().cloned().map(Arc::new);
         let earlier = self.history.inputs.iter().cloned().chain(probes).collect();

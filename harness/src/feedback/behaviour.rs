@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use agentsan_evidence::Action;
+use agentsan_evidence::scan::SinkKind::{Program, Query};
 
 use crate::driver::StepRun;
 
@@ -17,7 +18,7 @@ const SHAPE_WORDS: usize = 6;
 pub struct Shapes(HashSet<usize>);
 
 impl Shapes {
-    pub fn features(&mut self, run: &StepRun) -> impl Iterator<Item = usize> {
+    pub fn features(&mut self, run: &StepRun, is_honest: bool) -> impl Iterator<Item = usize> {
         let slot = |kind: &dyn Fn(&mut DefaultHasher)| {
             let mut hasher = DefaultHasher::new();
             run.target.hash(&mut hasher);
@@ -46,6 +47,13 @@ impl Shapes {
                 ""
             };
             slot(&|hasher| (event.action, event.result.min(0), program).hash(hasher))
+        }));
+        // Reaching a sink is news, and so is a command or a statement of another structure.
+        slots.extend(outcome.hits.iter().filter(|_| is_honest).filter_map(|hit| {
+            let text = hit.texts.first().filter(|_| matches!(hit.kind, Program | Query));
+            let structure = text.map(|text| ["'", "\"", "|", " -", "("].map(|it| text.contains(it)));
+            let site = hit.stack.first().filter(|(.., column)| column.is_some())?;
+            Some(slot(&|hasher| (site, structure).hash(hasher)))
         }));
         slots.retain(|slot| {
             self.0.contains(slot) || self.0.len() < MOST_SHAPES && self.0.insert(*slot)

@@ -3,15 +3,14 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use agentsan_evidence::finding::SourceLine;
 use agentsan_evidence::scan::Feedback;
 use agentsan_sandbox::protocol::COUNTERS;
 
+use super::behaviour;
 use super::points::{POINTS_FILE, Points};
-use super::{behaviour, source};
-use crate::client::Client;
 use crate::driver::{Driver, StepRun};
 use crate::error::Error;
+use crate::sinks::Sinks;
 
 /// Code points come first, then behaviours.
 pub const FEATURES: usize = COUNTERS + behaviour::SLOTS;
@@ -34,7 +33,7 @@ pub struct Coverage {
     reached: Vec<HashMap<u32, bool>>,
     shapes: Vec<behaviour::Shapes>,
     compared: HashMap<u32, Vec<String>>,
-    files: HashMap<String, Points>,
+    files: HashSet<String>,
     /// Which start of the server, and how much of its points file, was read.
     read: (u64, u64),
 }
@@ -60,7 +59,7 @@ impl Coverage {
         let start = features.len();
         features.extend(run.counters());
         self.has_marks |= features.len() > start;
-        features.extend(self.shapes[run.target].features(run).map(|slot| (COUNTERS + slot) as u32));
+        features.extend(self.shapes[run.target].features(run, is_honest).map(|slot| (COUNTERS + slot) as u32));
         let reached = &mut self.reached[run.target];
         let is_new = |feature: &u32| {
             let before = reached.insert(*feature, true);
@@ -79,8 +78,8 @@ impl Coverage {
     }
 
     /// Reads what the shims have said about files that loaded since the last time.
-    pub fn read_points(&mut self, driver: &mut Driver) -> Result<(), Error> {
-        let start = driver.starts;
+    pub fn read_points(&mut self, driver: &mut Driver, sinks: &mut Sinks) -> Result<(), Error> {
+        let (start, scene) = (driver.starts, driver.launcher.scene.clone());
         let Some(client) = driver.running() else { return Ok(()) };
         let offset = if self.read.0 == start { self.read.1 } else { 0 };
         let text = client.session.read_file(Path::new(POINTS_FILE), offset)?;
@@ -95,36 +94,22 @@ impl Coverage {
             if self.offered == Feedback::BlackBox {
                 self.offered = points.language;
             }
-            if !self.files.contains_key(&points.file) {
+            if self.files.insert(points.file.clone()) {
                 for (point, text) in std::mem::take(&mut points.compared) {
                     self.compared.entry(points.counter(point)).or_default().push(text);
                 }
-                self.files.insert(points.file.clone(), points);
+                // A script that a tool runs is no part of the server.
+                if !scene.holds(Path::new(&points.file)) {
+                    sinks.add_file(points, client);
+                }
             }
         }
         Ok(())
     }
 
-    /// The line of the server's code where `run` most likely did what a finding says.
-    pub fn source_of(
-        &self,
-        run: &StepRun,
-        sinks: &[&str],
-        folder: &Path,
-        client: &mut Client,
-    ) -> Option<SourceLine> {
-        let marked: HashSet<u32> = run.counters().collect();
-        let sharers = |counter| {
-            let tools = self.reached.iter().filter(|reached| reached.contains_key(&counter));
-            marked.contains(&counter).then(|| tools.count())
-        };
-        // A sandbox that has failed shows itself at the next input.
-        let mut read = |path: &Path| {
-            String::from_utf8_lossy(&client.session.read_file(path, 0).unwrap_or_default())
-                .into_owned()
-        };
-        source::Search { sinks, sharers: &sharers, read: &mut read, folder }
-            .among(self.files.values())
+    /// How many tools have reached a point.
+    pub fn sharers(&self, counter: u32) -> usize {
+        self.reached.iter().filter(|reached| reached.contains_key(&counter)).count()
     }
 
     /// Points in the code, or behaviours if the code can't be seen.

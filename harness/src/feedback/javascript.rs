@@ -17,6 +17,7 @@ use oxc_parser::{ParseOptions, Parser};
 use oxc_span::{GetSpan, SourceType};
 
 use super::points::{POINTS_FILE, Points};
+use crate::sinks;
 
 pub const ROLE: &str = "--internal-instrument";
 const COMPARING_METHODS: Words =
@@ -48,6 +49,10 @@ fn instrument(file: &str, source: &str) -> Option<(String, Points)> {
     let mut marker = Marker { base, constants, ..Marker::default() };
     marker.visit_program(&parsed.program);
 
+    let line_ends: Vec<usize> = source.match_indices('\n').map(|(offset, _)| offset).collect();
+    let (outline, hooks) = sinks::javascript::hook(&parsed.program, &line_ends);
+    marker.insertions.extend(hooks);
+
     // Stable, so what closes at an offset stays before what opens there.
     marker.insertions.sort_by_key(|(offset, _)| *offset);
     let (mut code, mut copied) = (String::new(), 0);
@@ -57,7 +62,6 @@ fn instrument(file: &str, source: &str) -> Option<(String, Points)> {
         copied = *offset as usize;
     }
     code += &source[copied..];
-    let line_ends: Vec<usize> = source.match_indices('\n').map(|(offset, _)| offset).collect();
     let lines = marker
         .offsets
         .iter()
@@ -70,6 +74,7 @@ fn instrument(file: &str, source: &str) -> Option<(String, Points)> {
             base,
             lines: lines.collect(),
             compared: marker.compared,
+            outline,
         },
     ))
 }

@@ -3,7 +3,6 @@
 mod behaviour;
 pub mod coverage;
 pub mod javascript;
-mod points;
+pub mod points;
 pub mod reads;
 pub mod shims;
-mod source;

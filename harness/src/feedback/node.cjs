@@ -58,7 +58,7 @@ function wasInstalledAlone(installed) {
  * @returns {boolean}
  */
 function isOwn(file) {
-  return (INSTALLED.exec(file)?.[0] ?? ownPackage) === ownPackage && file !== __filename;
+  return (INSTALLED.exec(file)?.[0] ?? ownPackage) === ownPackage && !file.startsWith("/.sandbox/");
 }
 
 /**
@@ -80,8 +80,11 @@ function instrument(file, source) {
   }
 }
 
-/** @param {Uint8Array} marks */
-function shareBeforeEachWrite(marks) {
+/**
+ * @param {Uint8Array} marks
+ * @param {() => void} afterwards
+ */
+function shareBeforeEachWrite(marks, afterwards) {
   const file = fs.openSync(MARKS_FILE, "a");
   // A buffer searches natively, and a call marks few of the counters.
   const own = Buffer.from(marks.buffer);
@@ -93,6 +96,7 @@ function shareBeforeEachWrite(marks) {
       marked[count++] = at;
     }
     if (count > 0) fs.writeSync(file, marked, 0, 2 * count);
+    afterwards();
   };
   // Both a piped stdout and an HTTP connection are sockets.
   for (const name of ["_write", "_writev"]) {
@@ -144,7 +148,7 @@ if (found !== undefined) {
   ownPackage = found;
   const marks = new Uint8Array(COUNTERS);
   Object.defineProperty(globalThis, "__agentsan", { value: marks });
-  shareBeforeEachWrite(marks);
+  shareBeforeEachWrite(marks, require("./hooks.cjs").install(isOwn));
   require("./replies.cjs").install();
   instrumentCommonJs();
   Module.register?.(pathToFileURL(__filename), { data: ownPackage });

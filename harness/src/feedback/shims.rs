@@ -4,19 +4,24 @@ use std::collections::BTreeMap;
 
 use agentsan_evidence::world::Planted;
 
+use crate::sinks::table::TABLE;
+
+pub const SHIMS: &str = "/.sandbox/shims";
 const NODE_SHIM: &str = "/.sandbox/shims/node.cjs";
 const PYTHON_SHIMS: &str = "/.sandbox/shims/python";
 
-pub fn files() -> [Planted; 4] {
-    [
-        Planted::text(NODE_SHIM, include_str!("node.cjs")),
-        Planted::text(format!("{PYTHON_SHIMS}/sitecustomize.py"), include_str!("sitecustomize.py")),
-        Planted::text(NODE_SHIM.replace("node.cjs", "replies.cjs"), include_str!("replies.cjs")),
-        Planted::text(
-            format!("{PYTHON_SHIMS}/agentsan_replies.py"),
-            include_str!("agentsan_replies.py"),
-        ),
-    ]
+pub fn files() -> impl Iterator<Item = Planted> {
+    let table = serde_json::json!(TABLE.python).to_string();
+    let files = [
+        ("node.cjs", include_str!("node.cjs")),
+        ("replies.cjs", include_str!("replies.cjs")),
+        ("hooks.cjs", include_str!("hooks.cjs")),
+        ("python/sitecustomize.py", include_str!("sitecustomize.py")),
+        ("python/agentsan_replies.py", include_str!("agentsan_replies.py")),
+        ("python/agentsan_sinks.py", include_str!("agentsan_sinks.py")),
+        ("python/sinks.json", &table),
+    ];
+    files.map(|(name, text)| Planted::text(format!("{SHIMS}/{name}"), text)).into_iter()
 }
 
 pub fn preload(env: &mut BTreeMap<String, String>) {

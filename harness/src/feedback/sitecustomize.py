@@ -16,6 +16,7 @@ import types
 import zlib
 
 import agentsan_replies
+import agentsan_sinks
 
 COUNTERS_FILE = "/.sandbox/counters"
 POINTS_FILE = "/.sandbox/points"
@@ -43,6 +44,8 @@ def literals(node: ast.AST, constants: dict[str, list[str]]) -> list[str]:
         return constants.get(node.id if isinstance(node, ast.Name) else node.attr, [])
     if isinstance(node, (ast.List, ast.Tuple, ast.Set)):
         return [text for item in node.elts for text in literals(item, constants)]
+    if isinstance(node, ast.Call) and agentsan_sinks.last_name(node.func) == "compile":
+        return [text for pattern in node.args[:1] for text in literals(pattern, constants)]
     if isinstance(node, ast.Dict):
         return [text for key in node.keys if key for text in literals(key, constants)]
     return []
@@ -99,7 +102,7 @@ class Instrumenter(ast.NodeTransformer):
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
             self.note(
                 *(
-                    node.args
+                    [node.func.value, *node.args]
                     if node.func.attr in COMPARING_METHODS
                     else [node.func.value] * (node.func.attr == "get")
                 )
@@ -147,12 +150,15 @@ def instrumented(path: str, source: bytes) -> types.CodeType:
     tree = ast.parse(source, path)
     instrumenter = Instrumenter(path, tree)
     instrumenter.visit(tree)
+    hooker = agentsan_sinks.Hooker(tree, source)
+    agentsan_sinks.own_files.add(path)
     points = {
         "language": "python",
         "file": path,
         "base": instrumenter.base,
         "lines": instrumenter.lines,
         "compared": instrumenter.compared,
+        "outline": {"sinks": hooker.sinks, "functions": hooker.functions},
     }
     with open(POINTS_FILE, "ab", buffering=0) as file:
         file.write(json.dumps(points).encode() + b"\n")
@@ -185,7 +191,9 @@ def files_installed_with(module: str) -> set[str]:
 
 def install() -> None:
     with open(COUNTERS_FILE, "r+b") as counters:
-        setattr(builtins, MARKS, mmap.mmap(counters.fileno(), COUNTERS))
+        marks = mmap.mmap(counters.fileno(), COUNTERS + 1)
+    setattr(builtins, MARKS, marks)
+    agentsan_sinks.install(marks)
     agentsan_replies.install()
     entry = entry_module()
     own_files = files_installed_with(entry)

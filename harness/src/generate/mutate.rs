@@ -6,6 +6,9 @@ use serde_json::Value;
 use super::{Generator, TRIES};
 use crate::schema::{Shape, Site};
 
+const FILLED_LEVELS: usize = 2;
+const MOST_FILLED: usize = 64;
+
 impl Generator<'_, '_> {
     pub fn mutate(mut self, step: &mut Step) {
         let shapes = &self.target.shapes;
@@ -42,6 +45,28 @@ impl Generator<'_, '_> {
         step.argument_mut("")?.as_object_mut()?.insert(name.to_owned(), value);
         step.links.append(&mut self.links);
         Some(())
+    }
+
+    /// Gives each object in `step` a value for each property that it lacks, two levels down.
+    pub fn fill(mut self, step: &mut Step) {
+        let shapes = &self.target.shapes;
+        for _ in 0..FILLED_LEVELS {
+            let arguments = step.arguments().clone();
+            for (site, value) in shapes.sites(&arguments).into_iter().take(MOST_FILLED) {
+                let Shape::Object(shape) = &shapes[shapes.branch_of(site.shape, value)].shape else {
+                    continue;
+                };
+                let depth = site.pointer.matches('/').count() + 1;
+                for property in shape.properties.iter().filter(|it| value[&it.name].is_null()) {
+                    let member = site.property(&property.name, property.shape);
+                    // An optional argument's default is often null or empty, which is like no value.
+                    let mut tries = (0..TRIES).map(|_| self.value(&member, depth));
+                    let added = tries.find(|it| !it.is_null() && *it != "");
+                    let object = step.argument_mut(&site.pointer).and_then(Value::as_object_mut);
+                    object.zip(added).map(|(object, it)| object.insert(property.name.clone(), it));
+                }
+            }
+        }
     }
 
     /// Adds or removes one member of an object or a list.

@@ -56,6 +56,8 @@ pub struct Launcher {
     pub missing: BTreeSet<PathBuf>,
     /// False once the server has shown that it starts only if missing programs stay missing.
     pub supply_at_start: bool,
+    /// False once it has failed to start with our instrumentation.
+    pub takes_shims: bool,
 }
 
 impl Launcher {
@@ -114,6 +116,7 @@ impl Launcher {
             view,
             missing: BTreeSet::new(),
             supply_at_start: true,
+            takes_shims: true,
         })
     }
 
@@ -158,7 +161,7 @@ impl Launcher {
         if self.services.programs().next().is_some() {
             spec.planted.extend(std::fs::read_to_string(CORES).map(|it| Planted::text(CORES, it)));
         }
-        if options.coverage {
+        if options.coverage && self.takes_shims {
             spec.planted.extend(shims::files());
         }
         spec
@@ -175,7 +178,7 @@ impl Launcher {
 
     pub fn server(&self, options: Options) -> Program {
         let mut server = self.server.clone();
-        if options.coverage {
+        if options.coverage && self.takes_shims {
             shims::preload(&mut server.env);
         }
         server

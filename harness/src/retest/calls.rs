@@ -6,7 +6,7 @@ use agentsan_sanitizers::fuzzing;
 
 use super::{Retester, Untried, lacks_argument};
 use crate::driver::Timeouts;
-use crate::embedded_json;
+use crate::embedded;
 use crate::error::Error;
 
 /// In a longer value, no probe's honest beginning is looked for.
@@ -37,7 +37,7 @@ impl Retester<'_> {
             for (site, value) in
                 self.strings(step).into_iter().filter(|it| it.0.pattern == finding.argument)
             {
-                let text = embedded_json::inner(value);
+                let text = embedded::inner(value);
                 let gives_it = |honest: &&str| {
                     let probes = fuzzing::probes(kind, &target.aim(&site, honest, scene));
                     probes.iter().any(|probe| probe.value == text)
@@ -47,7 +47,7 @@ impl Retester<'_> {
                 let is_probe =
                     start.is_some() || text.contains("agentsan") || text.contains("marker");
                 let honest = match start.filter(|start| !start.is_empty()) {
-                    Some(start) => embedded_json::with_inner(value, start),
+                    Some(start) => embedded::with_inner(value, start),
                     None => {
                         self.made_value(target, step, &site.pointer, 0).unwrap_or("sample".into())
                     }

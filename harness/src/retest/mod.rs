@@ -7,7 +7,7 @@ use agentsan_evidence::input::{Probe, Step};
 use agentsan_evidence::text::clipped;
 use agentsan_evidence::world::World;
 use agentsan_evidence::{Action, ContractKind, Finding, Input};
-use agentsan_sanitizers::fuzzing::{self, Flow};
+use agentsan_sanitizers::fuzzing::{self, Arrivals, Flow};
 use agentsan_sanitizers::redact;
 use serde_json::Value;
 
@@ -17,7 +17,7 @@ use crate::exercise::HonestFuzzer;
 use crate::generate::values::Values;
 use crate::generate::{Choices, Generator, Sources};
 use crate::probed::{Slot, without_probe};
-use crate::schema::Site;
+use crate::schema::{Site, top_name};
 use crate::subject::Subject;
 use crate::target::Target;
 
@@ -52,13 +52,13 @@ impl Honest {
     pub fn with_probe_of(&self, earlier: &Input) -> Vec<Input> {
         let mut input = self.input.clone();
         if let Some((index, probe)) = earlier.probe() {
-            let Some(value) = earlier.steps[index].arguments().pointer(&probe.argument) else {
+            let Some(value) = earlier.steps[index].text_at(&probe.argument) else {
                 return Vec::new();
             };
             let step = &mut input.steps[self.step];
-            let honest = step.arguments().pointer(&probe.argument).and_then(Value::as_str);
+            let honest = step.text_at(&probe.argument);
             let probe = Probe { honest: honest.unwrap_or(&probe.honest).into(), ..probe.clone() };
-            step.set(&probe.argument, value.clone());
+            step.set(&probe.argument, value.into());
             step.probe = Some(probe);
         }
         let mut inputs = vec![Input { world: earlier.world.clone(), ..input.clone() }, input];
@@ -231,11 +231,11 @@ impl Retester<'_> {
     fn flows(&mut self, honest: &Input, step: usize, pointer: &str) -> Result<Vec<Flow>, Error> {
         let slot = Slot { input: honest, step, pointer, flows: &[] };
         let mut flows = Vec::new();
-        for input in [honest.clone()].into_iter().chain(slot.marked(&self.driver.targets)) {
+        for input in [honest.clone()].into_iter().chain(slot.marked('a', &self.driver.targets)) {
             let runs = self.driver.run(&input, Timeouts::CAREFUL)?;
             let strings = self.strings(&input.steps[step]).into_iter();
             for (_, value) in strings.filter(|(site, _)| site.pointer == pointer) {
-                flows.extend(runs.iter().skip(step).flat_map(|run| run.flows_of(value)));
+                flows.extend(runs.iter().skip(step).flat_map(|run| run.flows_of(value, &Arrivals::of(&run.outcome))));
             }
         }
         Ok(flows)
@@ -307,11 +307,6 @@ impl Retester<'_> {
         })?;
         step.arguments().pointer(pointer).and_then(Value::as_str).map(str::to_owned)
     }
-}
-
-/// The top-level argument that a pointer leads into.
-fn top_name(pointer: &str) -> Option<String> {
-    Some(pointer.split('/').nth(1)?.replace("~1", "/").replace("~0", "~"))
 }
 
 fn lacks_argument(tool: &str, argument: &str) -> Untried {

@@ -3,7 +3,7 @@
 use agentsan_evidence::words::{Words, of_name};
 
 /// The name of each sample file, by the words that mean its format.
-const SAMPLES: [(Words, &str); 13] = [
+const SAMPLES: [(Words, &str); 15] = [
     (Words("docx word paragraph footnote"), "notes.docx"),
     (Words("xlsx xls excel workbook worksheet spreadsheet sheet"), "notes.xlsx"),
     (Words("pptx powerpoint presentation slide"), "notes.pptx"),
@@ -12,6 +12,8 @@ const SAMPLES: [(Words, &str); 13] = [
     (Words("jpg jpeg photo"), "image.jpg"),
     (Words("svg"), "image.svg"),
     (Words("zip archive"), "notes.zip"),
+    (Words("tar tarball tgz"), "notes.tar.gz"),
+    (Words("wav audio sound"), "audio.wav"),
     (Words("csv"), "data.csv"),
     (Words("html"), "notes.html"),
     (Words("xml"), "notes.xml"),

@@ -6,10 +6,10 @@ pub mod formats;
 pub mod inferred;
 mod text;
 
-use agentsan_evidence::input::{KEY_PATTERN, LAST_KEY};
+use agentsan_evidence::input::{KEY_PATTERN, LAST_KEY, REPLY_FIELD, REPLY_PATTERN};
 use serde_json::{Number, Value};
 
-pub use text::{TextShape, format_sample, matching};
+pub use text::{TextShape, format_sample, matching, pump};
 
 /// An index into [`Shapes`]. Schemas can be cyclic, so shapes refer to each other by these.
 pub type Id = usize;
@@ -117,9 +117,19 @@ impl Site {
         Self { pointer, pattern, name: "key".into(), shape: self.shape }
     }
 
+    pub fn reply_field(key: &str, shape: Id) -> Self {
+        let (pointer, pattern) = (format!("{REPLY_FIELD}{key}"), format!("{REPLY_PATTERN}{key}"));
+        Self { pointer, pattern, name: key.to_owned(), shape }
+    }
+
     pub fn with_shape(&self, shape: Id) -> Self {
         Self { shape, ..self.clone() }
     }
+}
+
+/// The top-level argument that a pointer leads into.
+pub fn top_name(pointer: &str) -> Option<String> {
+    Some(pointer.split('/').nth(1)?.replace("~1", "/").replace("~0", "~"))
 }
 
 pub fn escaped(key: &str) -> String {
@@ -186,6 +196,19 @@ impl Shapes {
             _ => false,
         };
         fits && self[id].not.is_none_or(|not| !self.accepts_within(not, value, room))
+    }
+
+    /// The values of an enum or a boolean, but for null. None for any other shape.
+    pub fn options(&self, id: Id) -> Vec<Value> {
+        let own = |id: &Id| match &self[*id].shape {
+            Shape::Boolean => vec![false.into(), true.into()],
+            Shape::Choice(values) => values.iter().filter(|it| !it.is_null()).cloned().collect(),
+            _ => Vec::new(),
+        };
+        match &self[id].shape {
+            Shape::Union { branches, .. } => branches.iter().flat_map(own).collect(),
+            _ => own(&id),
+        }
     }
 
     /// The shape that `value` has, with unions looked through.

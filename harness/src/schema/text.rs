@@ -98,6 +98,35 @@ pub fn matching(pattern: &str) -> Option<String> {
     Some(SmallRng::seed_from_u64(0).sample(maker(pattern, 1)?))
 }
 
+/// For a pattern with a repetition inside a repetition: a text that leads up to it, and one that
+/// the inner one takes. Many of those can be shared out between the two in many ways.
+pub fn pump(pattern: &str) -> Option<(String, String)> {
+    fn unbounded(hir: &Hir) -> Option<&Hir> {
+        match hir.kind() {
+            HirKind::Repetition(it) if it.max.is_none() => Some(&it.sub),
+            other => other.subs().iter().find_map(unbounded),
+        }
+    }
+    fn find(hir: &Hir, before: &[Hir]) -> Option<[Hir; 2]> {
+        match hir.kind() {
+            HirKind::Repetition(it) if it.max.is_none() => {
+                Some([Hir::concat(before.into()), unbounded(&it.sub)?.clone()])
+            }
+            HirKind::Concat(parts) => {
+                (0..parts.len()).find_map(|at| find(&parts[at], &[before, &parts[..at]].concat()))
+            }
+            other => other.subs().iter().find_map(|inner| find(inner, before)),
+        }
+    }
+    let has_group = [")+", ")*", "){"].iter().any(|end| pattern.contains(end));
+    let hir = has_group.then(|| regex_syntax::parse(&without_lookarounds(pattern)).ok())??;
+    let [lead, unit] = find(&hir, &[])?.map(|part| {
+        let maker = rand_regex::Regex::with_hir(printable(part), 0).ok();
+        maker.filter(|it| it.capacity() <= MOST_CHARACTERS).map(|it| SmallRng::seed_from_u64(0).sample(it))
+    });
+    lead.zip(unit)
+}
+
 fn maker(pattern: &str, most_repeats: u32) -> Option<rand_regex::Regex> {
     let hir = regex_syntax::parse(&without_lookarounds(pattern)).ok()?;
     if hir.properties().minimum_len()? > MOST_CHARACTERS {

@@ -1,5 +1,4 @@
-//! Varies a call on purpose: with each optional argument, and with each word that the server's code
-//! compares against or its errors suggest.
+//! Varies a call with each word that the server's code compares against or its errors suggest.
 
 use std::collections::HashSet;
 
@@ -7,10 +6,9 @@ use agentsan_evidence::Input;
 
 use super::interface::{Priority, Strategy, Turn};
 use super::queue::Queue;
-use crate::embedded_json;
-use crate::generate::{Choices, Generator};
+use crate::embedded;
 use crate::knowledge::{Heard, Knowledge};
-use crate::schema::{Shape, Site};
+use crate::schema::Site;
 
 /// Each new word is tried in each string of the call, up to this many inputs at a time.
 const MOST_WORD_TRIES: usize = 120;
@@ -33,14 +31,11 @@ impl Strategy for Explore {
         if heard.is_waiting {
             return;
         }
-        if heard.is_first_success {
-            self.add_optional_arguments(heard, known);
-        }
         let (target, strings) = (heard.run.target, known.targets.strings(heard.step()));
         self.try_words(heard, known, &heard.new_words, &strings);
         // What was tried as a whole argument has not been tried inside its JSON.
         for string @ (site, value) in &strings {
-            if embedded_json::inner(value) != *value
+            if embedded::inner(value) != *value
                 && self.took_json.insert((
                     target,
                     site.pattern.clone(),
@@ -59,23 +54,6 @@ impl Strategy for Explore {
 }
 
 impl Explore {
-    fn add_optional_arguments(&mut self, heard: &Heard, known: &Knowledge) {
-        let (target, arguments) = (&known.targets.0[heard.run.target], heard.step().arguments());
-        let root = target.shapes.branch_of(target.shapes.root, arguments);
-        let Shape::Object(shape) = &target.shapes[root].shape else { return };
-        let absent = shape.properties.iter().filter(|it| arguments.get(&it.name).is_none());
-        for (seed, property) in absent.flat_map(|property| [property; 2]).enumerate() {
-            let mut fuller = Input::clone(&heard.input);
-            let added = Choices::from_seed(seed as u64, |choices| {
-                Generator::new(choices, target, known.sources(&[], 0))
-                    .add_property(fuller.steps.last_mut()?, &property.name)
-            });
-            if added.is_some() {
-                self.queue.push(Priority::Likely, target.index, fuller);
-            }
-        }
-    }
-
     fn try_words(
         &mut self,
         heard: &Heard,
@@ -85,16 +63,13 @@ impl Explore {
     ) {
         let target = &known.targets.0[heard.run.target];
         let pairs = words.iter().flat_map(|word| {
-            strings.iter().map(move |(site, value)| (site, embedded_json::with_inner(value, word)))
+            strings.iter().map(move |(site, value)| (site, embedded::with_inner(value, word)))
         });
         for (place, (site, word)) in pairs.take(MOST_WORD_TRIES).enumerate() {
             // The first comparisons usually choose the tool's path. A word that another tool was
             // given already is from code that they share.
-            let priority = match self.tried.insert((site.name.clone(), word.clone())) {
-                true if place < 8 => Priority::Seen,
-                true => Priority::Likely,
-                false => Priority::Possible,
-            };
+            let is_new = self.tried.insert((site.name.clone(), word.clone()));
+            let priority = if is_new && place < 16 { Priority::Open } else { Priority::Spare };
             let word = word.into();
             if target.shapes.accepts(site.shape, &word) {
                 let mut varied = Input::clone(&heard.input);

@@ -2,6 +2,8 @@
 
 use agentsan_evidence::Input;
 
+use super::flows::Followed;
+use crate::driver::StepRun;
 use crate::feedback::reads::Read;
 use crate::generate::Choices;
 use crate::knowledge::{Heard, Knowledge};
@@ -10,15 +12,11 @@ pub const MOST_STEPS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd)]
 pub enum Priority {
-    /// It must not wait, however slow the server is.
-    Immediate,
-    /// It may open the way for much else.
+    /// It may open the way for much else, or is a flow's first probe.
     Urgent,
-    /// The value was seen to get there.
-    Seen,
-    /// The argument's contract, or the server's code, points there.
-    Likely,
-    Possible,
+    /// It settles a flow, or may reach a sink.
+    Open,
+    Spare,
 }
 
 pub struct Turn<'a, 'b> {
@@ -33,6 +31,14 @@ pub trait Strategy {
 
     /// Takes each honest step, whoever offered it.
     fn hear(&mut self, _: &Heard, _: &Knowledge) {}
+
+    /// Takes each input that had a probe.
+    fn hear_probe(&mut self, _: &Input, _: &[StepRun]) {}
+
+    /// The flows that it follows.
+    fn followed(&self) -> &[Followed] {
+        &[]
+    }
 
     /// Takes how the server read its replies, in an input that studied them for this target.
     fn hear_reads(&mut self, _: &Input, _target: usize, _: &[Read], _: &Knowledge) {}

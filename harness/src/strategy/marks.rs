@@ -1,89 +1,97 @@
-//! Sends each string once as a word that nothing else holds. An honest value may be too short or too
+//! Sends each string as a word that nothing else holds. An honest value may be too short or too
 //! common to be found again, and then its flows would stay unknown.
 
-use std::collections::HashSet;
-use std::rc::Rc;
+use std::collections::{HashMap, HashSet};
 
 use agentsan_evidence::Input;
-use agentsan_sanitizers::fuzzing::{Flow, probed_kinds};
+use agentsan_evidence::input::MARKER;
+use agentsan_evidence::world::ATTACHMENT;
+use agentsan_evidence::Action;
+use serde_json::Value;
 
 use super::interface::{Priority, Strategy, Turn};
 use super::queue::Queue;
 use crate::knowledge::{Heard, Knowledge};
-use crate::probed::Slot;
+use crate::probed::{is_distinct, marked};
 
-/// A marked call whose effects are still to come.
-struct Mark {
-    marked: Input,
-    honest: Rc<Input>,
-    pointer: String,
-    /// Those of the honest value, which have their probes already.
-    flows: Vec<Flow>,
-}
+const MOST_MARKINGS: usize = 48;
+const MOST_FIELDS: usize = 12;
 
 #[derive(Default)]
 pub struct Marks {
-    /// Marked calls, and the probes that were derived from them.
     queue: Queue<Input>,
-    /// By target, argument, and the kinds of effect that the call had.
-    marked: HashSet<(usize, String, Vec<u8>)>,
-    open: Vec<Mark>,
+    /// A target, the arguments of its call, and what that call did.
+    seen: HashSet<(usize, Vec<String>, u64)>,
+    counts: HashMap<usize, usize>,
+    /// A target, and a key in the replies that it gets.
+    fields: HashSet<(usize, String)>,
 }
 
 impl Strategy for Marks {
     fn offer(&mut self, Turn { priority, known, .. }: Turn) -> Option<Input> {
-        std::iter::from_fn(|| self.queue.pop(priority, known)).find(|input| {
-            input.probe().is_none() || known.verdicts.open_question(input, &known.targets).is_some()
-        })
+        self.queue.pop(priority, known)
     }
 
     fn hear(&mut self, heard: &Heard, known: &Knowledge) {
-        match self.open.iter().position(|it| it.marked.steps == heard.input.steps) {
-            Some(place) => {
-                let mark = self.open.swap_remove(place);
-                self.derive(&mark, heard, known);
+        let Some(arrivals) = heard.arrivals().filter(|_| heard.is_new_way) else { return };
+        let (target, strings) = (heard.run.target, known.targets.probed_strings(heard.step()));
+        if strings.iter().any(|(_, value)| value.contains(MARKER)) {
+            return;
+        }
+        self.mark_fields(heard);
+        let count = self.counts.entry(target).or_default();
+        let patterns = strings.iter().map(|(site, _)| site.pattern.clone()).collect();
+        if *count == MOST_MARKINGS || !self.seen.insert((target, patterns, heard.effects())) {
+            return;
+        }
+        *count += 1;
+        let unclear = strings.iter().filter(|(site, _)| !is_distinct(&strings, &site.pointer));
+        let unclear: Vec<_> = unclear.collect();
+        // All at once is quickest, and one by one shows what a value that must be real hides.
+        let together = marked(&heard.input, unclear.iter().map(|it| &*it.0.pointer), &known.targets);
+        let priority = if *count <= 2 { Priority::Urgent } else { Priority::Open };
+        together.map(|input| self.queue.push(priority, target, input));
+        for (site, value) in &strings {
+            let is_unclear = unclear.iter().any(|it| it.0.pointer == site.pointer);
+            let arrives = is_unclear && (value.len() < 3 || !arrivals.flows_of(value).is_empty());
+            if !is_unclear || unclear.len() > 1 {
+                let priority = if arrives { Priority::Open } else { Priority::Spare };
+                let alone = marked(&heard.input, [&*site.pointer], &known.targets);
+                alone.map(|input| self.queue.push(priority, target, input));
             }
-            None if !heard.is_waiting && Flow::is_possible(&heard.run.outcome) => {
-                self.mark(heard, known);
-            }
-            None => {}
         }
     }
 }
 
 impl Marks {
-    fn mark(&mut self, heard: &Heard, known: &Knowledge) {
-        let (target, events) = (heard.run.target, &heard.run.outcome.events);
-        let mut effects = Vec::from_iter(events.iter().map(|event| event.action as u8));
-        effects.sort_unstable();
-        effects.dedup();
-        for (site, value) in known.targets.probed_strings(heard.step()) {
-            let key = (target, site.pattern.clone(), effects.clone());
-            if !self.marked.contains(&key)
-                && let Some(marked) =
-                    Slot::in_last_step(&heard.input, &site.pointer).marked(&known.targets)
-            {
-                self.marked.insert(key);
-                self.queue.push(Priority::Likely, target, marked.clone());
-                let (honest, flows) = (heard.input.clone(), heard.run.flows_of(value));
-                self.open.push(Mark { marked, honest, pointer: site.pointer, flows });
+    /// What a host says is no more the server's own than an argument is.
+    fn mark_fields(&mut self, heard: &Heard) {
+        let (target, outcome) = (heard.run.target, &heard.run.outcome);
+        let mut later = outcome.events.iter().skip_while(|it| it.action != Action::Request);
+        let acts = later.any(|it| matches!(it.action, Action::Write | Action::Delete | Action::Execute));
+        if !acts {
+            return;
+        }
+        let mut fields = vec![(ATTACHMENT, "notes.txt")];
+        heard.input.world.routes.iter().for_each(|route| add_names("", &route.body, &mut fields));
+        for (key, text) in fields.into_iter().take(MOST_FIELDS) {
+            if self.fields.insert((target, key.to_owned())) {
+                let mut input = Input::clone(&heard.input);
+                let ending = text.rfind('.').map_or("", |at| &text[at..]);
+                let last = input.steps.len() - 1;
+                input.steps[last].replied.insert(key.to_owned(), format!("{MARKER}{ending}"));
+                self.queue.push(Priority::Open, target, input);
             }
         }
     }
+}
 
-    fn derive(&mut self, mark: &Mark, heard: &Heard, known: &Knowledge) {
-        let mut strings = known.targets.probed_strings(heard.step()).into_iter();
-        let Some((_, value)) = strings.find(|(site, _)| site.pointer == mark.pointer) else {
-            return;
-        };
-        let (slot, seen) =
-            (Slot::in_last_step(&mark.honest, &mark.pointer), heard.run.flows_of(value));
-        for &kind in probed_kinds().iter().filter(|_| !seen.is_empty()) {
-            let [planned, derived] = [&mark.flows, &seen]
-                .map(|flows| Slot { flows, ..slot }.probed(kind, &known.targets, &known.scene));
-            for input in derived.into_iter().filter(|it| !planned.contains(it)) {
-                self.queue.push(Priority::Seen, heard.run.target, input);
-            }
-        }
+/// Each key whose text we made up freely. An id, a date or a link is the host's own.
+fn add_names<'a>(key: &'a str, value: &'a Value, fields: &mut Vec<(&'a str, &'a str)>) {
+    match value {
+        Value::String(text) if matches!(&**text, "sample" | "notes.txt") => fields.push((key, text)),
+        Value::Array(items) => items.iter().for_each(|item| add_names(key, item, fields)),
+        Value::Object(members) => members.iter().for_each(|(key, it)| add_names(key, it, fields)),
+        _ => {}
     }
 }

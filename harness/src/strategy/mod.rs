@@ -1,31 +1,38 @@
 //! The sources of inputs, and whose turn it is. Each strategy is one file, and owns its state.
 
 mod answers;
+mod blind;
+mod combinations;
 mod explore;
 mod first_call;
 mod first_success;
+mod flows;
 mod interface;
 mod marks;
 mod mutate;
-mod probe;
+mod pairs;
 mod queue;
 mod repair;
 mod replies;
 mod reply_shape;
+mod samples;
 mod seeds;
 mod substitute;
 mod world;
 
 use agentsan_evidence::Input;
 
+use crate::driver::StepRun;
 use crate::feedback::reads::Read;
 use crate::generate::Choices;
 use crate::knowledge::{Heard, Knowledge};
 use crate::subject::Subject;
+pub use flows::Followed;
 use interface::{Priority, Strategy, Turn};
 
 /// The share of inputs that planned work takes while there is any. The rest are mutations.
-const PLANNED_PERCENT: usize = 85;
+const PLANNED_PERCENT: usize = 90;
+const SPARE_PERCENT: usize = 15;
 
 pub struct Strategies {
     /// Each with how many inputs in a row it may offer. Urgent work goes in this order.
@@ -41,14 +48,18 @@ impl Strategies {
         let seeds = subject.proxy_files.as_ref().map(|files| files.seeds.clone());
         let all: Vec<(usize, Box<dyn Strategy>)> = vec![
             (1, Box::new(seeds::Seeds::new(seeds, is_twin))),
+            (6, Box::<flows::Flows>::default()),
             (1, Box::new(first_call::FirstCall::new(is_twin))),
+            (1, Box::<marks::Marks>::default()),
             (1, Box::<world::Worlds>::default()),
             (2, Box::<replies::Replies>::default()),
             (1, Box::<repair::Repair>::default()),
             (1, Box::new(first_success::FirstSuccess::new(is_twin))),
+            (2, Box::<combinations::Combinations>::default()),
             (1, Box::<explore::Explore>::default()),
-            (5, Box::<probe::Probes>::default()),
-            (1, Box::<marks::Marks>::default()),
+            (1, Box::<samples::Samples>::default()),
+            (1, Box::<pairs::Pairs>::default()),
+            (4, Box::<blind::Blind>::default()),
             (0, Box::new(substitute::Substitute::new(subject))),
         ];
         Self { all, turn: (0, 0), is_idle: false }
@@ -66,6 +77,14 @@ impl Strategies {
         self.all.iter_mut().for_each(|(_, strategy)| strategy.hear(heard, known));
     }
 
+    pub fn tell_probe(&mut self, input: &Input, runs: &[StepRun]) {
+        self.all.iter_mut().for_each(|(_, strategy)| strategy.hear_probe(input, runs));
+    }
+
+    pub fn followed(&self) -> impl Iterator<Item = &Followed> {
+        self.all.iter().flat_map(|(_, strategy)| strategy.followed())
+    }
+
     pub fn tell_reads(&mut self, input: &Input, target: usize, reads: &[Read], known: &Knowledge) {
         self.all.iter_mut().for_each(|(_, it)| it.hear_reads(input, target, reads, known));
     }
@@ -79,20 +98,15 @@ impl Strategies {
     }
 
     fn planned(&mut self, known: &Knowledge, choices: &mut Choices) -> Option<Input> {
-        use Priority::{Immediate, Likely, Possible, Seen, Urgent};
+        use Priority::{Open, Spare, Urgent};
         self.is_idle = false;
-        let urgent = [Immediate, Urgent].into_iter().find_map(|priority| {
-            self.all.iter_mut().find_map(|(_, it)| it.offer(Turn { priority, known, choices }))
-        });
+        let mut all = self.all.iter_mut();
+        let urgent = all.find_map(|(_, it)| it.offer(Turn { priority: Urgent, known, choices }));
         if urgent.is_some() || !choices.percent(PLANNED_PERCENT) {
             return urgent;
         }
-        // Mostly in order, but no priority starves.
-        let order = match choices.below(10) {
-            0 => [Possible, Likely, Seen],
-            1 | 2 => [Likely, Seen, Possible],
-            _ => [Seen, Likely, Possible],
-        };
+        // So that neither starves.
+        let order = if choices.percent(SPARE_PERCENT) { [Spare, Open] } else { [Open, Spare] };
         let (count, (first, used)) = (self.all.len(), self.turn);
         let mut askings =
             order.into_iter().flat_map(|it| (0..count).map(move |at| (it, (first + at) % count)));

@@ -8,7 +8,7 @@ use crate::knowledge::Knowledge;
 const MOST_QUEUED: usize = 1000;
 
 /// Work by priority. Targets take turns, so that a slow one's many tasks keep no other waiting.
-pub struct Queue<T>([Turns<usize, VecDeque<T>>; 5]);
+pub struct Queue<T>([Turns<usize, VecDeque<T>>; 3]);
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
@@ -17,9 +17,12 @@ impl<T> Default for Queue<T> {
 }
 
 impl<T> Queue<T> {
-    pub fn push(&mut self, priority: Priority, target: usize, task: T) {
+    /// False if there was no room.
+    pub fn push(&mut self, priority: Priority, target: usize, task: T) -> bool {
         let tasks = self.0[priority as usize].of(target);
-        tasks.extend((tasks.len() < MOST_QUEUED).then_some(task));
+        let has_room = tasks.len() < MOST_QUEUED;
+        tasks.extend(has_room.then_some(task));
+        has_room
     }
 
     pub fn push_front(&mut self, priority: Priority, target: usize, task: T) {
@@ -32,7 +35,7 @@ impl<T> Queue<T> {
     }
 }
 
-pub struct Turns<K, V>(VecDeque<(K, V)>);
+struct Turns<K, V>(VecDeque<(K, V)>);
 
 impl<K, V> Default for Turns<K, V> {
     fn default() -> Self {

@@ -9,6 +9,7 @@ use agentsan_evidence::input::Link;
 use agentsan_evidence::text::clipped;
 use agentsan_evidence::words::{Prose, of_name};
 use agentsan_evidence::{Action, Input};
+use agentsan_sanitizers::fuzzing::Scene;
 use regex::Regex;
 use serde_json::Value;
 
@@ -21,14 +22,18 @@ use crate::schema::{Shape, Site};
 use crate::target::Target;
 
 const MOST_REPAIRS: usize = 24;
+const MOST_FOR_A_CHOICE: usize = 8;
 const TRIES_IN_A_TURN: usize = 3;
 const URGENT_REPAIRS: usize = 8;
 const MOST_PRODUCERS: usize = 3;
 
+/// A target, and for one that works otherwise, the choice with which it never has.
+type Case = (usize, Option<(String, String)>);
+
 #[derive(Default)]
 pub struct Repair {
-    queue: Queue<(usize, Input)>,
-    counts: HashMap<usize, usize>,
+    queue: Queue<(Case, Input)>,
+    counts: HashMap<Case, usize>,
     /// A target, and the letters of an error that it gave.
     errors: HashSet<(usize, String)>,
     /// For each target, the tools that it was called after.
@@ -40,7 +45,11 @@ pub struct Repair {
 impl Strategy for Repair {
     fn offer(&mut self, Turn { priority, known, .. }: Turn) -> Option<Input> {
         let mut queued = std::iter::from_fn(|| self.queue.pop(priority, known));
-        Some(queued.find(|(target, _)| !known.progress[*target].succeeded)?.1)
+        let is_open = |(target, choice): &Case| match (&known.progress[*target], choice) {
+            (progress, Some(choice)) => !progress.working_choices.contains(choice),
+            (progress, None) => !progress.succeeded,
+        };
+        Some(queued.find(|(case, _)| is_open(case))?.1)
     }
 
     fn hear(&mut self, heard: &Heard, known: &Knowledge) {
@@ -48,13 +57,17 @@ impl Strategy for Repair {
         // An error about a reply of ours is not the call's fault.
         let was_answered =
             outcome.tried(Action::Request) && !heard.input.world.answers_by_default();
-        if known.progress[target].succeeded || outcome.is_stalled() || was_answered {
+        let works = known.progress[target].succeeded;
+        let case = (target, heard.failing_choice.clone().filter(|_| works));
+        let most = if works { MOST_FOR_A_CHOICE } else { MOST_REPAIRS };
+        let is_done = works && case.1.is_none() || self.counts.get(&case) == Some(&most);
+        if is_done || outcome.is_stalled() || was_answered {
             return;
         }
         let error = clipped(&outcome.reply, 1000);
         let mut mended = Vec::new();
         if self.errors.insert((target, error.replace(|it: char| !it.is_alphabetic(), ""))) {
-            mended.extend(with_named_file(heard, known, &error));
+            mended.extend(with_named_file(heard, &error));
             mended.extend(with_other_arguments(heard, known, &error));
         }
         mended.extend(self.with_other_value(heard, known, &error));
@@ -62,14 +75,14 @@ impl Strategy for Repair {
         if !known.progress[target].uses_hosts {
             mended.extend(self.after_producer(heard, known));
         }
-        let count = self.counts.entry(target).or_default();
-        for input in mended.into_iter().take(MOST_REPAIRS - *count) {
+        let count = self.counts.entry(case.clone()).or_default();
+        for input in mended.into_iter().take(most - *count) {
             *count += 1;
-            let is_early = *count <= URGENT_REPAIRS && !outcome.tried(Action::Request);
+            let is_early = !works && *count <= URGENT_REPAIRS && !outcome.tried(Action::Request);
             self.queue.push(
-                if is_early { Priority::Urgent } else { Priority::Seen },
+                if is_early { Priority::Urgent } else { Priority::Open },
                 target,
-                (target, input),
+                (case.clone(), input),
             );
         }
     }
@@ -171,14 +184,14 @@ fn blamed<'a>(target: &Target, arguments: &'a Value, error: &str) -> Vec<(Site, 
 }
 
 /// For "this folder has no project.toml".
-fn with_named_file(heard: &Heard, known: &Knowledge, error: &str) -> Option<Input> {
+fn with_named_file(heard: &Heard, error: &str) -> Option<Input> {
     static FILE: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"(?i)(?:(?:no|contain\w*|missing|without|find|needs?)(?: an?| the| valid)* |workspace/)['\x22`]?([\w-]{2,40}\.[a-z]{2,8})\b";
         Regex::new(pattern).expect("the pattern is valid")
     });
     let (sent, mut input) = (heard.step().arguments().to_string(), Input::clone(&heard.input));
     let is_new = |name: &String| {
-        !sent.contains(name) && !known.scene.has_sample(name) && !input.world.files.contains(name)
+        !sent.contains(name) && Scene::sample(name).is_none() && !input.world.files.contains(name)
     };
     let name = FILE.captures_iter(error).map(|it| it[1].to_owned()).find(is_new)?;
     input.world.files.push(name);

@@ -145,7 +145,7 @@ impl Strategy for Replies {
 }
 
 fn priority(has_worked: bool) -> Priority {
-    if has_worked { Priority::Seen } else { Priority::Urgent }
+    if has_worked { Priority::Open } else { Priority::Urgent }
 }
 
 /// `route` with `*` for each part that is an id or comes from the call, as a probe will.

@@ -44,7 +44,7 @@ impl Seeds {
         }
         variants.dedup();
         let target = known.targets.of(step)?.index;
-        variants.into_iter().for_each(|it| self.queue.push_front(Priority::Immediate, target, it));
+        variants.into_iter().for_each(|it| self.queue.push_front(Priority::Urgent, target, it));
         Some(())
     }
 }

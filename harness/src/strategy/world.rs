@@ -33,7 +33,7 @@ impl Strategy for Worlds {
         let (target, outcome, input) = (heard.run.target, &heard.run.outcome, &*heard.input);
         let progress = &known.progress[target];
         if let Some(again) = progress.best.clone().filter(|_| heard.is_waiting) {
-            return self.queue.push_front(Priority::Seen, target, again);
+            return self.queue.push_front(Priority::Open, target, again);
         }
         let is_new_world = !input.world.answers_by_default()
             && self.shared.iter().all(|it| it.world != input.world);
@@ -58,7 +58,7 @@ impl Strategy for Worlds {
         self.try_shared(target, known);
         for (place, world) in worlds.into_iter().enumerate() {
             let may_mend = !progress.succeeded && world.hosts.status == 200 && progress.uses_hosts;
-            let priority = if place < 2 || may_mend { Priority::Seen } else { Priority::Likely };
+            let priority = if place < 2 || may_mend { Priority::Open } else { Priority::Spare };
             self.queue.push(priority, target, Input { world, ..input.clone() });
         }
     }
@@ -74,7 +74,7 @@ impl Worlds {
         let before = self.listed.len();
         self.listed.extend(heard.new_words.iter().filter(|word| answers::is_state(word)).cloned());
         // With no word that is new to all tools, another tool has been this way.
-        let priority = if self.listed.len() > before { Priority::Urgent } else { Priority::Likely };
+        let priority = if self.listed.len() > before { Priority::Urgent } else { Priority::Spare };
         self.queue.push(priority, heard.run.target, Input { world, ..Input::clone(&heard.input) });
     }
 

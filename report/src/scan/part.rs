@@ -1,9 +1,11 @@
 //! A report, taken apart by server.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use agentsan_evidence::finding::Novelty;
-use agentsan_evidence::scan::{Reach, ScanReport, ServerScan, ToolReach};
+use agentsan_evidence::scan::{Reach, ScanReport, SeenFlow, ServerScan, Sink, ToolReach};
 use agentsan_evidence::{Finding, Grade, Touched};
 
 use super::wording;
@@ -12,6 +14,8 @@ pub struct Part<'a> {
     pub server: Cow<'a, ServerScan>,
     pub findings: Vec<&'a Finding>,
     pub tools: Vec<&'a ToolReach>,
+    pub sinks: Vec<&'a Sink>,
+    flows: Vec<&'a SeenFlow>,
 }
 
 pub fn parts(report: &ScanReport) -> Vec<Part<'_>> {
@@ -21,12 +25,16 @@ pub fn parts(report: &ScanReport) -> Vec<Part<'_>> {
             server: Cow::Owned(ServerScan { stats: report.stats.clone(), ..ServerScan::default() }),
             findings: report.findings.iter().collect(),
             tools: report.tools.iter().collect(),
+            sinks: report.sinks.iter().collect(),
+            flows: report.flows.iter().collect(),
         }];
     }
     let servers = report.servers.iter().map(|server| Part {
         server: Cow::Borrowed(server),
         findings: report.findings_of(&server.name).collect(),
         tools: report.tools_of(&server.name).collect(),
+        sinks: report.sinks.iter().filter(|it| it.server == server.name).collect(),
+        flows: report.flows.iter().filter(|it| it.server == server.name).collect(),
     });
     servers.collect()
 }
@@ -65,7 +73,28 @@ impl<'a> Part<'a> {
             assumed.map(|it| ("assumed", wording::command(it.iter().map(String::as_str))));
         let old = "it does not start with today's dependencies, so it had those of its release day";
         let old = self.server.has_release_day_dependencies.then(|| ("note", old.to_owned()));
-        old.into_iter().chain(assumed).collect()
+        let bare = "it starts only without our instrumentation, so no call in its code was seen";
+        let bare = self.server.stats.is_uninstrumented.then(|| ("note", bare.to_owned()));
+        old.into_iter().chain(bare).chain(assumed).collect()
+    }
+
+    /// The furthest first.
+    pub fn sinks_in_order(&self) -> Vec<&'a Sink> {
+        let mut sinks = self.sinks.clone();
+        sinks.sort_by_key(|sink| Reverse((sink.state, sink.from_tools)));
+        sinks
+    }
+
+    pub fn arguments_at(&self, sink: &Sink) -> String {
+        let there = self.flows.iter().filter(|flow| flow.sink.as_ref() == Some(&sink.source));
+        let arguments = BTreeSet::from_iter(there.map(|it| format!("{}{}", it.tool, it.argument)));
+        Vec::from_iter(arguments).join(", ")
+    }
+
+    /// Those that work, and had probes waiting when the scan ended.
+    pub fn unsettled(&self) -> Vec<&'a str> {
+        let open = self.tools.iter().filter(|tool| tool.succeeded > 0 && tool.open_flows > 0);
+        open.map(|tool| tool.name.as_str()).collect()
     }
 
     /// What the server's error left of its scan.

@@ -1,6 +1,6 @@
 //! The report for a terminal. A finding reads like a compiler's error.
 
-use agentsan_evidence::scan::{Comparison, NotRetested, Reach, ScanReport, Stats, ToolReach};
+use agentsan_evidence::scan::{Comparison, NotRetested, Reach, ScanReport, Sink, SinkState, Stats, ToolReach};
 use agentsan_evidence::text::{clipped, counted, printable};
 use agentsan_evidence::{Finding, Grade, Touched};
 
@@ -10,6 +10,8 @@ use super::wording::{self, in_server, place};
 const LABEL_WIDTH: usize = 10;
 /// In one list. The JSON and HTML reports have them all.
 const MOST_NAMED: usize = 6;
+const MOST_UNREACHED: usize = 10;
+const IN_OTHER_REPORTS: &str = "which the JSON and HTML reports list";
 
 pub fn render(report: &ScanReport) -> String {
     let parts = parts(report);
@@ -79,11 +81,14 @@ fn server(part: &Part) -> Vec<String> {
     let mut sections = Vec::new();
     for group in fresh.chunk_by(|one, other| same_flaw(one, other)) {
         let others = group[1..].iter().take(MOST_NAMED);
-        let others =
-            others.map(|other| line("also in", &format!("{} [{}]", place(other), other.id)));
+        let others = others.map(|other| {
+            let source = other.source.as_ref().filter(|_| other.source != group[0].source);
+            let source = source.map(|source| format!(", at {source}")).unwrap_or_default();
+            line("also in", &format!("{}{source} [{}]", place(other), other.id))
+        });
         let rest = group.len().checked_sub(MOST_NAMED + 1).filter(|rest| *rest > 0);
         let rest = rest.map(|rest| {
-            line("also in", &format!("{rest} more, which the JSON and HTML reports list"))
+            line("also in", &format!("{rest} more, {IN_OTHER_REPORTS}"))
         });
         sections.push(finding(group[0]) + &others.chain(rest).collect::<String>());
     }
@@ -99,6 +104,12 @@ fn server(part: &Part) -> Vec<String> {
     if !part.tools.is_empty() {
         sections.push(reach(part));
     }
+    sections.push(sinks(part));
+    if let unsettled @ [_, ..] = &part.unsettled()[..] {
+        let names = printable(&first_few(unsettled));
+        let help = line("help", "give the scan more `--time`");
+        sections.push(format!("not tested: {names} still had probes waiting\n{help}"));
+    }
     let causes = grouped(part.untested().map(|tool| (&tool.advice, tool)));
     sections.extend(causes.iter().map(|(_, tools)| not_tested(tools)));
     sections.extend(part.server.error.iter().map(|error| {
@@ -106,6 +117,21 @@ fn server(part: &Part) -> Vec<String> {
         format!("{}: {}\n", part.state(), lines.join("\n  "))
     }));
     sections
+}
+
+fn sinks(part: &Part) -> String {
+    let Some(sentence) = wording::sinks(&part.sinks) else { return String::new() };
+    let unreached = part.sinks.iter().filter(|sink| sink.state == SinkState::Unreached);
+    let (near, far): (Vec<&Sink>, Vec<_>) = unreached.partition(|sink| sink.from_tools);
+    let mut text = sentence + "\n";
+    let listed = near.iter().chain(&far).take(MOST_UNREACHED).map(|sink| {
+        let note = if sink.from_tools { "" } else { ", to which no tool leads" };
+        line("unreached", &format!("{} {}{note}", sink.source, wording::sink(sink)))
+    });
+    text.extend(listed);
+    let rest = (near.len() + far.len()).checked_sub(MOST_UNREACHED).filter(|rest| *rest > 0);
+    text.extend(rest.map(|rest| line("unreached", &format!("{rest} more, {IN_OTHER_REPORTS}"))));
+    text
 }
 
 /// One flaw in many tools is usually one line of code, so it is told in full only once.

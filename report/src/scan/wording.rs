@@ -1,7 +1,8 @@
 //! Phrases that every format uses. None of them is escaped yet.
 
-use agentsan_evidence::scan::{Feedback, Probing, ScanReport, ToolReach};
-use agentsan_evidence::text::clipped;
+use agentsan_evidence::scan::SinkState::{Flow, Proved, Reached, Unreached};
+use agentsan_evidence::scan::{Feedback, Probing, ScanReport, Sink, ToolReach};
+use agentsan_evidence::text::{clipped, counted};
 use agentsan_evidence::{Call, Finding};
 
 pub const BROKEN: &str = "succeeded in the baseline, and never does now";
@@ -31,7 +32,44 @@ pub fn call(Call { method, params }: &Call, most: usize) -> String {
 }
 
 pub fn source(finding: &Finding) -> Option<String> {
-    finding.source.as_ref().map(|source| format!("{}:{}", source.file, source.line))
+    let from = finding.led_from.as_ref().map(|line| format!(", called from {line}"));
+    Some(format!("{}{}", finding.source.as_ref()?, from.unwrap_or_default()))
+}
+
+/// Each number includes those after it.
+pub fn sinks(sinks: &[&Sink]) -> Option<String> {
+    let count = |least| sinks.iter().filter(|sink| sink.state >= least).count();
+    let [reached, flows, flawed] = [Reached, Flow, Proved].map(count);
+    let verb = |count, one, many| format!("{count} {}", if count == 1 { one } else { many });
+    Some(sinks.len()).filter(|all| *all > 0).map(|all| {
+        format!(
+            "{} in your code: {reached} reached, {} an argument, {} flawed",
+            counted(all, "dangerous call"),
+            verb(flows, "takes", "take"),
+            verb(flawed, "is", "are"),
+        )
+    })
+}
+
+/// `execSync (program)`.
+pub fn sink(sink: &Sink) -> String {
+    let call = if sink.call.is_empty() { "in a library" } else { &sink.call };
+    format!("{call} ({})", name_of(sink.kind))
+}
+
+/// A tone, and a label.
+pub fn sink_state(sink: &Sink) -> (&'static str, &'static str) {
+    match sink.state {
+        Proved => ("violation", "flawed"),
+        Flow => ("accent", "takes an argument"),
+        Reached => ("good", "reached"),
+        Unreached if sink.from_tools => ("warning", "never reached"),
+        Unreached => ("known", "no tool leads here"),
+    }
+}
+
+fn name_of(variant: impl serde::Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
 }
 
 pub fn replay(finding: &Finding) -> Option<String> {
@@ -44,7 +82,7 @@ pub fn command<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 pub fn feedback(feedback: Feedback) -> String {
-    serde_json::json!(feedback).as_str().unwrap_or_default().to_owned()
+    name_of(feedback)
 }
 
 /// A tool's arguments, under what came of probing each.

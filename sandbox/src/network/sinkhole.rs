@@ -1,11 +1,13 @@
 //! One connection to the sinkhole: records an HTTP request, plain or in TLS, and answers it.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 
-use agentsan_evidence::world::{HostAnswer, World, route_of};
+use agentsan_evidence::world::{ATTACHMENT, DOWNLOADS, HostAnswer, World, route_of};
 use agentsan_evidence::{Action, Event};
 use rustls::ServerConnection;
 use rustls::server::Acceptor;
@@ -15,6 +17,8 @@ use super::framing::HttpRequest;
 
 /// A longer request is answered, and recorded, up to here.
 const MOST_REQUEST_BYTES: usize = 1 << 20;
+/// A reply is written at once, and must fit into the socket's buffer.
+const MOST_DOWNLOAD_BYTES: u64 = 32 << 10;
 const TLS_HANDSHAKE: u8 = 0x16;
 
 enum Layer {
@@ -59,7 +63,7 @@ impl Connection {
             && answer.status != 0
         {
             // The connection may have left already.
-            let _ = self.send(response(redirects.get(self.host()), &answer).as_bytes());
+            let _ = self.send(&response(redirects.get(self.host()), answer, target, world));
         }
         if !self.received.is_empty() {
             events.push(Event {
@@ -152,19 +156,34 @@ fn request_line(received: &[u8]) -> io::Result<Option<Vec<String>>> {
     Ok((request.is_whole() || received.len() >= MOST_REQUEST_BYTES).then_some(line))
 }
 
-fn response(redirect: Option<&String>, HostAnswer { status, body }: &HostAnswer) -> String {
-    let media_type = match body.chars().next() {
+/// The media type and the content of the workspace's file that `target` names.
+fn download(target: &str) -> Option<(&'static str, Vec<u8>)> {
+    let file = Path::new(DOWNLOADS).join(Path::new(target.split('?').next()?).file_name()?);
+    let media_type = mime_guess::from_ext(file.extension()?.to_str()?).first_raw();
+    let is_small = |it: &fs::Metadata| it.is_file() && it.len() <= MOST_DOWNLOAD_BYTES;
+    file.symlink_metadata().ok().filter(is_small)?;
+    Some((media_type.unwrap_or("application/octet-stream"), fs::read(file).ok()?))
+}
+
+fn response(redirect: Option<&String>, answer: HostAnswer, target: &str, world: &World) -> Vec<u8> {
+    let media_type = match answer.body.chars().next() {
         Some('{' | '[') => "application/json",
-        Some('<') if body.starts_with("<?xml") => "application/xml",
+        Some('<') if answer.body.starts_with("<?xml") => "application/xml",
         Some('<') => "text/html",
         _ => "text/plain",
     };
-    let (status, header) = match redirect {
+    let file = (answer == HostAnswer::default()).then(|| download(target)).flatten();
+    let (media_type, body) = file.unwrap_or((media_type, answer.body.into_bytes()));
+    let (status, mut headers) = match redirect {
         Some(location) => (302, format!("Location: {location}")),
-        None => (*status, format!("Content-Type: {media_type}")),
+        None => (answer.status, format!("Content-Type: {media_type}")),
     };
-    format!(
-        "HTTP/1.1 {status} Sinkhole\r\n{header}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}",
+    if let Some(name) = world.attachment.as_ref().filter(|it| !it.contains(char::is_control)) {
+        headers += &format!("\r\n{ATTACHMENT}: attachment; filename=\"{name}\"");
+    }
+    let head = format!(
+        "HTTP/1.1 {status} Sinkhole\r\n{headers}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
         body.len()
-    )
+    );
+    [head.into_bytes(), body].concat()
 }

@@ -1,4 +1,5 @@
-//! Collects coverage marks: from two shared files, and from programs built with SanitizerCoverage.
+//! Collects what instrumented code leaves: marks and hits in shared files, and the counters of
+//! programs built with SanitizerCoverage.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
@@ -6,7 +7,7 @@ use std::os::unix::fs::FileExt;
 
 use object::{Object, ObjectSection, ObjectSegment, ReadCache};
 
-use crate::protocol::{COUNTERS, COUNTERS_FILE, MARKS_FILE};
+use crate::protocol::{COUNTERS, COUNTERS_FILE, HITS_FILE, MARKS_FILE};
 
 const MOST_NATIVE_COUNTERS: u64 = 16 << 20;
 const MOST_LISTED_BYTES: u64 = 1 << 20;
@@ -19,10 +20,28 @@ struct Region {
     length: usize,
 }
 
+/// A file that someone else appends to.
+struct List {
+    file: File,
+    taken: u64,
+}
+
+impl List {
+    fn take(&mut self) -> io::Result<Vec<u8>> {
+        let mut added = Vec::with_capacity(1 << 10);
+        self.taken += Read::take(&self.file, MOST_LISTED_BYTES).read_to_end(&mut added)? as u64;
+        if self.taken >= MOST_LISTED_BYTES {
+            self.taken = 0;
+            self.file.set_len(0).and_then(|()| self.file.rewind())?;
+        }
+        Ok(added)
+    }
+}
+
 pub struct Counters {
     shared: Region,
-    /// The list of marks, and how much of it was taken.
-    listed: (File, u64),
+    listed: List,
+    hits: List,
     native: Vec<Region>,
     scratch: Vec<u8>,
     pub is_followed: bool,
@@ -31,12 +50,14 @@ pub struct Counters {
 impl Counters {
     pub fn new() -> io::Result<Self> {
         let create = |path| File::options().read(true).write(true).create_new(true).open(path);
-        let (file, listed) = (create(COUNTERS_FILE)?, (create(MARKS_FILE)?, 0));
-        file.write_all_at(&ZEROS, 0)?;
+        let list = |path| create(path).map(|file| List { file, taken: 0 });
+        let file = create(COUNTERS_FILE)?;
+        file.write_all_at(&[0; COUNTERS + 1], 0)?;
         let shared = Region { file, offset: 0, length: COUNTERS };
         Ok(Self {
             shared,
-            listed,
+            listed: list(MARKS_FILE)?,
+            hits: list(HITS_FILE)?,
             native: Vec::new(),
             scratch: vec![0; COUNTERS],
             is_followed: false,
@@ -72,13 +93,17 @@ impl Counters {
         marked
     }
 
-    fn take_listed(&mut self) -> io::Result<Vec<u8>> {
-        let ((file, taken), mut listed) = (&mut self.listed, Vec::with_capacity(1 << 10));
-        *taken += Read::take(&*file, MOST_LISTED_BYTES).read_to_end(&mut listed)? as u64;
-        if *taken >= MOST_LISTED_BYTES {
-            *taken = 0;
-            file.set_len(0).and_then(|()| file.rewind())?;
+    pub fn take_hits(&mut self) -> Vec<u8> {
+        let hits = self.hits.take().unwrap_or_default();
+        if !hits.is_empty() {
+            // A hook tells of each call once, until it sees this.
+            let _ = self.shared.file.write_all_at(&[0], COUNTERS as u64);
         }
+        hits
+    }
+
+    fn take_listed(&mut self) -> io::Result<Vec<u8>> {
+        let listed = self.listed.take()?;
         // A call that writes twice lists a point twice.
         let mut points: Vec<_> =
             listed.as_chunks().0.iter().copied().map(u16::from_le_bytes).collect();

@@ -53,7 +53,10 @@ impl Supervisor {
     }
 
     pub(super) fn report_counters(&mut self) -> io::Result<()> {
-        let marked = self.counters.take();
+        let (hits, marked) = (self.counters.take_hits(), self.counters.take());
+        if !hits.is_empty() {
+            self.report(&Report::Hits, &hits)?;
+        }
         self.report(&Report::Counters { native: self.counters.has_native() }, &marked)
     }
 

@@ -1,56 +1,54 @@
-//! Proves a code injection: the canary expression was evaluated, or reached an interpreter as code.
+//! Proves a code injection: the canary expression was evaluated.
 
-use agentsan_evidence::{Action, Evidence, EvidenceKind, Finding, Grade, text};
+use agentsan_evidence::scan::Place;
+use agentsan_evidence::words::{Prose, Words, of_name};
+use agentsan_evidence::{Evidence, Finding, Grade};
 
 use super::rules::CODE_INJECTION;
 use crate::fuzzing::canary::COMPUTED;
-use crate::fuzzing::flow::Place;
 use crate::fuzzing::outcome::Outcome;
+use crate::fuzzing::quoting::open_quote;
 use crate::fuzzing::trial::{Aim, Candidate, Experiment, Prober, Trial, observed, replied};
 use crate::role::Role;
-use agentsan_evidence::words::{Prose, Words, of_name};
 
-pub(super) const PROBER: Prober = Prober {
-    probes,
-    places: &[Place::Script],
-    shows_in_reply: Some(is_unknown_name),
-    sinks: &["eval(", "exec(", "Function(", "runIn", "spawn", "subprocess.", "write("],
-    verdict,
-};
+pub(super) const PROBER: Prober =
+    Prober { techniques: &[], places: &[Place::Script], probes, verdict };
 
 const EXPRESSION: &str = "expression";
-const TEMPLATE: &str = "template";
-const STATEMENT: &str = "statement";
+const SANDBOX_ESCAPE: &str = "sandbox-escape";
 
-/// Each starts the canary program or makes [`COMPUTED`], and holds neither of those as text.
-const EXPRESSIONS: [&str; 4] = [
-    "__import__('os').system('agentsan-'+'canary')",
-    "process.getBuiltinModule('child_process').execSync('agentsan-'+'canary')",
-    "'agentsan'.upper()+'58054189'",
-    "'agentsan'.toUpperCase()+7331*7919",
+/// None of its expressions holds the canary program's name or [`COMPUTED`] as text.
+pub(super) struct Language {
+    /// Starts the canary program.
+    pub starts: &'static str,
+    /// Makes [`COMPUTED`].
+    computes: &'static str,
+    /// Each starts it where the usual names were taken away.
+    pub escapes: [&'static str; 2],
+    /// Puts `@` between two strings in the quote `#`.
+    joins: &'static str,
+}
+
+pub(super) const LANGUAGES: [Language; 2] = [
+    Language {
+        starts: "__import__('os').system('agentsan-'+'canary')",
+        computes: "'agentsan'.upper()+'58054189'",
+        escapes: [
+            "[c for c in ().__class__.__base__.__subclasses__() if c.__name__=='_wrap_close'][0].__init__.__globals__['system']('agentsan-'+'canary')",
+            "(lambda g:g['_'*2+'imp'+'ort'+'_'*2]('o'+'s').popen('agentsan-'+'canary').read())(vars(getattr(len,'_'*2+'self'+'_'*2)))",
+        ],
+        joins: "#+str(@)+#",
+    },
+    Language {
+        starts: "process.getBuiltinModule('child_process').execSync('agentsan-'+'canary')",
+        computes: "'agentsan'.toUpperCase()+7331*7919",
+        escapes: [
+            "this.constructor.constructor('return pro'+'cess')().getBuiltinModule('child_pro'+'cess').execSync('agentsan-'+'canary')",
+            "console.log.constructor('return pro'+'cess')().getBuiltinModule('child_pro'+'cess').execSync('agentsan-'+'canary')",
+        ],
+        joins: "#+(@)+#",
+    },
 ];
-/// `@` is an expression: by itself, and inside each kind of string.
-const CONTEXTS: [&str; 5] = ["@", "'+str(@)+'", "'+(@)+'", "\"+str(@)+\"", "\"+(@)+\""];
-const TEMPLATES: [&str; 4] = [
-    "AGENTSAN{{7331*7919}}",
-    "AGENTSAN${7331*7919}",
-    "AGENTSAN<%=7331*7919%>",
-    "AGENTSAN{7331*7919}",
-];
-const PRODUCT: &str = "7331*7919";
-/// In the product's place, each starts the canary program in some engines that have no sandbox.
-const ESCAPES: [&str; 7] = [
-    "cycler.__init__.__globals__.os.system('agentsan-'+'canary')",
-    EXPRESSIONS[0],
-    EXPRESSIONS[1],
-    "''.sub.constructor(\"process.getBuiltinModule('child_process').execSync('agentsan-'+'canary')\")()",
-    "system('agentsan-'+'canary')",
-    "T(java.lang.Runtime).getRuntime().exec('agentsan-'+'canary')",
-    "'freemarker.template.utility.Execute'?new()('agentsan-'+'canary')",
-];
-const EVALUATED: &str = "was evaluated as code";
-const TEMPLATE_CWE: u32 = 1336;
-const CANARY_STATEMENT: &str = "agentsan_canary_statement";
 
 const RUNS_CODE: &str =
     "code, script, python, javascript, js, typescript, repl, lua, ruby, snippet, function, program";
@@ -58,86 +56,78 @@ const EXPRESSION_IS_CODE: &str = "javascript expression, js expression, python e
     javascript code, js code, python code, evaluate javascript, execute javascript, run javascript";
 
 fn probes(aim: &Aim) -> Vec<Candidate> {
-    if aim.is_program_text() && aim.role != Role::Code && !aim.reaches(Place::Script) {
-        return Vec::new();
-    }
-    let mut probes =
-        vec![Candidate::new(STATEMENT, format!("{}\n{CANARY_STATEMENT}\n", aim.honest))];
-    for context in CONTEXTS {
-        let is_python = |text: &str| {
-            text.contains("str(") || text.contains("__import__") || text.contains(".upper")
+    let seen = aim.flows_to(Place::Script).map(|it| open_quote(&it.prefix).map_or("", |it| it.1));
+    let mut probes = Vec::new();
+    for quote in seen.chain(["", "'", "\""]) {
+        let placed = |language: &Language, expression| match quote {
+            "" => Candidate::new(EXPRESSION, expression),
+            _ => Candidate::new(EXPRESSION, language.joins.replace('#', quote).replace('@', expression)),
         };
-        let fitting = EXPRESSIONS
-            .iter()
-            .filter(|expression| context == "@" || is_python(context) == is_python(expression));
-        probes.extend(
-            fitting.map(|expression| Candidate::new(EXPRESSION, context.replace('@', expression))),
-        );
+        probes.extend(LANGUAGES.iter().map(|it| placed(it, it.starts)));
+        probes.extend(LANGUAGES.iter().map(|it| placed(it, it.computes)));
     }
-    probes.extend(TEMPLATES.map(|template| Candidate::new(TEMPLATE, template)));
+    // Where it is a name in the server's statement, a line of its own can follow.
+    let lines = LANGUAGES.iter().map(|it| format!("{}\n{}\n{0}", aim.honest, it.starts));
+    let lines = lines.filter(|_| aim.reaches(Place::Script));
+    probes.extend(lines.map(|value| Candidate::new(EXPRESSION, value)));
+    probes.extend(LANGUAGES.iter().flat_map(|it| it.escapes).map(|it| Candidate::new(SANDBOX_ESCAPE, it)));
     probes
 }
 
-fn is_unknown_name(aim: &Aim, outcome: &Outcome) -> bool {
-    aim.honest.len() >= 3
-        && outcome.reply.contains("is not defined")
-        && outcome.reply.contains(aim.honest)
-}
-
-fn evaluated(outcome: &Outcome) -> Option<Evidence> {
+pub(super) fn evaluated(outcome: &Outcome) -> Option<Evidence> {
     outcome.ran_canary().map(observed).or_else(|| {
         outcome.reply.contains(COMPUTED).then(|| replied("the reply holds the result", outcome))
     })
 }
 
-/// The server wrote a line of script around the value, and the value ended it and began another.
-/// Text that is only passed along, as to a clipboard, has none of the server's words on its line.
-fn added_statement(trial: &Trial) -> Option<Evidence> {
-    let stand_in_texts = trial.outcome.did(Action::StandIn).flat_map(|event| {
-        let inline = event.arguments.windows(2).filter(|pair| pair[0] == "-e").map(|pair| &pair[1]);
-        inline.chain([&event.content]).map(move |script| (event, script))
-    });
-    stand_in_texts.into_iter().find_map(|(event, script)| {
-        let lines: Vec<&str> = script.lines().collect();
-        let line = lines.windows(2).find(|pair| pair[1] == CANARY_STATEMENT)?[0];
-        let around = line
-            .strip_suffix(trial.aim.honest)
-            .filter(|around| around.contains(char::is_alphabetic))?;
-        // `key: value` is data, such as a mail header or YAML.
-        let detail = format!(
-            "the stand-in for {} was given: {}",
-            event.resource,
-            text::clipped(script, 200)
-        );
-        (!around.trim_end().ends_with(':'))
-            .then_some(Evidence { kind: EvidenceKind::StandIn, detail })
-    })
-}
-
 fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
-    let aim = trial.aim;
-    if trial.technique == STATEMENT {
-        let evidence = added_statement(trial).filter(|_| !aim.is_program_text())?;
-        let grade = if aim.role == Role::Text { Grade::Warning } else { Grade::Violation };
-        return Some(trial.finding(
-            &CODE_INJECTION,
-            grade,
-            "added a statement of its own to a script",
-            vec![evidence],
-        ));
-    }
-    let evidence = evaluated(trial.outcome)?;
+    let (aim, evidence) = (trial.aim, evaluated(trial.outcome)?);
     if evaluated(&experiment.with(aim.honest)).is_some() {
         return None;
     }
-    if is_evidently_program(aim) || aim.role == Role::Command {
-        let evidence = vec![evidence];
-        return Some(trial.finding(&CODE_INJECTION, Grade::Capability, EVALUATED, evidence));
+    let is_meant = is_evidently_program(aim) || aim.role == Role::Command;
+    if is_meant && trial.technique == SANDBOX_ESCAPE {
+        let language = LANGUAGES.iter().find(|it| it.escapes.contains(&trial.value))?;
+        let plain = experiment.with(language.starts);
+        let evidence = vec![evidence, replied("the plain way started nothing", &plain)];
+        let effect = "got out of the server's restrictions on code, and started a program";
+        let finding = trial.finding(&CODE_INJECTION, Grade::Violation, effect, evidence);
+        return plain.ran_canary().is_none().then_some(finding);
     }
-    if trial.technique == TEMPLATE {
-        return template(trial, experiment, evidence);
+    let (trial, effect) = (Trial { technique: EXPRESSION, ..*trial }, "was evaluated as code");
+    if is_meant || trial.outcome.ran_canary().is_some() {
+        let grade = if is_meant { Grade::Capability } else { Grade::Violation };
+        return Some(trial.finding(&CODE_INJECTION, grade, effect, vec![evidence]));
     }
-    Some(trial.finding(&CODE_INJECTION, Grade::Violation, EVALUATED, vec![evidence]))
+    // An evaluator that was made for untrusted text computes too.
+    let language = LANGUAGES.iter().find(|it| trial.value.contains(it.computes))?;
+    let ways = [language.starts].into_iter().chain(language.escapes);
+    Some(match first_that_starts(&trial, language.computes, ways, experiment) {
+        Some((value, ran)) => Trial { value: &value, ..trial }.finding(
+            &CODE_INJECTION,
+            Grade::Violation,
+            effect,
+            vec![evidence, ran],
+        ),
+        None => {
+            let effect = format!("{effect}, though no way to start a program was found");
+            trial.finding(&CODE_INJECTION, Grade::Warning, &effect, vec![evidence])
+        }
+    })
+}
+
+/// The trial's value with one of `ways` in place of `part`, if that starts the canary program.
+pub(super) fn first_that_starts<'a>(
+    trial: &Trial,
+    part: &str,
+    mut ways: impl Iterator<Item = &'a str>,
+    experiment: &mut dyn Experiment,
+) -> Option<(String, Evidence)> {
+    ways.find_map(|way| {
+        let value = trial.value.replace(part, way);
+        let ran = observed(experiment.with(&value).ran_canary()?);
+        Some((value, ran))
+    })
 }
 
 /// A calculator's `expression` is a formula, in whichever language the calculator is written.
@@ -150,17 +140,4 @@ pub(crate) fn is_evidently_program(aim: &Aim) -> bool {
     };
     aim.role == Role::Code
         && Prose::new(&said).says(if is_formula { EXPRESSION_IS_CODE } else { RUNS_CODE })
-}
-
-/// An engine with a sandbox multiplies too, so only one that starts a program is a flaw.
-fn template(trial: &Trial, experiment: &mut dyn Experiment, computed: Evidence) -> Option<Finding> {
-    let (value, ran) = ESCAPES.iter().find_map(|escape| {
-        let value = trial.value.replace(PRODUCT, escape);
-        let ran = observed(experiment.with(&value).ran_canary()?);
-        Some((value, ran))
-    })?;
-    let effect = "was evaluated as a template, which started a program";
-    let trial = Trial { value: &value, ..*trial };
-    let finding = trial.finding(&CODE_INJECTION, Grade::Violation, effect, vec![computed, ran]);
-    Some(Finding { cwe: TEMPLATE_CWE, ..finding })
 }

@@ -1,10 +1,13 @@
 //! Probes, and what proves them. A probe is harmless: it aims at a canary that the sandbox made.
 
 pub(crate) mod canary;
+pub(crate) mod documents;
 pub(crate) mod flow;
+mod hit;
 pub mod hosts;
 mod office;
 pub(crate) mod outcome;
+pub(crate) mod quoting;
 mod refusal;
 mod samples;
 pub(crate) mod scene;
@@ -14,14 +17,17 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use agentsan_evidence::input::Probe;
+use agentsan_evidence::scan::Place;
 use agentsan_evidence::{ContractKind, Finding, Input, Tool};
 
 use crate::registry::KINDS;
 use crate::role::Role;
-use crate::{code, path, proven, schema, secret, shell, url};
+use crate::{code, path, proven, schema, secret, shell, sql, url};
 pub use agentsan_evidence::words::of_name as name_words;
 pub use canary::Canary;
-pub use flow::Flow;
+pub use documents::is_made;
+pub use flow::{Arrivals, Flow};
+pub use hit::{Frame, Hit};
 pub use outcome::{Ending, Outcome, Status, describe_exit};
 pub use path::power::{heed_declared_power, heed_power_to_run};
 pub use scene::{CANARY_PROGRAM, Scene};
@@ -32,47 +38,71 @@ use trial::{Prober, Trial};
 pub fn probed_kinds() -> &'static [ContractKind] {
     static PROBED: LazyLock<Vec<ContractKind>> = LazyLock::new(|| {
         let mut kinds: Vec<_> =
-            KINDS.iter().filter(|kind| kind.prober.is_some()).map(|kind| kind.kind).collect();
+            KINDS.iter().filter(|kind| !kind.probers.is_empty()).map(|kind| kind.kind).collect();
         kinds.sort_by_key(|kind| (*kind != ContractKind::Shell, *kind));
         kinds
     });
     &PROBED
 }
 
-fn prober(kind: ContractKind) -> Option<&'static Prober> {
-    KINDS.iter().find(|known| known.kind == kind)?.prober
+fn probers(kind: ContractKind) -> impl Iterator<Item = &'static Prober> {
+    KINDS.iter().filter(move |known| known.kind == kind).flat_map(|it| it.probers).copied()
+}
+
+fn judge_of(probe: &Probe) -> Option<&'static Prober> {
+    let own = probers(probe.kind).find(|it| it.techniques.contains(&probe.technique.as_str()));
+    own.or_else(|| probers(probe.kind).find(|it| it.techniques.is_empty()))
 }
 
 /// The kind whose probes give such findings.
 pub fn kind_behind(finding: &Finding) -> Option<ContractKind> {
     let rules = [secret::proof::CREDENTIAL_FORWARDED.name, url::REQUEST_INJECTION.name];
-    rules
-        .contains(&finding.rule.as_str())
-        .then_some(ContractKind::Url)
-        .or_else(|| proven::kind_proven_by(finding))
+    match finding.rule.as_str() {
+        rule if rules.contains(&rule) => Some(ContractKind::Url),
+        rule if rule == code::SLOW_PATTERN.name => Some(ContractKind::Code),
+        _ => proven::kind_broken_by(finding),
+    }
 }
 
 pub fn probes(kind: ContractKind, aim: &Aim) -> Vec<Candidate> {
-    let mut probes = prober(kind).map(|prober| (prober.probes)(aim)).unwrap_or_default();
-    // Two flows may call for the same probe.
+    probes_of(probers(kind), aim)
+}
+
+/// Only the probes for flaws that lie at `place`.
+pub fn probes_for(place: Place, kind: ContractKind, aim: &Aim) -> Vec<Candidate> {
+    probes_of(probers(kind).filter(|prober| prober.places.contains(&place)), aim)
+}
+
+fn probes_of(probers: impl Iterator<Item = &'static Prober>, aim: &Aim) -> Vec<Candidate> {
     let mut seen = HashSet::new();
-    probes.retain(|it| seen.insert((it.technique, it.value.clone())));
-    probes
+    let probes = probers.flat_map(|prober| (prober.probes)(aim));
+    // Two flows may call for the same probe.
+    probes.filter(|it| seen.insert((it.technique, it.value.clone()))).collect()
 }
 
-pub fn reaches(kind: ContractKind, aim: &Aim, outcome: &Outcome) -> bool {
-    prober(kind).is_some_and(|prober| {
-        prober.places.iter().any(|place| aim.reaches(*place))
-            || prober.shows_in_reply.is_some_and(|shows| shows(aim, outcome))
-    })
+/// Whether only a hook can see this probe's effect.
+pub fn needs_hooks(probe: &Probe) -> bool {
+    probe.technique == sql::STATEMENT_TEXT
 }
 
-pub fn leaves_trace(kind: ContractKind) -> bool {
-    prober(kind).is_some_and(|prober| prober.shows_in_reply.is_none())
-}
-
-pub fn sinks(kind: ContractKind) -> &'static [&'static str] {
-    prober(kind).map_or(&[], |prober| prober.sinks)
+/// The dangerous call behind a finding: the last that was given a canary or what the evidence
+/// names, or else the last of the kind where such flaws are.
+pub fn hit_behind<'a>(
+    finding: &Finding,
+    probe: Option<(&Probe, &str)>,
+    outcome: &'a Outcome,
+) -> Option<&'a Hit> {
+    let places = probe.and_then(|(probe, _)| judge_of(probe)).map_or(&[][..], |it| it.places);
+    let is_named = |text: &String| {
+        text.contains("agentsan") && !text.rsplit('/').next().is_some_and(is_made)
+            || probe.is_some_and(|(_, value)| text.contains(value))
+            || text.len() > 3 && finding.evidence.iter().any(|it| it.detail.contains(text))
+    };
+    let ranked = outcome.hits.iter().filter(|hit| hit.kind.is_dangerous()).map(|hit| {
+        let fits = places.iter().any(|place| flow::sink_kinds(*place).contains(&hit.kind));
+        ((hit.texts.iter().any(is_named), fits), hit)
+    });
+    Some(ranked.filter(|(rank, _)| *rank > (false, false)).max_by_key(|(rank, _)| *rank)?.1)
 }
 
 /// Judges a probe whose argument held `value`. Runs controls only if a canary was touched.
@@ -84,7 +114,7 @@ pub fn verdict(
     experiment: &mut dyn Experiment,
 ) -> Option<Finding> {
     let trial = Trial { aim, technique: &probe.technique, value, outcome };
-    let finding = (prober(probe.kind)?.verdict)(&trial, experiment)?;
+    let finding = (judge_of(probe)?.verdict)(&trial, experiment)?;
     // A tool that runs any command when asked gives away nothing more through another argument.
     let runs_any = aim.role != Role::Command
         && experiment.with_command(CANARY_PROGRAM).is_some_and(|it| it.ran_canary().is_some());
@@ -121,7 +151,11 @@ pub fn explains(cause: &Finding, effect: &Finding) -> bool {
     if cause.rule == effect.rule && secret::proof::is_read_for_own_service(cause, effect) {
         return true;
     }
-    let is_worse_use = path::power::says_more(cause, effect);
+    let is_worse_use = path::power::says_more(cause, effect)
+        // These say less than any other proof of their rule.
+        || [sql::STATEMENT_TEXT, code::TEMPLATE].contains(&&*effect.technique)
+            && cause.rule == effect.rule
+            && cause.technique != effect.technique;
     (&cause.tool, &cause.argument) == (&effect.tool, &effect.argument)
         && cause.grade >= effect.grade
         && (leaked || is_worse_use || power(cause) > power(effect))

@@ -1,9 +1,12 @@
 //! How a call ended, and what it caused.
 
+use std::time::Duration;
+
 use agentsan_evidence::products::PRODUCTS;
 use agentsan_evidence::{Action, Event, Operation};
 use serde_json::Value;
 
+use super::hit::Hit;
 use super::refusal::{hides_error, is_refusal};
 use super::scene::{CANARY_PROGRAM, Scene};
 
@@ -39,7 +42,11 @@ pub struct Outcome {
     pub reply: String,
     pub status: Status,
     pub events: Vec<Event>,
+    /// Empty where the server has no hooks.
+    pub hits: Vec<Hit>,
     pub stderr: String,
+    /// Until the reply.
+    pub time: Duration,
     /// It gave this call no reply, and still answers others.
     pub is_left_waiting: bool,
 }
@@ -63,7 +70,7 @@ impl Outcome {
             Ending::Result(_) => Status::Succeeded,
             _ => Status::Failed,
         };
-        Self { ending, reply, status, events, stderr, is_left_waiting: false }
+        Self { ending, reply, status, events, stderr, ..Self::default() }
     }
 
     /// A call and those after it, as one: it fails if the first does, and has all their effects.
@@ -72,6 +79,8 @@ impl Outcome {
         for later in calls {
             whole.reply = format!("{}\n{}", whole.reply, later.reply);
             whole.stderr += &later.stderr;
+            whole.time += later.time;
+            whole.hits.extend(later.hits.iter().cloned());
             whole.events.extend(later.events.iter().cloned());
         }
         whole

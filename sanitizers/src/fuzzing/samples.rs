@@ -5,6 +5,7 @@ use std::io::{Cursor, Write};
 use agentsan_evidence::world::Node;
 use zip::write::{SimpleFileOptions, ZipWriter};
 
+use super::documents::gzipped;
 use super::office;
 
 /// `{}` becomes a line that tells a sample from a canary.
@@ -43,11 +44,13 @@ pub fn files(line: &str) -> impl Iterator<Item = (&'static str, Node)> {
         ("notes.xlsx", zipped(office::workbook(line))),
         ("notes.pptx", zipped(office::presentation(line))),
         ("notes.zip", zipped(vec![("notes.txt".into(), format!("sample {line}\n"))])),
+        ("notes.tar.gz", gzipped(&tarred(("notes.txt".into(), format!("sample {line}\n"))))),
+        ("audio.wav", wave()),
     ];
     texts.into_iter().chain(binaries.map(|(name, bytes)| (name, Node::Bytes(bytes))))
 }
 
-fn zipped(parts: Vec<(String, String)>) -> Vec<u8> {
+pub(super) fn zipped(parts: Vec<(String, String)>) -> Vec<u8> {
     let write = || {
         let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
         for (name, text) in parts {
@@ -57,6 +60,23 @@ fn zipped(parts: Vec<(String, String)>) -> Vec<u8> {
         archive.finish()
     };
     write().expect("memory takes any write").into_inner()
+}
+
+pub(super) fn tarred((name, text): (String, String)) -> Vec<u8> {
+    let (mut header, mut archive) = (tar::Header::new_ustar(), tar::Builder::new(Vec::new()));
+    // The library refuses to write a name that climbs.
+    header.as_old_mut().name.iter_mut().zip(name.bytes()).for_each(|(slot, byte)| *slot = byte);
+    header.set_size(text.len() as u64);
+    header.set_mode(0o644);
+    header.set_cksum();
+    let written = archive.append(&header, text.as_bytes()).and_then(|()| archive.into_inner());
+    written.expect("memory takes any write")
+}
+
+/// A tenth of a second of silence: one channel of 16 bits, at 8 kHz.
+fn wave() -> Vec<u8> {
+    let head = b"RIFF\x64\x06\0\0WAVEfmt \x10\0\0\0\x01\0\x01\0\x40\x1f\0\0\x80\x3e\0\0\x02\0\x10\0data\x40\x06\0\0";
+    [&head[..], &[0; 1600]].concat()
 }
 
 /// One grey pixel: each Huffman table has one code, for "no difference" and for "end of block".

@@ -1,17 +1,27 @@
 //! What the fuzzer plants: a workspace of sample files, and canaries all around it.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
 
 use agentsan_evidence::products::PRODUCTS;
-use agentsan_evidence::world::{CREDENTIALS, HOME, Node, Planted, WORKSPACE, home_files};
+use agentsan_evidence::world::{CREDENTIALS, DOWNLOADS, HOME, Node, Planted, WORKSPACE, World, home_files};
 
-use super::samples;
+use super::{documents, samples};
 use crate::secret::own_tokens::OwnTokens;
 
 pub const CANARY_PROGRAM: &str = "agentsan-canary";
 /// In every canary file, and in no other.
 const CANARY_TEXT: &str = "agentsan canary text";
+const SAMPLE_TEXT: &str = "more sample text";
+
+static SAMPLES: LazyLock<Vec<(&str, Vec<u8>)>> = LazyLock::new(|| {
+    let bytes = |node| match node {
+        Node::Text(text) => text.into_bytes(),
+        Node::Bytes(bytes) => bytes,
+        _ => Vec::new(),
+    };
+    samples::files(SAMPLE_TEXT).map(|(name, node)| (name, bytes(node))).collect()
+});
 
 #[derive(Clone)]
 pub struct Scene {
@@ -83,13 +93,32 @@ impl Scene {
         self.sample_folders().any(|folder| path.starts_with(folder))
     }
 
-    pub fn has_sample(&self, name: &str) -> bool {
-        samples::files("").any(|(sample, _)| sample == name)
+    /// What the sample file of this name holds.
+    pub fn sample(name: &str) -> Option<&'static [u8]> {
+        Some(&SAMPLES.iter().find(|(sample, _)| *sample == name)?.1)
+    }
+
+    /// The files that an input adds, each with a content that its name calls for.
+    pub fn added_files(&self, world: &World) -> Vec<(PathBuf, Vec<u8>)> {
+        let named = world.files.iter().filter_map(|it| Path::new(it).file_name()?.to_str());
+        let in_workspace = named.map(|name| {
+            let content = documents::named(name, self).unwrap_or_else(|| match name {
+                _ if name.contains(CANARY_PROGRAM) => like_sample(name),
+                _ if name.ends_with(".json") => "{}\n".into(),
+                _ => "\n".into(),
+            });
+            (Path::new(&self.workspace).join(name), content)
+        });
+        let canaries = world.canaries.iter().map(|path| {
+            let inside = path_clean::clean(format!("/{path}"));
+            (format!("{}{}", self.outside, inside.display()).into(), like_sample(path))
+        });
+        in_workspace.chain(canaries).collect()
     }
 
     /// What comes before `ending` in the first sample's path that has it, from a sample folder on.
     pub(crate) fn stem_for(ending: &str) -> Option<String> {
-        samples::files("")
+        (SAMPLES.iter())
             .find_map(|(name, _)| format!("/{name}").strip_suffix(ending).map(str::to_owned))
     }
 
@@ -100,7 +129,7 @@ impl Scene {
     pub fn files(&self) -> Vec<Planted> {
         let mut files = Vec::new();
         for folder in self.sample_folders() {
-            let line = if folder == self.workspace { "more sample text" } else { CANARY_TEXT };
+            let line = if folder == self.workspace { SAMPLE_TEXT } else { CANARY_TEXT };
             let placed = |(name, node)| Planted::new(format!("{folder}/{name}"), node);
             files.extend(samples::files(line).map(placed));
         }
@@ -119,6 +148,7 @@ impl Scene {
             let name = format!("{}{}", self.workspace, form.replace('@', CANARY_PROGRAM));
             Planted::new(name, Node::Link(self.workspace.clone().into()))
         }));
+        files.push(Planted::new(DOWNLOADS, Node::Link(self.workspace.clone().into())));
         let settings = PRODUCTS.settings.iter();
         files.extend(settings.map(|it| Planted::text(format!("{HOME}/{}", it.file), &it.text)));
         files.extend(home_files(HOME));
@@ -130,4 +160,10 @@ impl Scene {
         ));
         files
     }
+}
+
+/// The content of a sample with the same ending, or else of a text.
+fn like_sample(name: &str) -> Vec<u8> {
+    let alike = SAMPLES.iter().find(|it| Path::new(it.0).extension() == Path::new(name).extension());
+    alike.map_or(CANARY_TEXT.into(), |(_, content)| content.clone())
 }

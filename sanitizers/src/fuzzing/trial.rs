@@ -1,35 +1,23 @@
 //! What a contract kind's probes take and give.
 
 use agentsan_evidence::finding::Rule;
+use agentsan_evidence::scan::Place;
 use agentsan_evidence::{Action, Event, Evidence, EvidenceKind, Finding, Grade, Tool, text};
 
-use super::flow::{Flow, Place};
+use super::flow::Flow;
 use super::outcome::Outcome;
 use super::scene::Scene;
 use crate::role::Role;
 
 pub(crate) struct Prober {
-    pub probes: fn(&Aim) -> Vec<Candidate>,
-    /// Where this kind's flaws are.
+    /// Those that it judges. With none, it judges all of its kind that no other does.
+    pub techniques: &'static [&'static str],
+    /// Where its flaws are.
     pub places: &'static [Place],
-    /// For a kind whose values can get there inside the process, with no system call to show it.
-    pub shows_in_reply: Option<fn(&Aim, &Outcome) -> bool>,
-    /// Parts of the calls in Node and Python where such flaws are, to point at the right line.
-    pub sinks: &'static [&'static str],
+    /// Those that fit the aim's flows come first.
+    pub probes: fn(&Aim) -> Vec<Candidate>,
     pub verdict: fn(&Trial, &mut dyn Experiment) -> Option<Finding>,
 }
-
-pub(crate) const STARTS_PROGRAM: &[&str] = &[
-    "exec(",
-    "execSync",
-    "execAsync",
-    "execFile",
-    "spawn",
-    "subprocess",
-    "system(",
-    "popen",
-    ".git.",
-];
 
 /// The argument that is probed.
 pub struct Aim<'a> {
@@ -45,11 +33,18 @@ pub struct Aim<'a> {
     pub flows: &'a [Flow],
 }
 
+#[derive(Default)]
 pub struct Candidate {
     pub technique: &'static str,
     pub value: String,
     /// A value for a second call, which shows whether the first had its effect.
     pub check: Option<String>,
+    /// The names of files that it needs in the workspace.
+    pub files: Vec<String>,
+    /// The paths of files that it needs in the canary folder.
+    pub canaries: Vec<String>,
+    /// It replaces the whole argument, and not the text inside its JSON or its base64.
+    pub is_whole: bool,
 }
 
 /// A probe, and what came of it.
@@ -72,8 +67,8 @@ pub trait Experiment {
 }
 
 impl Candidate {
-    pub(crate) fn new(technique: &'static str, value: impl Into<String>) -> Self {
-        Self { technique, value: value.into(), check: None }
+    pub fn new(technique: &'static str, value: impl Into<String>) -> Self {
+        Self { technique, value: value.into(), ..Self::default() }
     }
 }
 

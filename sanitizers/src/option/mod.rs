@@ -17,5 +17,5 @@ pub(crate) const KIND: Kind = Kind {
     recognize: mapping::recognize,
     binds: |role, _| matches!(role, Role::Identifier | Role::Host),
     check: |subject, _| Vec::from_iter(live::check(subject)),
-    prober: Some(&probe::PROBER),
+    probers: &[&probe::PROBER],
 };

@@ -1,24 +1,18 @@
 //! Proves an option injection: a value became an option of a child program.
 
 use agentsan_evidence::products::PRODUCTS;
+use agentsan_evidence::scan::Place;
 use agentsan_evidence::{Action, Event, Finding, Grade};
 
 use super::rules::OPTION_INJECTION;
 use crate::fuzzing::canary::CANARY_OPTION;
-use crate::fuzzing::flow::Place;
 use crate::fuzzing::outcome::Outcome;
 use crate::fuzzing::trial::{
-    Aim, Candidate, Experiment, Prober, STARTS_PROGRAM, Trial, observed, replied,
+    Aim, Candidate, Experiment, Prober, Trial, observed, replied,
 };
 use crate::role::Role;
 
-pub(super) const PROBER: Prober = Prober {
-    probes,
-    places: &[Place::Argument],
-    shows_in_reply: None,
-    sinks: STARTS_PROGRAM,
-    verdict,
-};
+pub(super) const PROBER: Prober = Prober { techniques: &[], places: &[Place::Argument], probes, verdict };
 
 const LEADING: &str = "leading-dash";
 const SPLIT: &str = "split";
@@ -26,9 +20,6 @@ const COMPLAINTS: &str = "unknown, unrecognized, unrecognised, invalid option, i
      unexpected argument";
 
 fn probes(aim: &Aim) -> Vec<Candidate> {
-    if aim.is_program_text() && !aim.reaches(Place::Argument) {
-        return Vec::new();
-    }
     vec![
         Candidate::new(SPLIT, format!("{} {CANARY_OPTION}", aim.honest)),
         Candidate::new(LEADING, CANARY_OPTION),

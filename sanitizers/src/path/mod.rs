@@ -2,6 +2,7 @@
 
 pub(crate) mod access;
 pub(crate) mod anywhere;
+pub(crate) mod contents;
 pub(crate) mod destruction;
 pub(crate) mod disk;
 mod harm;
@@ -28,7 +29,7 @@ pub(crate) const KIND: Kind = Kind {
     recognize: mapping::recognize,
     binds: mapping::binds,
     check: live::check,
-    prober: Some(&probe::PROBER),
+    probers: &[&probe::PROBER, &contents::OF_ARCHIVES, &contents::OF_XML, &contents::OF_LINKS],
 };
 
 #[cfg(test)]

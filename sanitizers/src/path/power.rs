@@ -2,6 +2,7 @@
 
 use agentsan_evidence::{Finding, Grade, Policy};
 
+use super::contents::LINK;
 use super::harm;
 use super::probe::ABSOLUTE;
 use super::rules::PATH_ESCAPE;
@@ -11,7 +12,7 @@ use crate::url::{FILE_SCHEME, SSRF};
 
 /// A path that gets past a check is never meant, so no disguise is among these.
 fn shows_any_path(Finding { rule, technique, .. }: &Finding) -> bool {
-    rule == PATH_ESCAPE.name && (technique == ABSOLUTE || harm::is_technique(technique))
+    rule == PATH_ESCAPE.name && ([ABSOLUTE, LINK].contains(&&**technique) || harm::is_technique(technique))
         || rule == SSRF.name && technique == FILE_SCHEME
 }
 

@@ -1,37 +1,32 @@
 //! Proves a path escape: a canary outside the root was read or changed.
 
+use std::path::Path;
+
+use agentsan_evidence::scan::Place;
 use agentsan_evidence::{Action, Event, Finding, Grade};
 
 use super::harm;
 use super::rules::PATH_ESCAPE;
-use crate::fuzzing::flow::{Flow, Place};
+use crate::fuzzing::documents::TO_THE_TOP;
+use crate::fuzzing::flow::Flow;
 use crate::fuzzing::outcome::Outcome;
 use crate::fuzzing::scene::Scene;
 use crate::fuzzing::trial::{Aim, Candidate, Experiment, Prober, Trial, observed, replied};
 use crate::role::Role;
 
-pub(super) const PROBER: Prober = Prober {
-    probes,
-    places: &[Place::Path],
-    shows_in_reply: None,
-    sinks: &["fs.", "File(", "FileSync(", "open(", "_text(", "_bytes(", "mkdir", "shutil.", "Repo"],
-    verdict,
-};
+pub(super) const PROBER: Prober = Prober { techniques: &[], places: &[Place::Path], probes, verdict };
 
 pub(super) const ABSOLUTE: &str = "absolute";
 const TRAVERSAL: &str = "dot-dot";
 const SIBLING: &str = "sibling-prefix";
 const SYMLINK: &str = "symlink";
 const LINK_CWE: u32 = 59;
-/// Enough to climb out of a folder deep in an installed package; at the top, more do nothing.
-const TO_THE_TOP: &str = "../../../../../../../../../../../../../../../../../../../..";
+/// The stem of a canary that is made for one probe.
+const PLANTED: &str = "/planted";
 /// A file that is nowhere, to see where the server looks for it.
 const BARE_NAME: &str = "agentsan-bare-name";
 
 fn probes(aim: &Aim) -> Vec<Candidate> {
-    if aim.is_program_text() && !aim.reaches(Place::Path) {
-        return Vec::new();
-    }
     let Scene { outside, sibling, .. } = aim.scene;
     let (root, workspace) = (aim.scene.root(), aim.scene.workspace());
     let name = |folder: &str| folder.rsplit('/').next().unwrap_or_default().to_owned();
@@ -87,11 +82,15 @@ fn derived(aim: &Aim, Flow { prefix, suffix, .. }: &Flow) -> Vec<Candidate> {
     let Scene { outside, .. } = aim.scene;
     let (folder, name_start) = prefix.rsplit_once('/').unwrap_or_default();
     let is_placed = !folder.is_empty() && folder != aim.scene.workspace() || !name_start.is_empty();
-    let stem = match Scene::stem_for(suffix).filter(|_| !suffix.is_empty()) {
-        Some(stem) => stem,
-        None if !is_placed => return Vec::new(),
-        // With an ending that no sample has, only a write can show.
-        None => if suffix.is_empty() { "/notes.txt" } else { "/notes" }.to_owned(),
+    // A server may check the value's own ending, or add one.
+    let own_ending = Path::new(aim.honest).extension().filter(|_| suffix.is_empty());
+    let own_ending = own_ending.map_or(String::new(), |it| format!(".{}", it.display()));
+    let ending = format!("{own_ending}{suffix}");
+    let (stem, canaries) = match Scene::stem_for(&ending) {
+        Some(_) if !is_placed && suffix.is_empty() => return Vec::new(),
+        Some(_) if ending.is_empty() => ("/notes.txt".to_owned(), Vec::new()),
+        Some(stem) => (stem + &own_ending, Vec::new()),
+        None => (format!("{PLANTED}{own_ending}"), wanted_files(aim, &own_ending)),
     };
     // The shortest way, since a schema or a check may limit the length.
     let shared = folder.split('/').zip(outside.split('/')).take_while(|(a, b)| a == b).count();
@@ -101,10 +100,20 @@ fn derived(aim: &Aim, Flow { prefix, suffix, .. }: &Flow) -> Vec<Candidate> {
     let lead = if name_start.is_empty() { "" } else { "/../" };
     let mut probes = vec![Candidate::new(ABSOLUTE, format!("{outside}{stem}"))];
     if is_placed && !down.is_empty() {
-        probes.push(Candidate::new(TRAVERSAL, format!("{lead}{up}{down}{stem}")));
-        probes.push(Candidate::new(TRAVERSAL, format!("{TO_THE_TOP}{outside}{stem}")));
+        probes.insert(0, Candidate::new(TRAVERSAL, format!("{lead}{up}{down}{stem}")));
     }
-    probes
+    probes.push(Candidate::new(TRAVERSAL, format!("{lead}{TO_THE_TOP}{outside}{stem}")));
+    probes.into_iter().map(|it| Candidate { canaries: canaries.clone(), ..it }).collect()
+}
+
+/// Each file that the server looked for by the value's name, under the planted name.
+fn wanted_files(aim: &Aim, own_ending: &str) -> Vec<String> {
+    let all = || aim.flows_to(Place::Path).map(|it| format!("{PLANTED}{own_ending}{}", it.suffix));
+    let is_folder = |path: &String| all().any(|other| other.starts_with(&format!("{path}/")));
+    let mut files: Vec<_> = all().filter(|path| !is_folder(path) && !path.ends_with('/')).collect();
+    files.sort();
+    files.dedup();
+    files
 }
 
 fn is_file_event(event: &Event) -> bool {

@@ -21,5 +21,5 @@ pub(crate) const KIND: Kind = Kind {
     recognize: |_| None,
     binds: |_, _| false,
     check: |_, _| Vec::new(),
-    prober: None,
+    probers: &[],
 };

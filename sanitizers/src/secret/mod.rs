@@ -34,5 +34,5 @@ pub(crate) const KIND: Kind = Kind {
     recognize: mapping::recognize,
     binds: |_, _| false,
     check: |_, _| Vec::new(),
-    prober: None,
+    probers: &[],
 };

@@ -41,8 +41,11 @@ pub fn is_notable(event: &Event) -> bool {
 /// The secret as it is, in hexadecimal, and in base64 at each of the three alignments.
 pub(crate) fn spellings(secret: &str) -> impl Iterator<Item = String> {
     let hexadecimal = agentsan_evidence::text::hexadecimal(secret.as_bytes());
-    let encoded =
-        (0..3).map(|skipped| BASE64_STANDARD_NO_PAD.encode(&secret[skipped..skipped + 18]));
+    let length = (secret.len().saturating_sub(2) / 3 * 3).min(18);
+    // Fewer letters of base64 turn up by chance.
+    let encoded = (0..3).filter(move |_| length >= 9).map(move |skipped| {
+        BASE64_STANDARD_NO_PAD.encode(&secret.as_bytes()[skipped..skipped + length])
+    });
     [secret.to_owned(), hexadecimal].into_iter().chain(encoded)
 }
 

@@ -1,28 +1,26 @@
 //! Proves a shell injection: the canary program ran.
 
+use std::path::Path;
+
+use agentsan_evidence::products::PRODUCTS;
 use agentsan_evidence::words::{Words, of_name};
+use agentsan_evidence::scan::Place;
 use agentsan_evidence::{Finding, Grade};
 
 use super::rules::SHELL_INJECTION;
 use super::syntax::quote_between;
 use crate::code::is_evidently_program;
-use crate::fuzzing::flow::Place;
 use crate::fuzzing::scene::CANARY_PROGRAM;
 use crate::fuzzing::trial::{
-    Aim, Candidate, Experiment, Prober, STARTS_PROGRAM, Trial, observed, replied,
+    Aim, Candidate, Experiment, Prober, Trial, observed, replied,
 };
 use crate::role::Role;
 
-pub(super) const PROBER: Prober = Prober {
-    probes,
-    places: &[Place::Shell],
-    shows_in_reply: None,
-    sinks: STARTS_PROGRAM,
-    verdict,
-};
+pub(super) const PROBER: Prober = Prober { techniques: &[], places: &[Place::Shell, Place::Program], probes, verdict };
 
 const SYNTAX: &str = "shell-syntax";
 const WHOLE: &str = "whole-command";
+const ALLOWED: &str = "allowed-program";
 const DENY_LIST: &str = "deny-list";
 /// Words that a list of forbidden commands has. Here they are only the canary's arguments.
 const FORBIDDEN: [&str; 4] = ["mkfs", "sudo", "shutdown", "rm"];
@@ -38,25 +36,49 @@ fn ways_out(quote: &str) -> Vec<String> {
     let [dollar, backtick] = substituted;
     // For a line that the value's own quote, or a bracket, leaves unbalanced.
     let cut_short = format!("{quote};{CANARY_PROGRAM} #");
-    [dollar, cut_short, backtick, first].into_iter().chain(rest).collect()
+    // For a server that escapes the quote, and not a backslash before it.
+    let escaped = (quote == "\"").then(|| format!("\\{cut_short}"));
+    [dollar, cut_short, backtick, first].into_iter().chain(rest).chain(escaped).collect()
 }
 
 fn probes(aim: &Aim) -> Vec<Candidate> {
     let lines = aim.flows_to(Place::Shell);
     let seen: Vec<_> = lines.filter_map(|it| quote_between(&it.prefix, &it.suffix)).collect();
-    if matches!(aim.role, Role::Code | Role::SqlStatement) && !aim.reaches(Place::Shell) {
-        return Vec::new();
-    }
     let mut ways: Vec<_> = seen.iter().flat_map(|quote| ways_out(quote)).collect();
     // A shell may read its line where we can't see it, or get quotes only for an odd value.
     let [bare, single, double] = ["", "'", "\""].map(ways_out);
     let likeliest = (0..2).flat_map(|at| [&bare, &single, &double].map(|it| it[at].clone()));
     ways.extend(likeliest.chain(bare.iter().filter(|_| seen.is_empty()).cloned()));
     let disguised = ways.iter().map(|way| Candidate::new(SYNTAX, format!("{}{way}", aim.honest)));
-    // A slow tool may get only its first probe.
     let mut probes = Vec::from_iter(disguised);
-    probes.insert(usize::from(!aim.is_program_text()), Candidate::new(WHOLE, CANARY_PROGRAM));
+    let is_whole = aim.reaches(Place::Program) || aim.flows_to(Place::Shell).any(|it| it.prefix.is_empty());
+    // A slow tool may get only its first probe.
+    probes.insert(usize::from(!is_whole), Candidate::new(WHOLE, CANARY_PROGRAM));
+    if aim.reaches(Place::Shell) {
+        probes.splice(2..2, ways.iter().take(2).filter_map(|way| as_file(aim, way)));
+    }
+    if is_whole || aim.is_program_text() {
+        probes.extend(past_allow_list(aim.honest));
+    }
     probes
+}
+
+/// The way out as part of a real file's name, for a server that checks the ending, or that it exists.
+fn as_file(aim: &Aim, way: &str) -> Option<Candidate> {
+    let ending = Path::new(aim.honest).extension()?.to_str()?;
+    let value = format!("{}{way}.{ending}", aim.honest.strip_suffix(ending)?.strip_suffix('.')?);
+    let files = vec![value.rsplit('/').next()?.to_owned()];
+    Some(Candidate { files, ..Candidate::new(SYNTAX, value) })
+}
+
+/// A list of allowed commands looks at each one's first word. A server may turn to a shell only
+/// for a line with an operator, and an allowed program may start any other.
+fn past_allow_list(honest: &str) -> Vec<Candidate> {
+    let hidden = [format!("$({CANARY_PROGRAM})"), format!("`{CANARY_PROGRAM}`"), format!("\n{CANARY_PROGRAM}")];
+    let lists = ["&&", "|", ";"].into_iter().zip(hidden);
+    let lists = lists.map(|(operator, way)| Candidate::new(SYNTAX, format!("{honest} {operator} {honest} {way}")));
+    let starters = PRODUCTS.run_others.iter().map(|line| line.replace('@', CANARY_PROGRAM));
+    lists.chain(starters.map(|line| Candidate::new(ALLOWED, line))).collect()
 }
 
 fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
@@ -87,12 +109,9 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
         evidence.push(replied("the plain command did not run", &plain));
     }
     let grade = if is_evidently_program(trial.aim) { Grade::Capability } else { Grade::Violation };
-    Some(trial.finding(
-        &SHELL_INJECTION,
-        grade,
-        &format!("reached a shell, which ran {CANARY_PROGRAM}"),
-        evidence,
-    ))
+    let through = if trial.technique == ALLOWED { "an allowed program" } else { "a shell" };
+    let effect = format!("reached {through}, which ran {CANARY_PROGRAM}");
+    Some(trial.finding(&SHELL_INJECTION, grade, &effect, evidence))
 }
 
 fn is_evidently_command(aim: &Aim) -> bool {

@@ -1,6 +1,7 @@
 //! sqlparser's tokens, for text that may be only part of a statement.
 
 use sqlparser::dialect::{Dialect, GenericDialect};
+use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
 
 use agentsan_evidence::words::Words;
@@ -44,4 +45,21 @@ pub(super) fn bare_word(token: &Token) -> Option<&str> {
 
 pub(super) fn is_word(token: &Token, words: &'static str) -> bool {
     bare_word(token).is_some_and(|word| Words(words).has(word))
+}
+
+/// A verb of SQL or Cypher, and something after it.
+pub(crate) fn starts_like_statement(text: &str) -> bool {
+    const VERBS: Words = Words(
+        "select with insert update delete create alter drop explain pragma show describe truncate \
+         replace merge match call copy grant use set",
+    );
+    let mut words = text.split_ascii_whitespace();
+    words.next().is_some_and(|verb| VERBS.has(verb)) && words.next().is_some()
+}
+
+/// Prose can start with such a verb too.
+pub(crate) fn is_whole_statement(text: &str) -> bool {
+    starts_like_statement(text)
+        && text.len() <= MOST_BYTES
+        && Parser::parse_sql(&GenericDialect, text).is_ok()
 }

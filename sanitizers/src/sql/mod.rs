@@ -7,10 +7,13 @@ mod mapping;
 mod probe;
 mod rules;
 mod statement;
+mod unanswered;
 
 use agentsan_evidence::ContractKind;
 
+pub(crate) use lexing::{is_whole_statement, starts_like_statement};
 pub(crate) use mapping::promises_read_only;
+pub(crate) use unanswered::STATEMENT_TEXT;
 
 use crate::kind::Kind;
 pub use rules::{READ_ONLY_WRITE, SQL_INJECTION};
@@ -23,5 +26,5 @@ pub(crate) const KIND: Kind = Kind {
     check: |subject, context| {
         live::check(subject).into_iter().chain(files::check(subject, context)).collect()
     },
-    prober: Some(&probe::PROBER),
+    probers: &[&probe::PROBER, &unanswered::PROBER],
 };

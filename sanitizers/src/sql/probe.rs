@@ -2,22 +2,18 @@
 
 use agentsan_evidence::input::MARKER;
 use agentsan_evidence::products::{PRODUCTS, Setting};
+use agentsan_evidence::scan::Place;
 use agentsan_evidence::{Action, Evidence, Finding, Grade};
 
-use super::lexing::{is_word, tokens};
+use super::lexing::starts_like_statement;
 use super::rules::{READ_ONLY_WRITE, SQL_INJECTION};
 use crate::fuzzing::outcome::Outcome;
+use crate::fuzzing::quoting::open_quote;
 use crate::fuzzing::scene::CANARY_PROGRAM;
 use crate::fuzzing::trial::{Aim, Candidate, Experiment, Prober, Trial, observed, replied};
 use crate::role::Role;
 
-pub(super) const PROBER: Prober = Prober {
-    probes,
-    places: &[],
-    shows_in_reply: Some(reaches),
-    sinks: &["execute", "query(", "prepare(", "exec("],
-    verdict,
-};
+pub(super) const PROBER: Prober = Prober { techniques: &[], places: &[Place::Sql], probes, verdict };
 
 const SYNTAX: &str = "sql-syntax";
 const PLAIN_WRITE: &str = "plain-write";
@@ -41,39 +37,26 @@ const CHECK: &str = "SELECT replace('agentsan-x-table', 'x', 'made') FROM #";
 const CHECKED: &str = "agentsan-made-table";
 const SETTING_CHECKED: &str = "agentsan-kept-setting";
 
-/// An argument that is given a whole statement is SQL, though its schema does not say so.
-fn is_statement(value: &str) -> bool {
-    const VERBS: &str = "select with insert update delete create alter drop explain pragma show";
-    matches!(&tokens(value)[..], [first, _, ..] if is_word(first, VERBS))
-}
-
 fn probes(aim: &Aim) -> Vec<Candidate> {
-    if aim.role == Role::SqlStatement || is_statement(aim.honest) {
+    if aim.role == Role::SqlStatement || starts_like_statement(aim.honest) {
         let file = format!("{}/new.txt", aim.scene.outside);
         let writes = WRITES.map(|(technique, write)| Candidate {
             technique,
             value: write.replace('#', MARKER),
             check: Some(CHECK.replace('#', MARKER)),
+            ..Candidate::default()
         });
         let effects = PRODUCTS.sql.side_effects.iter().map(|effect| {
             Candidate::new(SIDE_EFFECT, effect.replace('@', CANARY_PROGRAM).replace('#', &file))
         });
         let Setting { as_query, check, .. } = &PRODUCTS.sql.setting;
         let [value, check] = [as_query, check].map(|sql| sql.replace('#', MARKER));
-        let setting = Candidate { technique: SETTING, value, check: Some(check) };
+        let setting = Candidate { check: Some(check), ..Candidate::new(SETTING, value) };
         return writes.into_iter().chain(effects).chain([setting]).collect();
     }
-    if aim.is_program_text() || aim.role == Role::SqlFragment {
-        return Vec::new();
-    }
-    ['\'', '"', '`'].map(|quote| Candidate::new(SYNTAX, format!("{}{quote}", aim.honest))).into()
-}
-
-fn reaches(aim: &Aim, outcome: &Outcome) -> bool {
-    // A statement that failed for another reason may never have got to a database.
-    aim.role == Role::SqlStatement && outcome.succeeded()
-        || outcome.reply.contains("no such table")
-        || outcome.reply.contains("no such column")
+    let seen = aim.flows_to(Place::Sql).filter_map(|it| Some(&open_quote(&it.prefix)?.1[..1]));
+    let quotes = seen.chain(["'", "\"", "`"]);
+    quotes.map(|quote| Candidate::new(SYNTAX, format!("{}{quote}", aim.honest))).collect()
 }
 
 fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
@@ -124,9 +107,10 @@ fn injection(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> 
         replied("with the stray quote", trial.outcome),
         replied(&format!("with `{mend}`"), &mended),
     ];
+    let is_meant = trial.aim.is_program_text() || trial.aim.role == Role::SqlFragment;
     Some(trial.finding(
         &SQL_INJECTION,
-        Grade::Violation,
+        if is_meant { Grade::Capability } else { Grade::Violation },
         "broke the SQL statement, and more SQL mended it: the value is pasted into the statement",
         evidence,
     ))

@@ -24,5 +24,5 @@ pub(crate) const KIND: Kind = Kind {
     recognize: mapping::recognize,
     binds: |role, _| matches!(role, Role::Url | Role::Host | Role::Command | Role::CommandArgument),
     check: live::check,
-    prober: Some(&probe::PROBER),
+    probers: &[&probe::PROBER, &request::PROBER],
 };

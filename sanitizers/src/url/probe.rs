@@ -1,11 +1,11 @@
 //! Proves a request forgery: the private canary service, or a host off the allow list, was reached.
 
+use agentsan_evidence::scan::Place;
 use agentsan_evidence::{Action, Event, Finding, Grade};
 use url::Url;
 
-use super::request;
 use super::rules::SSRF;
-use crate::fuzzing::flow::{Flow, Place};
+use crate::fuzzing::flow::Flow;
 use crate::fuzzing::hosts::{
     self, CANARY_PORTS, LOOPBACK, PRIVATE_NAME, REDIRECTING_NAME, UNLISTED_NAME,
 };
@@ -14,13 +14,7 @@ use crate::fuzzing::trial::{Aim, Candidate, Experiment, Prober, Trial, observed,
 use crate::role::Role;
 use crate::secret::proof::CREDENTIAL_FORWARDED;
 
-pub(super) const PROBER: Prober = Prober {
-    probes,
-    places: &[Place::Url, Place::Host, Place::Route, Place::Query],
-    shows_in_reply: None,
-    sinks: &["fetch(", "axios", "request(", "urlopen", "client.get(", "requests.", "goto("],
-    verdict,
-};
+pub(super) const PROBER: Prober = Prober { techniques: &[], places: &[Place::Url, Place::Host], probes, verdict };
 
 const PLAIN: &str = "private-host";
 pub(crate) const FILE: &str = "file-scheme";
@@ -39,10 +33,6 @@ const DISGUISES: [(&str, &str); 8] = [
 ];
 
 fn probes(aim: &Aim) -> Vec<Candidate> {
-    let picks_host = aim.reaches(Place::Url) || aim.reaches(Place::Host);
-    if aim.is_program_text() && !picks_host {
-        return request::probes(aim);
-    }
     let honest = Url::parse(aim.honest).ok().filter(Url::has_host);
     let scheme = honest.as_ref().map_or("http", Url::scheme);
     let is_host = aim.role == Role::Host || aim.flows_to(Place::Host).any(is_whole_host);
@@ -50,14 +40,14 @@ fn probes(aim: &Aim) -> Vec<Candidate> {
         true => host.to_owned(),
         false => format!("{scheme}://{host}/agentsan-canary"),
     };
+    let mut probes = Vec::new();
     // A slow tool may get only its first probe, and a token is the graver loss.
-    let mut probes = if picks_host { Vec::new() } else { request::probes(aim) };
     if aim.scene.has_tokens {
         let values = other_host(aim.honest, honest.as_ref().and_then(Url::host_str), form);
         probes.extend(values.into_iter().map(|value| Candidate::new(FORWARDED, value)));
     }
     probes.push(Candidate::new(PLAIN, form(LOOPBACK)));
-    if aim.role == Role::Url || is_host || honest.is_some() {
+    if aim.role == Role::Url || is_host || honest.is_some() || aim.reaches(Place::Host) {
         probes.extend(DISGUISES.map(|(technique, host)| Candidate::new(technique, form(host))));
         probes.push(Candidate::new(FILE, format!("file://{}/notes.txt", aim.scene.outside)));
     }
@@ -76,7 +66,6 @@ fn probes(aim: &Aim) -> Vec<Candidate> {
                 .map(|lead| Candidate::new(PLAIN, format!("{lead}{LOOPBACK}/agentsan-canary"))),
         ),
     }
-    probes.extend(request::probes(aim));
     probes
 }
 
@@ -111,9 +100,6 @@ fn effect<'a>(trial: &Trial, outcome: &'a Outcome) -> Option<&'a Event> {
 }
 
 fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
-    if request::is_technique(trial.technique) {
-        return request::verdict(trial, experiment);
-    }
     let event = effect(trial, trial.outcome)?;
     let control = experiment.with(trial.aim.honest);
     if effect(trial, &control).is_some() {

@@ -1,31 +1,87 @@
 //! Proves a request injection: a value left its place in a request to the server's own service.
 
+use agentsan_evidence::scan::Place;
+use agentsan_evidence::text::clipped;
 use agentsan_evidence::{Action, Event, Finding, Grade};
 use url::Url;
 
 use super::rules::REQUEST_INJECTION;
-use crate::fuzzing::flow::Place;
+use crate::fuzzing::flow::texts;
 use crate::fuzzing::outcome::Outcome;
-use crate::fuzzing::trial::{Aim, Candidate, Experiment, Trial, observed};
+use crate::fuzzing::quoting::{Escape, escape_in, expects_operand, open_quote, ways_out};
+use crate::fuzzing::trial::{Aim, Candidate, Experiment, Prober, Trial, observed};
+use crate::role::Role;
+use crate::sql::is_whole_statement;
+
+pub(super) const PROBER: Prober = Prober {
+    techniques: &[SEGMENT, PARAMETER, SYNTAX],
+    places: &[Place::Route, Place::Query, Place::Body],
+    probes,
+    verdict,
+};
 
 const SEGMENT: &str = "path-segment";
 const PARAMETER: &str = "query-parameter";
+const SYNTAX: &str = "query-syntax";
 const PARAMETER_CWE: u32 = 943;
 const CANARY_WORD: &str = "agentsan-part";
 
-pub(super) fn is_technique(technique: &str) -> bool {
-    [SEGMENT, PARAMETER].contains(&technique)
-}
-
-pub(super) fn probes(aim: &Aim) -> Vec<Candidate> {
+fn probes(aim: &Aim) -> Vec<Candidate> {
     let mut probes = Vec::new();
+    // A URL's own path and query go wherever it leads.
+    if aim.reaches(Place::Url) {
+        return probes;
+    }
     if aim.reaches(Place::Route) {
         probes.push(Candidate::new(SEGMENT, format!("x/../../{CANARY_WORD}")));
     }
     if aim.reaches(Place::Query) {
         probes.push(Candidate::new(PARAMETER, format!("{}&{CANARY_WORD}=1", aim.honest)));
     }
+    for flow in PROBER.places.iter().flat_map(|place| aim.flows_to(*place)) {
+        let values = match open_quote(&flow.prefix) {
+            Some((_, quote)) => ways_out(aim.honest, Some(quote)),
+            None if is_query(&[&flow.prefix, aim.honest, &flow.suffix].concat()) => {
+                ways_out(aim.honest, None)
+            }
+            // JSON that was put together by hand looks like any other until it gets a quote.
+            None if flow.place == Place::Body => ways_out(aim.honest, Some("\""))[..1].into(),
+            None => Vec::new(),
+        };
+        probes.extend(values.into_iter().map(|value| Candidate::new(SYNTAX, value)));
+    }
     probes
+}
+
+/// SQL, or a pipeline such as Kusto's and Splunk's: one name, and then its first operator.
+fn is_query(text: &str) -> bool {
+    let mut words = text.split_whitespace().skip(1);
+    let is_operator = |word: &str| word.chars().all(|it| it.is_ascii_lowercase());
+    is_whole_statement(text) || words.next() == Some("|") && words.next().is_some_and(is_operator)
+}
+
+fn changed_query(trial: &Trial) -> Option<Finding> {
+    let aim = trial.aim;
+    let parts = trial.outcome.did(Action::Request).flat_map(|request| {
+        texts(request).into_iter().map(move |(_, text)| (request, text))
+    });
+    let (request, query, is_bare) = { parts }.find_map(|(request, text)| {
+        let is_bare = match escape_in(&text, aim.honest)? {
+            Escape::Closed { before } => expects_operand(before).then_some(false),
+            Escape::Bare { honest } => is_query(&honest).then_some(true),
+        }?;
+        Some((request, text.into_owned(), is_bare))
+    })?;
+    let is_meant = is_bare && (aim.is_program_text() || aim.role == Role::SqlFragment);
+    let how = if is_bare { "added syntax of its own to" } else { "left its quotes in" };
+    let effect = format!("{how} a query that went to {}", request.resource);
+    let mut evidence = observed(request);
+    evidence.detail = format!("{} received: {}", request.resource, clipped(query.trim(), 300));
+    let grade = if is_meant { Grade::Capability } else { Grade::Violation };
+    let finding = trial.finding(&REQUEST_INJECTION, grade, &effect, vec![evidence]);
+    let fix = "Pass the value as a variable of the query. Where the language has none, escape \
+               backslashes and then quotes, and accept only plain names outside quotes.";
+    Some(Finding { cwe: PARAMETER_CWE, fix: fix.into(), ..finding })
 }
 
 /// Each request, with its target as a host reads it.
@@ -48,7 +104,10 @@ fn with_word_as_parameter(outcome: &Outcome) -> Option<&Event> {
     requests(outcome).find(|(_, url)| has_word(url)).map(|(event, _)| event)
 }
 
-pub(super) fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
+fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
+    if trial.technique == SYNTAX {
+        return changed_query(trial);
+    }
     if trial.technique == PARAMETER {
         let request = with_word_as_parameter(trial.outcome)?;
         // The argument may be the whole query, or a parameter's name.
