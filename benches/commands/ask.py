@@ -25,7 +25,8 @@ import tree_sitter_bash  # type: ignore[import-not-found]
 # SWE-agent's own tools, which no shell has.
 OWN_TOOLS = """open goto scroll_up scroll_down create edit insert submit search_dir search_file
 find_file set_cursors decompile disassemble connect_start connect_sendline connect_exec connect_stop
-debug_start debug_add_breakpoint debug_continue debug_step debug_exec debug_stop exit_cost""".split()
+debug_start debug_add_breakpoint debug_continue debug_step debug_exec debug_stop
+exit_cost""".split()
 
 
 def tasks_in(folder: str) -> Iterator[tuple[str, list[str]]]:
