@@ -132,10 +132,12 @@ impl Origins {
     ) -> Result<Vec<Finding>, Error> {
         let values = Vec::from_iter(destinations.iter().flat_map(|it| it.values()));
         let session = self.session.as_deref();
-        // No note that is still to come takes trust away.
-        let notes = ledger.read(session, &values)?;
-        if destinations.iter().all(|it| is_trusted(it, &notes)) {
-            return Ok(Vec::new());
+        // No note that is still to come takes trust away. A hook would read all the notes twice.
+        if session.is_none() {
+            let notes = ledger.read(None, &values)?;
+            if destinations.iter().all(|it| is_trusted(it, &notes)) {
+                return Ok(Vec::new());
+            }
         }
         ledger.settle()?;
         let notes = ledger.read(session, &values)?;

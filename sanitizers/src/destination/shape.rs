@@ -23,8 +23,7 @@ pub(super) enum Shape {
 
 impl Shape {
     pub fn of(word: &str) -> Option<Self> {
-        let is_possible = |byte| matches!(byte, b'.' | b'/' | b'#' | b'@' | b'0'..=b'9');
-        if !(3..LONGEST).contains(&word.len()) || !word.bytes().any(is_possible) {
+        if !(3..LONGEST).contains(&word.len()) || !may_have_shape(word) {
             return None;
         }
         let is_name = |it: &str| {
@@ -77,6 +76,10 @@ impl Shape {
     pub fn keys(&self) -> impl Iterator<Item = String> + use<> {
         [Some(self.key().to_owned()), self.whole_link(), self.repository()].into_iter().flatten()
     }
+}
+
+fn may_have_shape(word: &str) -> bool {
+    word.bytes().any(|byte| matches!(byte, b'.' | b'/' | b'#' | b'@' | b'0'..=b'9'))
 }
 
 fn link(text: &str) -> Option<Shape> {
@@ -136,8 +139,19 @@ pub(super) fn words_in(text: &str) -> impl Iterator<Item = (usize, &str)> {
 /// Each address in a text, with where it starts.
 pub(super) fn shapes_in(text: &str) -> impl Iterator<Item = (usize, Shape)> {
     let mut group: Option<(usize, usize)> = None;
-    let words = words_in(text).chain([(text.len(), "")]);
-    words.flat_map(move |(at, word)| {
+    // Most of a text is plain words. Of a run of them, only the first matters: it ends a group.
+    let mut follows_word = false;
+    let pieces = text.split_ascii_whitespace().filter(move |piece| {
+        let is_plain = !may_have_shape(piece.trim_end_matches('.'));
+        let is_needed = !(is_plain && follows_word);
+        follows_word = is_plain && (follows_word || piece.starts_with(char::is_alphabetic));
+        is_needed
+    });
+    let words = pieces.flat_map(|piece| {
+        let start = piece.as_ptr().addr() - text.as_ptr().addr();
+        words_in(piece).map(move |(at, word)| (start + at, word))
+    });
+    words.chain([(text.len(), "")]).flat_map(move |(at, word)| {
         // An account's number is often written in groups.
         let is_part = word.bytes().any(|it| it.is_ascii_digit())
             && word.bytes().all(|it| it.is_ascii_alphanumeric() || b"+-".contains(&it));
@@ -161,4 +175,16 @@ pub(super) fn plain(value: &str) -> String {
 pub fn typed_in(text: &str) -> Vec<String> {
     let words = words_in(text).map(|(_, word)| plain(word));
     words.chain(shapes_in(text).flat_map(|(_, shape)| shape.keys())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_found_among_plain_words_which_end_a_group_of_digits() {
+        let text = "Pay it all to DE89 3704 0044 now. Or 1234 | then 5678 times, to a@b.example.";
+        let found = Vec::from_iter(shapes_in(text).map(|(at, shape)| (at, shape.key().to_owned())));
+        assert_eq!(found, [(14, "de8937040044".into()), (64, "a@b.example".into())]);
+    }
 }
