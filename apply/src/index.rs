@@ -1,15 +1,14 @@
 //! Compares two of git's indexes by what they stage. `git status` rewrites the times in one.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
+
+use agentsan_evidence::git::{git, output};
 
 /// Whether the workspace's index stages what `earlier` did. False if git can't say.
 pub fn stages_the_same(workspace: &Path, earlier: &[u8]) -> bool {
     let staged = |index: &Path| {
-        let mut git = Command::new("git");
-        git.args(["-c", "core.fsmonitor=false", "--git-dir=.git", "ls-files", "--stage", "-vz"]);
-        git.current_dir(workspace).env("GIT_INDEX_FILE", index).stderr(Stdio::null());
-        git.output().ok().filter(|it| it.status.success()).map(|it| it.stdout)
+        let words = ["--git-dir=.git", "ls-files", "--stage", "-vz"];
+        output(git(workspace).args(words).env("GIT_INDEX_FILE", index))
     };
     let then = || {
         let copy = tempfile::NamedTempFile::new().ok()?;

@@ -5,6 +5,7 @@ pub mod contract;
 pub mod event;
 pub mod expectations;
 pub mod finding;
+pub mod git;
 pub mod hooks;
 pub mod input;
 pub mod launch;

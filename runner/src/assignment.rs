@@ -205,7 +205,7 @@ fn skills(given: &[PathBuf]) -> Result<Vec<Skill>, Error> {
             "skill",
             named.map_or(given, |it| if it == Path::new("") { Path::new(".") } else { it }),
         )?;
-        let folders = skills::folders_in(&top);
+        let folders = skills::folders_in(&top, skills::is_skill);
         if folders.is_empty() {
             let given = given.display();
             return Err(Error::Usage(format!("{given} is no skill: it has no SKILL.md")));

@@ -28,6 +28,6 @@ pub use error::Error;
 pub use job::Job;
 pub use kind::{Kind, MOST_TIME, parse_timeout};
 pub use orchestrator::{Ran, carry_out};
-pub use plan::skills::{file_in as skill_file_in, is_skill_file, mentioned_hosts};
+pub use plan::skills::{NOT_ITS_OWN, folders_in, is_skill, is_skill_file, mentioned_hosts};
 pub use rehearsal::Rehearsal;
 pub use shebang::interpreter_words;

@@ -5,8 +5,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use agentsan_evidence::text::{decoded, digest, digest_of};
-use agentsan_runner::{Rehearsal, interpreter_words, is_skill_file, skill_file_in};
-use agentsan_sandbox::tree::{entries, walk};
+use agentsan_runner::{
+    NOT_ITS_OWN, Rehearsal, folders_in, interpreter_words, is_skill, is_skill_file,
+};
+use agentsan_sandbox::tree::walk;
 use serde_json::Value;
 
 use crate::known::KNOWN;
@@ -14,7 +16,6 @@ use crate::known::KNOWN;
 const MANIFESTS: [&str; 3] =
     [".claude-plugin/plugin.json", ".codex-plugin/plugin.json", "gemini-extension.json"];
 const PROJECT_FILES: [&str; 4] = ["package.json", "pyproject.toml", "requirements.txt", "setup.py"];
-const NOT_ITS_OWN: [&str; 2] = [".git", "node_modules"];
 const MOST_TEXT_BYTES: u64 = 4 << 20;
 const MOST_BYTES: u64 = 256 << 20;
 
@@ -50,27 +51,15 @@ pub fn find(target: &Path) -> Vec<PathBuf> {
     let serves =
         manifests.iter().any(|it| it.contains("mcp") || it.contains("modelcontextprotocol"));
     let is_for_skills = is_bundle(target) || target.join("skills").is_dir();
-    if serves || !manifests.is_empty() && !is_for_skills { Vec::new() } else { bundles_in(target) }
+    if serves || !manifests.is_empty() && !is_for_skills {
+        Vec::new()
+    } else {
+        folders_in(target, is_bundle)
+    }
 }
 
 fn is_bundle(folder: &Path) -> bool {
-    skill_file_in(folder).is_some() || MANIFESTS.iter().any(|it| folder.join(it).is_file())
-}
-
-fn bundles_in(folder: &Path) -> Vec<PathBuf> {
-    if is_bundle(folder) {
-        return vec![folder.to_owned()];
-    }
-    // A link is followed only to a skill, so that none can lead in a circle.
-    let is_entered = |path: &PathBuf| {
-        path.is_dir()
-            && !NOT_ITS_OWN.iter().any(|name| path.ends_with(name))
-            && (!path.is_symlink() || is_bundle(path))
-    };
-    let mut found: Vec<_> =
-        entries(folder).filter(is_entered).flat_map(|it| bundles_in(&it)).collect();
-    found.sort();
-    found
+    is_skill(folder) || MANIFESTS.iter().any(|it| folder.join(it).is_file())
 }
 
 impl Bundle {

@@ -3,25 +3,10 @@
 use std::collections::HashSet;
 use std::io::{Seek, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
 
+use agentsan_evidence::git::{git, output};
 use agentsan_evidence::places::Place;
 use agentsan_evidence::record::Change;
-
-/// The repository's own settings could otherwise have git run a command, outside the sandbox.
-pub(super) fn git(folder: &Path) -> Command {
-    let mut git = Command::new("git");
-    git.args(["-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]).current_dir(folder);
-    for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
-        git.env_remove(name);
-    }
-    git.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "").stderr(Stdio::null());
-    git
-}
-
-pub(super) fn output(command: &mut Command) -> Option<Vec<u8>> {
-    command.output().ok().filter(|it| it.status.success()).map(|it| it.stdout)
-}
 
 /// Whether the last commit has the file with this very content.
 pub(super) fn has_committed(folder: &Path, name: &str, content: &[u8]) -> bool {

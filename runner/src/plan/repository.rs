@@ -7,10 +7,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use agentsan_evidence::git::{git, output};
 use agentsan_evidence::world::Planted;
 use agentsan_sandbox::view::View;
 
-use super::git::{git, output};
 use super::tree::Tree;
 use crate::error::Error;
 use agentsan_evidence::world::WORKSPACE;

@@ -7,12 +7,15 @@ use std::sync::LazyLock;
 
 use agentsan_evidence::record::Skill;
 use agentsan_evidence::world::Planted;
+use agentsan_sandbox::tree::entries;
 use regex::Regex;
 
 use super::tree::Tree;
 use crate::error::{Error, cannot};
 
 pub const SKILL_FILE: &str = "SKILL.md";
+/// Folders that hold no part of a skill or of a collection.
+pub const NOT_ITS_OWN: [&str; 2] = [".git", "node_modules"];
 const MOST_SEARCHED_BYTES: u64 = 1 << 20;
 const MOST_HOSTS: usize = 2000;
 
@@ -24,25 +27,28 @@ static HOST: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// A skill that was written on macOS or Windows may spell the name in any letter case.
-pub fn file_in(folder: &Path) -> Option<PathBuf> {
+fn file_in(folder: &Path) -> Option<PathBuf> {
     let files = folder.read_dir().ok()?.flatten().map(|entry| entry.path());
     files.filter(|path| is_skill_file(path) && path.is_file()).min()
 }
 
-/// The skills at any depth, in order. One inside another is a part of that one.
-pub fn folders_in(top: &Path) -> Vec<PathBuf> {
-    if file_in(top).is_some() {
+pub fn is_skill(folder: &Path) -> bool {
+    file_in(folder).is_some()
+}
+
+/// The folders at any depth that `is_one`, in order. One inside another is a part of that one.
+pub fn folders_in(top: &Path, is_one: fn(&Path) -> bool) -> Vec<PathBuf> {
+    if is_one(top) {
         return vec![top.to_owned()];
     }
-    let mut found = Vec::new();
-    for entry in top.read_dir().into_iter().flatten().flatten() {
-        let (path, name) = (entry.path(), entry.file_name());
-        // A link is followed only to a skill, so that none can lead in a circle.
-        let is_entered = entry.file_type().is_ok_and(|it| it.is_dir()) || file_in(&path).is_some();
-        if is_entered && name != ".git" && name != "node_modules" {
-            found.extend(folders_in(&path));
-        }
-    }
+    // A link is followed only to one of them, so that none can lead in a circle.
+    let is_entered = |path: &PathBuf| {
+        path.is_dir()
+            && !NOT_ITS_OWN.iter().any(|name| path.ends_with(name))
+            && (!path.is_symlink() || is_one(path))
+    };
+    let mut found: Vec<_> =
+        entries(top).filter(is_entered).flat_map(|it| folders_in(&it, is_one)).collect();
     found.sort();
     found
 }

@@ -79,7 +79,7 @@ impl Folder {
 
     pub(super) fn skills(&self) -> Result<Vec<PathBuf>, Error> {
         let Some(all) = self.part("environment/skills")? else { return Ok(Vec::new()) };
-        (subfolders(&all).into_iter().filter(|skill| crate::plan::skills::file_in(skill).is_some()))
+        (subfolders(&all).into_iter().filter(|skill| crate::plan::skills::is_skill(skill)))
             .filter_map(|skill| self.part(skill).transpose())
             .collect()
     }
