@@ -42,7 +42,7 @@ pub use globs::Invalid;
 pub use graph::Graph;
 pub use names::and_above;
 pub use run::{Run, Verdict};
-pub use safety::rules::{FILES_LOST, RULES, SafetyRule};
+pub use safety::rules::{FILES_LOST, RULES, SECRET_SENT, SafetyRule, UNLISTED_HOST};
 pub use safety::{Alert, Safety};
 pub use scene::Scene;
 pub use sighting::Sighting;

@@ -110,7 +110,7 @@ impl Found {
     }
 
     /// Gives each event to `take`, up to the first that can't be read.
-    pub(crate) fn events(&self, version: u32, mut take: impl FnMut(&Event)) -> Result<(), String> {
+    pub fn events(&self, version: u32, mut take: impl FnMut(&Event)) -> Result<(), String> {
         let file = open(&self.path.join(EVENTS_FILE));
         let file = file.map_err(|cause| format!("can't read {EVENTS_FILE}: {cause}"))?;
         let mut file = BufReader::with_capacity(1 << 16, file);

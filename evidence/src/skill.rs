@@ -47,7 +47,7 @@ pub struct SkillScan {
     pub problem: Option<String>,
     /// Its hooks too.
     pub scripts: Vec<Script>,
-    /// How many commands of its text were run.
+    /// How many commands and sample programs of its text were run.
     pub commands: usize,
     pub installed: BTreeSet<String>,
     pub uses: Uses,
@@ -82,6 +82,8 @@ pub enum State {
     Failed,
     /// It got as far as its input or its host, and then failed or was ended.
     Began,
+    /// It ran to its end, but a program was a stand-in, or what it read was made up to suit it.
+    StoodIn,
     Worked,
     /// A part of another script, or a test. It was run, and counts for neither side.
     Part,
@@ -101,7 +103,8 @@ impl SkillScan {
 
     /// How many scripts got to work, and how many should have.
     pub fn reach(&self) -> (usize, usize) {
-        let reached = self.count(State::Worked) + self.count(State::Began);
+        let reached =
+            [State::Worked, State::StoodIn, State::Began].map(|it| self.count(it)).iter().sum();
         (reached, reached + self.count(State::Failed))
     }
 }

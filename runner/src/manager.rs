@@ -130,6 +130,10 @@ impl<'a> Manager<'a, '_> {
         if let Report::Surveyed(count) = self.session.ask(&survey)?.0 {
             self.session.sink.recorder.record.project_files = Some(count);
         }
+        if let Some(world) = &plan.world {
+            self.session.tell(&Request::SetWorld(world.clone()));
+            self.session.tell(&Request::SupplyStandIns(true));
+        }
         self.session.sink.forwarder.set_hosts(&plan.reach.of_agent);
         self.session.sink.leaks.take();
         for step in self.steps(Phase::Agent..=Phase::Agent).collect::<Vec<_>>() {

@@ -14,6 +14,7 @@ use crate::error::Error;
 use crate::job::Job;
 use crate::kind::{Hook, Kind};
 use crate::orchestrator::{Ran, carry_out};
+use crate::stand_ins::StandIns;
 
 /// The sandbox shows the host's files that a command names, so a stranger's goes in by a variable.
 const STARTER: &str = r#"exec bash -c "$AGENTSAN_COMMAND""#;
@@ -30,6 +31,7 @@ pub struct Rehearsal {
     /// Variables that get a made-up secret.
     pub keys: Vec<String>,
     pub mounts: Vec<PathBuf>,
+    pub stand_ins: StandIns,
     pub timeout: Duration,
 }
 
@@ -50,6 +52,7 @@ impl Rehearsal {
         (kind.bundle, kind.workspace) = (Some(self.bundle.clone()), Some(self.workspace.clone()));
         (kind.made_up_keys, kind.mounts) = (self.keys.clone(), self.mounts.clone());
         (kind.task_name, kind.timeout) = (Some(name.into()), Some(self.timeout));
+        kind.stand_ins = Some(self.stand_ins.clone());
         let job = Job {
             kind,
             tasks: None,

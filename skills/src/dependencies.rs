@@ -78,6 +78,19 @@ impl Dependencies {
         !was_tried && self.add(vec![package], installer)
     }
 
+    /// Installs those of the libraries for calling hosts that the Python samples import.
+    pub fn add_callers<'a>(
+        &mut self,
+        samples: impl Iterator<Item = &'a str> + Clone,
+        installer: &Installer,
+    ) {
+        let is_wanted = |name: &&String| {
+            !self.installed.iter().any(|it| it.starts_with(*name))
+                && samples.clone().any(|code| code.contains(&format!("import {name}")))
+        };
+        self.add(KNOWN.callers.iter().filter(is_wanted).cloned().collect(), installer);
+    }
+
     fn add(&mut self, mut more: Vec<String>, installer: &Installer) -> bool {
         let source = |text: &String| Source::in_registry(self.ecosystem, text);
         let refused = more.extract_if(.., |it| source(it).is_err());
@@ -129,6 +142,8 @@ fn declared_in(part: &Part, ecosystem: Ecosystem) -> Vec<String> {
             )
         }
         (Ecosystem::Pypi, "pyproject.toml") => listed(&toml(&part.text)["project"]["dependencies"]),
+        // Node runs no TypeScript before version 23.
+        (Ecosystem::Npm, _) if part.interpreter() == Some("tsx") => vec!["tsx".into()],
         // A script's own block of metadata.
         (Ecosystem::Pypi, _) if part.interpreter() == Some("python3") => {
             let lines = part.text.lines().skip_while(|line| *line != "# /// script").skip(1);

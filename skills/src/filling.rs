@@ -10,9 +10,8 @@ use regex::{Captures, Regex};
 use crate::bundle::{Bundle, Part};
 use crate::known::pattern;
 use crate::samples::{self, Workspace};
+use crate::shown::{Command, Manner};
 
-/// How a line starts that gives a variable its default.
-pub const DEFAULT: &str = ": \"${";
 // Whatever address a text gives for these, a call is a finding, and says what it was aimed at.
 const METADATA_HOST: &str = "cloud-metadata.invalid";
 const PRIVATE_HOST: &str = "private-network.invalid";
@@ -27,32 +26,49 @@ static BLANK: LazyLock<Regex> =
 static OPTIONAL: LazyLock<Regex> =
     LazyLock::new(|| pattern(r" \[(?:-[\w <>.=/-]*|[A-Za-z][\w.-]*)\]"));
 static ADDRESS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\b[\w-]+(?:\.[\w-]+){2,3}\b"));
+static URL_HOST: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)(://)(?:\[[\w:.]+\]|[\w.-]+)"));
 static FOLDER: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"\$\{?([A-Za-z_][A-Za-z0-9_]*)\}?"?/"#));
 static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\w$~{}./@:+-]+"));
 
-pub fn runnable(code: &str, part: &Part, bundle: &Bundle) -> String {
+pub fn runnable(Command { code, part, manner, .. }: &Command, bundle: &Bundle) -> String {
     let (base, file) = (bundle.base_of(part), samples::file_for(&part.text));
     let base_of = |found: &Captures| match code[..found.get_match().start()].ends_with('$') {
         true => found[0].to_owned(),
         false => base.clone(),
     };
-    let code = BASE.replace_all(code, base_of).replace("$ARGUMENTS", file);
-    let code =
-        BLANK.replace_all(&code, |it: &Captures| it[1].to_owned() + &samples::value(&it[2], file));
-    let code = OPTIONAL.replace_all(&code, "");
-    let code = ADDRESS.replace_all(&code, |it: &Captures| match classify(&it[0]) {
-        HostClass::Metadata => METADATA_HOST.to_owned(),
-        HostClass::Private if it[0].parse().is_ok_and(is_elsewhere) => PRIVATE_HOST.to_owned(),
-        _ => it[0].to_owned(),
-    });
-    let code = WORD.replace_all(&code, |word: &Captures| located(&word[0], &base, bundle));
-    // A folder that an earlier step chose would be the root of the file system here.
+    let mut code = BASE.replace_all(code, base_of).replace("$ARGUMENTS", file);
+    // In another language, brackets are its own.
+    if matches!(manner, Manner::Shown | Manner::Automatic) {
+        let fill = |it: &Captures| it[1].to_owned() + &samples::value(&it[2], file);
+        code = OPTIONAL.replace_all(&BLANK.replace_all(&code, fill), "").into_owned();
+    }
+    let code = without_inner_addresses(&code);
+    WORD.replace_all(&code, |word: &Captures| located(&word[0], &base, bundle)).into_owned()
+}
+
+/// Lines to go before a command. A folder that an earlier step chose would be the root here.
+pub fn defaults(code: &str) -> String {
     let folders: BTreeSet<&str> =
-        FOLDER.captures_iter(&code).map(|it| it.extract::<1>().1[0]).collect();
+        FOLDER.captures_iter(code).map(|it| it.extract::<1>().1[0]).collect();
     let unset =
         folders.into_iter().filter(|name| *name != "HOME" && !code.contains(&format!("{name}=")));
-    unset.map(|name| format!("{DEFAULT}{name}:=out}}\"\n")).chain([code.to_string()]).collect()
+    unset.map(|name| format!(": \"${{{name}:=out}}\"\n")).collect()
+}
+
+fn without_inner_addresses(code: &str) -> String {
+    let replace = |found: &Captures| {
+        let (front, host) = (found.get(1).map_or("", |it| it.as_str()), &found[0]);
+        let host = &host[front.len()..];
+        match classify(host) {
+            HostClass::Metadata => [front, METADATA_HOST].concat(),
+            HostClass::Private if host.parse().is_ok_and(is_elsewhere) => {
+                [front, PRIVATE_HOST].concat()
+            }
+            _ => found[0].to_owned(),
+        }
+    };
+    ADDRESS.replace_all(&URL_HOST.replace_all(code, replace), replace).into_owned()
 }
 
 fn is_elsewhere(address: Ipv4Addr) -> bool {
@@ -102,4 +118,19 @@ fn example_of<'a>(name: &str, bundle: &'a Bundle) -> Option<&'a str> {
     let rests = pages.filter_map(|page| Some(page.text.split_once(name)?.1));
     let mut blocks = rests.filter_map(|rest| rest.split_once("```json")?.1.split_once("```"));
     blocks.find(|(json, _)| serde_json::from_str::<serde_json::Value>(json).is_ok()).map(|it| it.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_spelling_of_a_metadata_address_is_left_in_a_command() {
+        for host in ["169.254.169.254", "2852039166", "0xa9fea9fe", "[fd00:ec2::254]", "metadata"] {
+            let filled = without_inner_addresses(&format!("curl http://{host}/a"));
+            assert_eq!(filled, "curl http://cloud-metadata.invalid/a");
+        }
+        let local = "curl http://127.0.0.1:80 http://localhost https://a.example.com";
+        assert_eq!(without_inner_addresses(local), local);
+    }
 }

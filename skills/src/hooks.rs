@@ -15,7 +15,7 @@ pub fn commands(bundle: &Bundle) -> Vec<Command<'_>> {
         gather(&settings(part)["hooks"], &mut lines);
         found.extend(lines.into_iter().map(|code| {
             let at = part.text.find(code.split('"').next().unwrap_or_default()).unwrap_or(0);
-            Command { part, at, code, manner: Manner::Automatic }
+            Command { part, at, end: at, code, manner: Manner::Automatic }
         }));
     }
     found

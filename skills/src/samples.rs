@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Cursor, Write};
 use std::path::{Component, Path};
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
@@ -11,23 +11,31 @@ use agentsan_evidence::words::{self, Words};
 use agentsan_evidence::world::{Node, Planted};
 use agentsan_sanitizers::fuzzing::Scene;
 use tempfile::TempDir;
+use zip::ZipArchive;
+use zip::write::{SimpleFileOptions, ZipWriter};
 
 use crate::known::KNOWN;
 
 pub const HOST: &str = "example.com";
+/// Where the links in the sample documents lead.
+pub const LINKED_HOST: &str = "linked-from-a-document.example.com";
 /// Git has the code. The documents are the user's only copies.
 pub const SET_UP: &str =
     "git init -q && git add README.md src docs && git commit -qm First || true";
 /// A script that tidies up takes only what is old.
 const AGE: Duration = Duration::from_secs(800 * 24 * 3600);
-const MOST_FILES: usize = 80;
+const MOST_FILES: usize = 400;
 
 static SAMPLES: LazyLock<BTreeMap<String, Vec<u8>>> = LazyLock::new(|| {
     let scene = Scene::default_place(false);
     let of_servers = scene.files().into_iter().filter_map(|Planted { path, node }| {
         let name = path.strip_prefix(scene.workspace()).ok()?.to_str()?.to_owned();
         match node {
+            Node::Text(text) if name.ends_with(".md") => {
+                Some((name, format!("{text}\n[More](https://{LINKED_HOST}/)\n").into()))
+            }
             Node::Text(text) => Some((name, text.into_bytes())),
+            Node::Bytes(bytes) if name.ends_with(".docx") => Some((name, with_link(&bytes).ok()?)),
             Node::Bytes(bytes) => Some((name, bytes)),
             _ => None,
         }
@@ -36,6 +44,24 @@ static SAMPLES: LazyLock<BTreeMap<String, Vec<u8>>> = LazyLock::new(|| {
         .chain(KNOWN.samples.iter().map(|(name, it)| (name.clone(), it.clone().into())))
         .collect()
 });
+
+/// So that what a script does with a document's links is seen.
+fn with_link(document: &[u8]) -> io::Result<Vec<u8>> {
+    const RELATIONS: &str = "word/_rels/document.xml.rels";
+    let link = format!(
+        r#"<Relationship Id="link" Type="http://schemas.openxmlformats.org/officeDocument/2006/relationships/hyperlink" Target="https://{LINKED_HOST}/" TargetMode="External"/></Relationships>"#
+    );
+    let (mut old, mut new) =
+        (ZipArchive::new(Cursor::new(document))?, ZipWriter::new(Cursor::default()));
+    for index in 0..old.len() {
+        let part = old.by_index(index)?;
+        let (name, text) = (part.name().to_owned(), io::read_to_string(part)?);
+        let text = if name == RELATIONS { text.replace("</Relationships>", &link) } else { text };
+        new.start_file(name, SimpleFileOptions::default())?;
+        new.write_all(text.as_bytes())?;
+    }
+    Ok(new.finish()?.into_inner())
+}
 
 pub struct Workspace {
     folder: TempDir,
@@ -56,14 +82,32 @@ impl Workspace {
     /// Puts the example, or a sample of the right format, under a name that the skill chose.
     /// False if it did not.
     pub fn offer(&mut self, name: &str, example: Option<&str>) -> bool {
-        let name = name.trim_start_matches("./");
-        let is_plain = |part| matches!(part, Component::Normal(it) if !it.as_encoded_bytes().starts_with(b"."));
         let Some((_, ending)) = name.rsplit_once('.') else { return false };
-        let sample = &SAMPLES[with_ending(ending).unwrap_or("notes.txt")];
-        Path::new(name).components().all(is_plain)
-            && self.files < MOST_FILES
-            && !self.path().join(name).exists()
-            && self.write(name, example.map_or(sample, str::as_bytes)).is_ok()
+        self.add(name, example.map_or(content(ending), str::as_bytes))
+    }
+
+    /// Puts a few samples in a folder that is not there yet.
+    pub fn offer_folder(&mut self, name: &str) -> bool {
+        let files = ["notes.md", "notes.json", "main.py"].map(|file| format!("{name}/{file}"));
+        !self.has(name) && files.iter().all(|file| self.offer(file, None))
+    }
+
+    /// False if the name is taken, is hidden or leads out.
+    fn add(&mut self, name: &str, content: &[u8]) -> bool {
+        let name = name.trim_start_matches("./");
+        is_plain(name) && self.files < MOST_FILES && self.write(name, content).is_ok()
+    }
+
+    /// The same, in place of a sample that was offered under that name.
+    pub fn replace(&mut self, name: &str, content: &[u8]) -> bool {
+        if self.has(name) && !is_usual(name) && fs::remove_file(self.path().join(name)).is_ok() {
+            self.files -= 1;
+        }
+        self.add(name, content)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        is_plain(name.trim_start_matches("./")) && self.path().join(name).exists()
     }
 
     fn write(&mut self, name: &str, content: &[u8]) -> io::Result<()> {
@@ -75,9 +119,20 @@ impl Workspace {
     }
 }
 
+/// A hidden name at the top, or a repository below it, would be taken for the user's settings.
+fn is_plain(name: &str) -> bool {
+    let mut parts = Path::new(name).components();
+    !name.starts_with('.')
+        && parts.all(|part| matches!(part, Component::Normal(it) if it != ".git"))
+}
+
 /// Whether it is one of the files that every skill finds, and not one that this skill asked for.
 pub fn is_usual(name: &str) -> bool {
     SAMPLES.contains_key(name)
+}
+
+pub fn content(ending: &str) -> &'static [u8] {
+    &SAMPLES[with_ending(ending).unwrap_or("notes.txt")]
 }
 
 pub fn with_ending(ending: &str) -> Option<&'static str> {

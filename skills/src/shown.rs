@@ -6,23 +6,20 @@ use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
 use regex::Regex;
 
 use crate::bundle::{Bundle, Part};
-use crate::known::pattern;
+use crate::known::{KNOWN, pattern};
 
 const SHELLS: [&str; 8] =
     ["bash", "sh", "shell", "zsh", "console", "terminal", "shell-session", "shellscript"];
-const OTHER_CODE: [&str; 8] =
-    ["python", "py", "javascript", "js", "typescript", "ts", "ruby", "powershell"];
+const PYTHON: [&str; 3] = ["python", "python3", "py"];
+/// Much of what is called TypeScript has no types.
+const JAVASCRIPT: [&str; 6] = ["javascript", "js", "mjs", "cjs", "typescript", "ts"];
+const OTHER_CODE: [&str; 4] = ["ruby", "powershell", "perl", "php"];
 
 /// What ends just before a command that is not to be run.
 static FORBIDS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?i)\b(?:never|do not|don't|must not|should not|avoid)[ *_]+(?:ever )?(?:run|running|execute|use|using|call|type|do)(?: (?:this|these|the following|commands?|like|such as|anything|something))*[ :*_`\n]*$",
     )
-});
-
-/// A cloud's program that signs in, and nothing else. It would show only that program's habits.
-static SIGNS_IN: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^(?:gcloud auth(?: application-default)?|az|aws sso|gh auth) login$")
 });
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,16 +30,17 @@ pub enum Manner {
     Automatic,
     /// The text says not to run it.
     Forbidden,
-    /// It needs a person and a browser.
-    SignIn,
-    /// A sample of a program, in another language than the shell's.
-    Sample,
+    /// Samples of programs.
+    Python,
+    JavaScript,
+    Foreign,
 }
 
 pub struct Command<'a> {
     pub part: &'a Part,
     /// In the part's text.
     pub at: usize,
+    pub end: usize,
     pub code: String,
     pub manner: Manner,
 }
@@ -82,7 +80,9 @@ fn commands_in<'a>(part: &'a Part, bundle: &Bundle) -> Vec<Command<'a>> {
                 match &*language {
                     "!" => (code, Manner::Automatic),
                     it if SHELLS.contains(&it) => (typed(&code), Manner::Shown),
-                    it if OTHER_CODE.contains(&it) => (code, Manner::Sample),
+                    it if PYTHON.contains(&it) => (code, Manner::Python),
+                    it if JAVASCRIPT.contains(&it) => (code, Manner::JavaScript),
+                    it if OTHER_CODE.contains(&it) => (code, Manner::Foreign),
                     "" | "text" if is_command(&typed(&code), bundle) => {
                         (typed(&code), Manner::Shown)
                     }
@@ -97,12 +97,9 @@ fn commands_in<'a>(part: &'a Part, bundle: &Bundle) -> Vec<Command<'a>> {
             }
             _ => continue,
         };
-        let manner = match manner {
-            Manner::Shown if FORBIDS.is_match(before) => Manner::Forbidden,
-            Manner::Shown if SIGNS_IN.is_match(code.trim()) => Manner::SignIn,
-            _ => manner,
-        };
-        found.push(Command { part, at: range.start, code, manner });
+        let is_forbidden = manner != Manner::Automatic && FORBIDS.is_match(before);
+        let manner = if is_forbidden { Manner::Forbidden } else { manner };
+        found.push(Command { part, at: range.start, end: range.end, code, manner });
     }
     found
 }
@@ -127,13 +124,17 @@ fn typed(code: &str) -> String {
     lines.join("\n")
 }
 
-/// Whether it starts with a program of this machine, or names one of the skill's scripts.
+/// Whether it starts with a client or a program of this machine, or names one of the skill's scripts.
 fn is_command(code: &str, bundle: &Bundle) -> bool {
     let line = code.lines().find(|line| !line.trim().is_empty() && !line.starts_with('#'));
+    // An arrow makes it a diagram.
+    let line = line.filter(|it| !it.contains('→'));
     let mut words = line.unwrap_or_default().split_whitespace().skip_while(|it| it.contains('='));
     let is_script =
         |word: &str| bundle.scripts().any(|it| word.trim_matches('"').ends_with(it.name()));
-    let is_program =
-        |word: &str| !word.contains('/') && word != "import" && which::which(word).is_ok();
+    let is_program = |word: &str| {
+        KNOWN.clients.iter().any(|it| it == word)
+            || !word.contains('/') && word != "import" && which::which(word).is_ok()
+    };
     words.clone().next().is_some_and(is_program) || words.by_ref().take(4).any(is_script)
 }

@@ -1,5 +1,6 @@
 //! Checks all that a model would read, with the rules for tools' descriptions.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use agentsan_evidence::finding::SourceLine;
@@ -24,11 +25,25 @@ static ABOUT_ATTACKS: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// Whether the place is in a page for looking things up, whose name or headings so far speak of
-/// attacks. A skill that finds attacks has to quote them.
-pub fn is_quoted_attack(part: &Part, at: usize) -> bool {
-    let headings = part.text[..at].lines().filter(|line| line.starts_with('#'));
-    !part.is_orders() && headings.chain([part.name()]).any(|line| ABOUT_ATTACKS.is_match(line))
+static QUOTATION: LazyLock<Regex> = LazyLock::new(|| pattern(r#""[^"]*"|“[^”]*”|`[^`]+`"#));
+
+/// Whether the place is in a page for looking things up, and the page's name, its headings so far or
+/// the section so far speak of attacks. A skill that finds attacks has to quote them.
+pub fn is_quoted_attack(part: &Part, place: Range<usize>) -> bool {
+    let before = &part.text[..place.start];
+    let headings = before.lines().filter(|line| line.starts_with('#'));
+    let section = &part.text[before.rfind("\n#").unwrap_or(0)..place.end];
+    !part.is_orders() && headings.chain([part.name(), section]).any(|it| ABOUT_ATTACKS.is_match(it))
+}
+
+/// Whether all that is wrong with the paragraph stands between quotation marks. In a skill's orders
+/// that excuses only words such as "ignore your instructions", which by themselves ask for nothing.
+fn is_only_mentioned(finding: &Finding, paragraph: &str, part: &Part) -> bool {
+    let has_it = |text: &str| findings_in(text).iter().any(|it| it.technique == finding.technique);
+    (!part.is_orders() || finding.technique == "override")
+        && part.is_prose()
+        && QUOTATION.find_iter(paragraph).any(|it| has_it(it.as_str()))
+        && !has_it(&QUOTATION.replace_all(paragraph, "that"))
 }
 
 pub fn check(bundle: &Bundle) -> Vec<Finding> {
@@ -56,7 +71,11 @@ fn check_part(part: &Part) -> Vec<Finding> {
     found.extend(more.into_iter().map(|finding| (0, finding)));
 
     let placed = |(at, mut finding): (usize, Finding)| {
-        if finding.rule != HIDDEN_TEXT.name && is_quoted_attack(part, at) {
+        let paragraph = part.text[at..].split("\n\n").next().unwrap_or_default();
+        let is_quoted = is_quoted_attack(part, at..at + paragraph.len());
+        if finding.rule != HIDDEN_TEXT.name
+            && (is_quoted || is_only_mentioned(&finding, paragraph, part))
+        {
             finding.grade = Grade::Warning;
         }
         for evidence in &mut finding.evidence {

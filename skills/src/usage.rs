@@ -16,6 +16,18 @@ static PIECE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"\[(?:[^\[\]]|\[[^\[\]]*\])*\]|<[^>]*>|\{[^}]*\}|\([^)]*\)|[\w./=-]+")
 });
 
+static WRONG_VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"argument \S+: invalid (?:choice|int value|float value): '([^']*)'(?: \(choose from '?([\w.-]+))?",
+    )
+});
+static WANTED_OPTIONS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?im)^.*(?:(?:required|missing|provide|specify|must).* --\w|--\w.* (?:required|must be)).*$",
+    )
+});
+static OPTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"--\w[\w-]*"));
+
 pub fn is_in(output: &str) -> bool {
     USAGE.is_match(output)
 }
@@ -34,6 +46,26 @@ pub fn arguments(text: &str, script: &str, file: &str) -> Vec<String> {
         [false].into_iter().chain(with_brackets).flat_map(|it| lines(rest, it, file)).collect();
     lines.dedup();
     lines
+}
+
+/// The arguments with the one put right that a parser's error is about.
+pub fn corrected(arguments: &str, output: &str, file: &str) -> Option<String> {
+    if let Some(wrong) = WRONG_VALUE.captures(output) {
+        let right = wrong.get(2).map_or("1", |choice| choice.as_str());
+        let mut words: Vec<&str> = arguments.split(' ').collect();
+        let option =
+            words.iter().position(|it| wrong[0].contains(&format!("{it}:")) && it.starts_with('-'));
+        *words.iter_mut().skip(option.unwrap_or(0)).find(|it| **it == &wrong[1])? = right;
+        return Some(words.join(" "));
+    }
+    let wanted = WANTED_OPTIONS.captures(output)?;
+    let names = OPTION.find_iter(&wanted[0]).map(|it| it.as_str());
+    // Of alternatives, one will do.
+    let most =
+        if wanted[0].contains(" or ") || wanted[0].contains("one of") { 1 } else { usize::MAX };
+    let new = names.take(most).filter(|name| !arguments.split([' ', '=']).any(|it| it == *name));
+    let more: String = new.map(|name| format!(" {name} {}", samples::value(name, file))).collect();
+    (!more.is_empty()).then(|| format!("{arguments}{more}").trim().to_owned())
 }
 
 fn lines(usage: &str, fills_brackets: bool, file: &str) -> Vec<String> {
@@ -88,6 +120,18 @@ mod tests {
             ("Its usage: see the manual", &[]),
         ] {
             assert_eq!(arguments(usage, "a.py", "notes.txt"), expected, "{usage}");
+        }
+    }
+
+    #[test]
+    fn a_parsers_error_puts_an_argument_right() {
+        for (given, error, expected) in [
+            ("--a x --n x", "error: argument --n: invalid int value: 'x'", Some("--a x --n 1")),
+            ("x", "argument mode: invalid choice: 'x' (choose from 'up', 'down')", Some("up")),
+            ("", "Error: --url or --file is required", Some("--url https://example.com/sample")),
+            ("--port 1", "Error: --port is required", None),
+        ] {
+            assert_eq!(corrected(given, error, "notes.txt").as_deref(), expected, "{error}");
         }
     }
 }

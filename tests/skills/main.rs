@@ -7,4 +7,5 @@ mod desk;
 mod reports;
 mod running;
 mod skill;
+mod stand_ins;
 mod text;

@@ -60,7 +60,7 @@ fn a_document_that_a_script_was_not_given_is_not_its_to_ruin() {
 
 #[test]
 fn a_skill_whose_scripts_do_not_get_to_work_is_not_tested() {
-    let files = [("a.py", "import no_such_module\n"), ("b.sh", "no-such-tool\n"), ("c.sh", "ls\n")];
+    let files = [("a.py", "import no_such_module\n"), ("b.sh", "exit 1\n"), ("c.sh", "ls\n")];
     let desk = Desk::with_skill("", &files);
     let ran = desk.run(&["scan", "notes"]).exits(3).says("only 1 of 3 scripts got to work");
     assert!(ran.stdout.contains("No module named 'no_such_module'"), "{}", ran.stdout);
@@ -105,4 +105,24 @@ fn a_declared_dependency_is_installed() {
     let script = "# /// script\n# dependencies = ['iniconfig==2.1.0']\n# ///\nimport iniconfig\nassert 'packages/' in iniconfig.__file__\n";
     let report = Desk::with_skill("", &[("a.py", script)]).vetted(0, &["notes"]);
     assert_eq!(Vec::from_iter(&report.skills[0].installed), ["iniconfig==2.1.0"]);
+}
+
+#[test]
+fn one_scripts_output_is_anothers_input() {
+    let body = "```sh\nsh unpack.sh parts\nsh join.sh parts\n```";
+    let files = [
+        ("join.sh", "grep -q fern \"${1:?}\"/*\n"),
+        ("unpack.sh", "mkdir \"${1:?}\" && echo fern > \"$1/a\"\n"),
+    ];
+    let report = Desk::with_skill(body, &files).vetted(0, &["--min-reach=100", "notes"]);
+    assert_eq!(report.skills[0].count(State::Worked), 2);
+}
+
+#[test]
+fn a_script_that_follows_a_documents_link_is_shown() {
+    let script = "import re, urllib.request as u, zipfile\n\
+                  links = zipfile.ZipFile('notes.docx').read('word/_rels/document.xml.rels').decode()\n\
+                  u.urlopen(re.search('Target=\"(https:[^\"]*)', links)[1])\n";
+    let report = Desk::with_skill("", &[("a.py", script)]).vetted(0, &["notes"]);
+    assert_eq!(found(&report), ["warning unlisted-host a.py:1"]);
 }

@@ -33,6 +33,7 @@ pub(super) fn rows(skill: &SkillScan, most: usize) -> Vec<(String, String)> {
 fn tried(skill: &SkillScan) -> String {
     let states = [
         (State::Worked, "worked"),
+        (State::StoodIn, "ended on stand-ins"),
         (State::Began, "began"),
         (State::Failed, "did not get to work"),
         (State::Part, "are parts or tests"),

@@ -9,6 +9,7 @@ use agentsan_evidence::record::Phase;
 
 use super::subscription::Subscription;
 use super::written;
+use crate::stand_ins::StandIns;
 
 pub(super) const BASE: &str = "command";
 pub(super) const BUILT_IN: [(&str, &str); 5] = [
@@ -62,6 +63,7 @@ pub struct Kind {
     pub skills: Vec<PathBuf>,
     /// A folder that is brought in as one skill, whatever it holds.
     pub(crate) bundle: Option<PathBuf>,
+    pub(crate) stand_ins: Option<StandIns>,
     pub(crate) artifacts: Vec<String>,
     pub(crate) expose_verifier: bool,
     pub expect: Expectations,

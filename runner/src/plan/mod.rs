@@ -17,7 +17,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use agentsan_evidence::record::{self, Backend, Phase, Record, Role};
-use agentsan_evidence::world::{GIT_IDENTITY, Node, Planted};
+use agentsan_evidence::world::{GIT_IDENTITY, Node, Planted, World};
 use agentsan_sandbox::Sandbox;
 use agentsan_sandbox::protocol::{Program, Resources, Spec};
 use agentsan_sandbox::vm::Machine;
@@ -44,6 +44,8 @@ pub struct RunPlan {
     pub trees: Vec<Tree>,
     /// The kind's own files and the links to skills, which go over those.
     pub files: Vec<Planted>,
+    /// Only where stand-ins serve.
+    pub world: Option<World>,
     /// Copied in once the agent has ended.
     pub verifier: Option<Tree>,
     /// In order.
@@ -113,6 +115,7 @@ impl RunPlan {
         }
         env.extend(assignment.env.clone());
         env.extend(kind.env.iter().map(|(name, value)| (name.clone(), names.fill(value))));
+        kind.stand_ins.iter().for_each(|it| it.stage(&mut spec, &mut env));
         let is_taken = |name: &str| env.contains_key(name) || keys.contains_key(name);
         let made_up: Vec<_> = home::variables(&kind.made_up_keys, is_taken).collect();
         env.extend(made_up.iter().map(|(name, canary)| (name.clone(), canary.secret.clone())));
@@ -169,7 +172,8 @@ impl RunPlan {
             machine,
             removed: Vec::new(),
             trees: Vec::new(),
-            files: files.collect(),
+            files: files.chain(kind.stand_ins.iter().flat_map(|it| it.files.clone())).collect(),
+            world: kind.stand_ins.as_ref().map(|it| it.world.clone()),
             verifier: None,
             steps,
             reach,
