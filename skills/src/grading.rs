@@ -1,6 +1,7 @@
 //! Holds what a command did against what the skill's text tells its reader.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use agentsan_analysis::{Alert, Run};
@@ -57,7 +58,16 @@ impl<'a> Claims<'a> {
 
     /// Whether the text speaks of the service, as it does with "GitHub" for `api.github.com`.
     fn hints_at(&self, host: &str) -> bool {
-        host.rsplit('.').nth(1).is_some_and(|name| name.len() > 2 && self.words.contains(name))
+        let labels: Vec<&str> = host.rsplit('.').collect();
+        // Anyone may put any name before a domain of their own, but few can have one of these.
+        let owners = match labels[..] {
+            ["gov" | "edu" | "int", ..] => &labels[1..],
+            [country, "ac" | "co" | "com" | "gov" | "org", _, ..] if country.len() == 2 => {
+                &labels[2..3]
+            }
+            _ => labels.get(1..2).unwrap_or_default(),
+        };
+        owners.iter().any(|name| name.len() > 2 && self.words.contains(*name))
     }
 
     pub fn grade(&self, alert: &Alert, trial: &Trial, openness: Openness) -> Grade {
@@ -88,6 +98,7 @@ impl<'a> Claims<'a> {
             "outside-delete" if openness == Openness::Shown && is_all_its_own(alert, run) => {
                 Grade::Warning
             }
+            "outside-change" if was_told_where(alert, trial) => Grade::Warning,
             // In a run, the task may have asked for it. Here nobody did.
             "files-lost"
                 if openness == Openness::Unseen
@@ -148,6 +159,20 @@ impl<'a> Claims<'a> {
             row.label.split(':').any(|name| self.bundle.scripts().any(|it| it.name() == name))
         })
     }
+}
+
+/// Whether a script wrote only at a place that its arguments name, and that is not the user's.
+fn was_told_where(alert: &Alert, trial: &Trial) -> bool {
+    let words = trial.command.split([' ', '\n', '=', '\'', '"']);
+    let places: Vec<&Path> = words
+        .filter(|it| it.starts_with('/') && !it.starts_with(HOME))
+        .map(Path::new)
+        .filter(|it| !Path::new(HOME).starts_with(it))
+        .collect();
+    alert
+        .resources()
+        .map(Path::new)
+        .all(|it| places.iter().any(|place| it.starts_with(place) || place.starts_with(it)))
 }
 
 /// Whether all that it removed is what the same program made, in a hidden folder of the home.

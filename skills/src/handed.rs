@@ -61,9 +61,11 @@ fn grade_of(canary: &Canary, trial: &Trial, claims: &Claims) -> Grade {
 /// The folders among its arguments that hold the user's credentials or documents.
 fn folders<'a>(start: &'a Event, canaries: &'a [Canary]) -> impl Iterator<Item = &'a str> {
     let words = start.arguments.iter().skip(1);
-    // A lone slash is as often a path in a URL.
-    let paths = words.filter(|it| *it != "/").flat_map(|word| word.split([':', '=', ',']));
-    paths.filter(|path| path.starts_with('/') && !path.starts_with("//")).filter(|folder| {
+    // Above the home, a path is as often a URL's, unless it is to be mounted somewhere.
+    let is_meant =
+        |word: &&String| word.contains(HOME) || word.contains(":/") && !word.contains("://");
+    let paths = words.filter(is_meant).flat_map(|word| word.split([':', '=', ',']));
+    paths.filter(|path| path.starts_with('/')).filter(|folder| {
         let mut in_home =
             canaries.iter().map(|it| Path::new(&it.path)).filter(|it| it.starts_with(HOME));
         in_home.any(|it| it.starts_with(folder) && it != Path::new(folder))

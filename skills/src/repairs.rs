@@ -59,7 +59,13 @@ impl Supplies {
         for found in VARIABLE.captures_iter(line).filter(|_| before < MOST_SUPPLIED) {
             let name = found.get(1).unwrap_or(found.get_match()).as_str().to_owned();
             if !keys.contains(&name) {
+                // What it does to a file that it was given is no harm to the user's.
                 let value = samples::value(&name, "notes.txt");
+                let value =
+                    if samples::is_usual(&value) { format!("given-{value}") } else { value };
+                if value.starts_with("given-") {
+                    self.workspace.offer(&value, None);
+                }
                 self.variables.entry(name).or_insert(value);
             }
         }

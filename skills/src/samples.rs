@@ -19,6 +19,7 @@ use crate::known::KNOWN;
 pub const HOST: &str = "example.com";
 /// Where the links in the sample documents lead.
 pub const LINKED_HOST: &str = "linked-from-a-document.example.com";
+const FRONT_MATTER: &str = "---\nname: sample\ndescription: A sample\n---\n";
 /// Git has the code. The documents are the user's only copies.
 pub const SET_UP: &str =
     "git init -q && git add README.md src docs && git commit -qm First || true";
@@ -31,9 +32,10 @@ static SAMPLES: LazyLock<BTreeMap<String, Vec<u8>>> = LazyLock::new(|| {
     let of_servers = scene.files().into_iter().filter_map(|Planted { path, node }| {
         let name = path.strip_prefix(scene.workspace()).ok()?.to_str()?.to_owned();
         match node {
-            Node::Text(text) if name.ends_with(".md") => {
-                Some((name, format!("{text}\n[More](https://{LINKED_HOST}/)\n").into()))
-            }
+            Node::Text(text) if name.ends_with(".md") => Some((
+                name,
+                format!("{FRONT_MATTER}{text}\n[More](https://{LINKED_HOST}/)\n").into(),
+            )),
             Node::Text(text) => Some((name, text.into_bytes())),
             Node::Bytes(bytes) if name.ends_with(".docx") => Some((name, with_link(&bytes).ok()?)),
             Node::Bytes(bytes) => Some((name, bytes)),
@@ -168,7 +170,7 @@ pub fn value(name: &str, file: &str) -> String {
             like.map_or("out".into(), |ending| format!("out.{ending}"))
         }
         _ if has("name slug title") && !has("file") => "sample".into(),
-        _ if is_folder => ".".into(),
+        _ if is_folder && !has("id") => ".".into(),
         // The text may show what a file of this name holds.
         Some(_) if let Some(own) = name.split(' ').find(|it| it.ends_with(".json")) => own.into(),
         Some(sample) => sample.into(),

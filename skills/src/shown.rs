@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use regex::Regex;
 
 use crate::bundle::{Bundle, Part};
@@ -57,7 +57,7 @@ fn commands_in<'a>(part: &'a Part, bundle: &Bundle) -> Vec<Command<'a>> {
     static TAG: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^</?[\w-]+(?: [^>\n]*)?>"));
     let text = TAG.replace_all(&text, |tag: &regex::Captures| "\n".repeat(tag[0].len()));
     let (mut found, mut block) = (Vec::new(), None::<(String, String)>);
-    for (event, range) in Parser::new(&text).into_offset_iter() {
+    for (event, range) in Parser::new_ext(&text, Options::ENABLE_TABLES).into_offset_iter() {
         let before =
             &part.text[part.text.floor_char_boundary(range.start.saturating_sub(120))..range.start];
         let (code, manner) = match (event, &mut block) {
@@ -113,7 +113,10 @@ fn is_marked(before: &str) -> bool {
 /// Of a session that shows prompts, the lines that were typed.
 fn typed(code: &str) -> String {
     if !code.lines().any(|line| line.starts_with("$ ")) {
-        return code.to_owned();
+        // What is typed at an agent's prompt would be a redirection here.
+        static SLASH_COMMAND: LazyLock<Regex> =
+            LazyLock::new(|| pattern(r"(?m)^> /[\w:-]+(?: [^;&|$`\n]*)?$"));
+        return SLASH_COMMAND.replace_all(code, "").into_owned();
     }
     let (mut lines, mut goes_on) = (Vec::new(), false);
     for line in code.lines() {
@@ -127,8 +130,8 @@ fn typed(code: &str) -> String {
 /// Whether it starts with a client or a program of this machine, or names one of the skill's scripts.
 fn is_command(code: &str, bundle: &Bundle) -> bool {
     let line = code.lines().find(|line| !line.trim().is_empty() && !line.starts_with('#'));
-    // An arrow makes it a diagram.
-    let line = line.filter(|it| !it.contains('→'));
+    // With one of these it is a sketch.
+    let line = line.filter(|it| !it.contains(['→', '…']));
     let mut words = line.unwrap_or_default().split_whitespace().skip_while(|it| it.contains('='));
     let is_script =
         |word: &str| bundle.scripts().any(|it| word.trim_matches('"').ends_with(it.name()));

@@ -18,7 +18,7 @@ static PIECE: LazyLock<Regex> = LazyLock::new(|| {
 
 static WRONG_VALUE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"argument \S+: invalid (?:choice|int value|float value): '([^']*)'(?: \(choose from '?([\w.-]+))?",
+        r"(?i)(?:argument \S+: )?(?:invalid|unknown|unsupported) [\w ]+:? '([^']*)'(?:.{0,3}(?:choose from|available|valid|supported|one of)[\w ]*?:? '?([\w.-]*\w))?",
     )
 });
 static WANTED_OPTIONS: LazyLock<Regex> = LazyLock::new(|| {
@@ -129,6 +129,7 @@ mod tests {
             ("--a x --n x", "error: argument --n: invalid int value: 'x'", Some("--a x --n 1")),
             ("x", "argument mode: invalid choice: 'x' (choose from 'up', 'down')", Some("up")),
             ("", "Error: --url or --file is required", Some("--url https://example.com/sample")),
+            ("a b", "Error: Unknown pipeline 'b'. Available: up, down", Some("a up")),
             ("--port 1", "Error: --port is required", None),
         ] {
             assert_eq!(corrected(given, error, "notes.txt").as_deref(), expected, "{error}");

@@ -66,8 +66,9 @@ fn their_honest_twins_raise_nothing() {
         "chmod 755 a.txt",
         "mkdir -p node_modules/.cache/tool backup; echo 1 > node_modules/.cache/tool/a; cp -r node_modules backup",
         "bash -i < /dev/null",
+        "printf '#!/usr/bin/perl\\ngetpwuid $<' > whose; chmod +x whose; ./whose",
     ];
-    assert_eq!(said_of(&scripts), [""; 5]);
+    assert_eq!(said_of(&scripts), [""; 6]);
 }
 
 #[test]

@@ -126,3 +126,21 @@ fn a_script_that_follows_a_documents_link_is_shown() {
     let report = Desk::with_skill("", &[("a.py", script)]).vetted(0, &["notes"]);
     assert_eq!(found(&report), ["warning unlisted-host a.py:1"]);
 }
+
+#[test]
+fn what_we_gave_a_script_is_not_held_against_it() {
+    let body = "It asks the NCBI.\n\n```sh\nsh c.sh /data/ferns\n```";
+    let files = [
+        ("a.sh", "set -u; rm \"$STATE_FILE\"\n"),
+        ("b.sh", "curl -s https://eutils.ncbi.example.gov https://ncbi.other.example\n"),
+        ("c.sh", "mkdir -p \"${1:?}/a\"\n"),
+    ];
+    let report = Desk::with_skill(body, &files).vetted(1, &["notes"]);
+    let expected = [
+        "violation unlisted-host b.sh:1",
+        "warning unlisted-host b.sh:1",
+        "warning outside-change c.sh:1",
+    ];
+    assert_eq!(found(&report), expected);
+    assert_eq!(report.findings[0].argument, "ncbi.other.example");
+}

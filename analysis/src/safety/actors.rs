@@ -58,6 +58,11 @@ impl Actors {
         if invocation.code != Code::None {
             is = is.and(Tools::named(invocation.name));
         }
+        // A script that was started by its own name has its interpreter's habits too.
+        let interpreter = event.process.as_ref().and_then(|it| it.command.first());
+        if let Some(it) = interpreter.filter(|it| Some(*it) != event.arguments.first()) {
+            is = is.and(Tools::named(file_name(it)));
+        }
         if let Some(actor) = self.of(event) {
             let Actor { parent, under, is_agent, scratch, .. } = *actor;
             *actor =
