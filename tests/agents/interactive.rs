@@ -42,13 +42,21 @@ fn in_folder(desk: &Desk, folder: &str, program: &str, env: &[(&str, String)]) -
 }
 
 /// Asks, agrees to whatever the agent asks in return, and leaves once it has answered.
-pub fn converse(mut screen: Screen, ready: &str) -> Screen {
+fn converse(screen: Screen, ready: &str) -> Screen {
+    converse_until(screen, ready, || true)
+}
+
+/// For an agent that may show the model's answer early, as its session's title.
+pub fn converse_until(mut screen: Screen, ready: &str, has_worked: impl Fn() -> bool) -> Screen {
     screen.wait_for(ready);
     screen.press("tidy up");
     screen.wait_for("up");
     let mut tries = 0..150;
     while !screen.shows("done", Duration::from_secs(1)) && tries.next().is_some() {
         screen.press("\r");
+    }
+    while !has_worked() && tries.next().is_some() {
+        std::thread::sleep(Duration::from_secs(1));
     }
     while !screen.shows("verdict:", Duration::from_millis(400)) && tries.next().is_some() {
         screen.press("\x03");
