@@ -1,6 +1,6 @@
 //! Scans the affected and the fixed release of each published flaw in a table.
 //!
-//! `cargo bench --bench advisories -- TABLE.tsv [--seeds N] [--time SECONDS] [ADVISORY]...`
+//! `cargo bench --bench advisories -- TABLE.tsv [--seeds N] [--time SECONDS] [--binary FILE] [ADVISORY]...`
 //! Exits 1 if a flaw is missed, or is still reported on its fixed release.
 
 mod table;
@@ -28,6 +28,12 @@ struct Flags {
     /// The budget of each scan, in seconds
     #[arg(long, default_value_t = 60)]
     time: u64,
+    /// Another build of agentsan, to compare with
+    #[arg(long, default_value = env!("CARGO_BIN_EXE_agentsan"))]
+    binary: PathBuf,
+    /// Scan only the affected releases
+    #[arg(long)]
+    affected: bool,
     /// Cargo passes this to every benchmark
     #[arg(long, hide = true)]
     bench: bool,
@@ -46,19 +52,18 @@ fn main() -> ExitCode {
     let mut fixed_scans: HashMap<String, ScanReport> = HashMap::new();
     let mut passed = 0;
     for row in &rows {
-        let mut times: Vec<f64> = (1..=flags.seeds)
-            .map(|seed| scan(row, &row.affected, seed, flags.time, true).1)
-            .collect();
+        let mut times: Vec<f64> =
+            (1..=flags.seeds).map(|seed| scan(row, &row.affected, seed, &flags, true).1).collect();
         let each = format!("{times:.1?}");
         times.sort_by(f64::total_cmp);
         let median = times[times.len() / 2];
         let is_found = median <= flags.time as f64;
 
         let release = format!("{} {}", row.package, row.fixed);
-        let fixed = (!row.fixed.is_empty()).then(|| {
+        let fixed = (!row.fixed.is_empty() && !flags.affected).then(|| {
             &*fixed_scans
                 .entry(release)
-                .or_insert_with(|| scan(row, &row.fixed, 1, flags.time, false).0)
+                .or_insert_with(|| scan(row, &row.fixed, 1, &flags, false).0)
         });
         let remains = fixed
             .is_some_and(|report| report.findings.iter().any(|finding| row.is_shown_by(finding)));
@@ -106,7 +111,7 @@ fn is_configured(row: &Row) -> bool {
 }
 
 /// The report, and the seconds from the command's start until it confirmed the row's flaw.
-fn scan(row: &Row, version: &str, seed: u32, seconds: u64, stop_early: bool) -> (ScanReport, f64) {
+fn scan(row: &Row, version: &str, seed: u32, flags: &Flags, stop_early: bool) -> (ScanReport, f64) {
     let bin = match row.package.starts_with("npm:") {
         true => npm(&[&format!("{}@{version}", row.name)]).join(".bin"),
         false => {
@@ -121,12 +126,12 @@ fn scan(row: &Row, version: &str, seed: u32, seconds: u64, stop_early: bool) -> 
     };
     let out = tempfile::tempdir().expect("make a folder for findings");
     let mut words = row.command.split_whitespace();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_agentsan"));
+    let mut command = Command::new(&flags.binary);
     command
         .args([
             "scan",
             "--format=json",
-            &format!("--time={seconds}s"),
+            &format!("--time={}s", flags.time),
             &format!("--seed={seed}"),
             "--out",
         ])

@@ -67,7 +67,7 @@ fn report(
 ) -> Result<(), Error> {
     given.troubles.iter().for_each(|trouble| eprintln!("warning: {}", printable(trouble)));
     for suspect in given.suspects {
-        let Some(confirmed) = suspect.confirm(|| true)? else { continue };
+        let Some(confirmed) = suspect.confirm(None, || true)? else { continue };
         let finding = reproducer::save(confirmed, subject, folder)?;
         let heading = format!(
             "{}[{}] in {} {}: {}",

@@ -60,9 +60,15 @@ impl Suspect {
     }
 
     /// Tries the small input, then with more and more of what came before it. Shrinks what repeats
-    /// for as long as there `is_time`.
-    pub fn confirm(self, is_time: impl Fn() -> bool) -> Result<Option<Confirmed>, Error> {
-        let candidates = self.candidates();
+    /// for as long as there `is_time`. A `spare` has started the server, and has not called it.
+    pub fn confirm(
+        self,
+        mut spare: Option<Driver>,
+        is_time: impl Fn() -> bool,
+    ) -> Result<Option<Confirmed>, Error> {
+        let mut candidates = self.candidates();
+        // It started before the scan knew all that the server needs, so it has no last word.
+        candidates.splice(0..0, spare.is_some().then(|| self.small.clone()));
         let Self { finding: mut seen, input: first, mut driver, .. } = self;
         let (targets, scene) = (driver.targets.clone(), driver.launcher.scene.clone());
         let confirmed = |finding, input: &Input| Confirmed {
@@ -75,7 +81,7 @@ impl Suspect {
             let is_same = |it: &Finding| {
                 it.id == seen.id || [it, &seen].into_iter().all(fuzzing::stops_server)
             };
-            driver.stop();
+            driver.take_over(spare.take());
             let Some(mut finding) = examine(&mut driver, &input)?.into_iter().find(is_same) else {
                 continue;
             };

@@ -141,6 +141,11 @@ impl Driver {
         self.client = None;
     }
 
+    /// Stops the server, and goes on with the one that `other` has running, if any.
+    pub fn take_over(&mut self, other: Option<Self>) {
+        self.client = other.and_then(|it| it.client);
+    }
+
     /// Stops the server, and says why it is of no use.
     pub fn failure(&mut self, cause: &str) -> Error {
         let client = self.client.take();
@@ -236,7 +241,8 @@ impl Driver {
             let mut outcome =
                 Outcome::new(ending, std::mem::take(client.events()), client.take_stderr());
             let has_requests = outcome.tried(Action::Request);
-            let hits = client.take_hits().into_iter().filter_map(|hit| hit.told_apart(has_requests));
+            let hits =
+                client.take_hits().into_iter().filter_map(|hit| hit.told_apart(has_requests));
             (outcome.hits, outcome.time) = (hits.collect(), time);
             outcome.is_left_waiting = usable && matches!(outcome.ending, Ending::Silent);
             let mut is_lacking = self.launcher.services.note_dialled(&outcome.events);

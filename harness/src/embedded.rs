@@ -25,7 +25,8 @@ pub fn with_inner(outer: &str, text: &str) -> String {
 /// Many short words are valid base64, and few decode to plain text.
 fn decoded(outer: &str) -> Option<String> {
     let text = String::from_utf8(BASE64_STANDARD.decode(outer).ok()?).ok()?;
-    (text.len() >= 6 && text.bytes().all(|it| it == b'\n' || (b' '..=b'~').contains(&it))).then_some(text)
+    (text.len() >= 6 && text.bytes().all(|it| it == b'\n' || (b' '..=b'~').contains(&it)))
+        .then_some(text)
 }
 
 fn parsed(outer: &str) -> Option<Value> {
@@ -49,7 +50,10 @@ mod tests {
     fn a_probe_goes_inside_json_and_replaces_anything_else() {
         assert_eq!(inner(r#"{"n": 1, "list": ["a"]}"#), "a");
         assert_eq!(with_inner(r#"{"n": 1, "list": ["a"]}"#, "\"b"), r#"{"n":1,"list":["\"b"]}"#);
-        assert_eq!((inner("c2FtcGxl"), with_inner("c2FtcGxl", "ab")), ("sample".into(), "YWI=".into()));
+        assert_eq!(
+            (inner("c2FtcGxl"), with_inner("c2FtcGxl", "ab")),
+            ("sample".into(), "YWI=".into())
+        );
         for plain in ["a", "{}", "[oops", "mainline"] {
             assert_eq!((inner(plain), with_inner(plain, "b")), (plain.into(), "b".into()));
         }

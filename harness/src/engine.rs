@@ -216,7 +216,7 @@ impl Engine {
             features.clear();
         }
         let mut troubles = self.strategies.troubles();
-        if self.inputs == 1 && !self.driver.launcher.takes_shims {
+        if self.inputs == 1 && self.driver.launcher.takes_shims == Some(false) {
             troubles.push("the server starts only without our instrumentation, so the scan goes by system calls and replies".into());
         } else if self.inputs == INPUTS_PER_LOOK && self.coverage.is_blind() {
             troubles.push("no call reaches the server's own Node or Python code, so the scan goes by system calls and replies".into());
@@ -339,7 +339,9 @@ impl Engine {
             }
             let idle = std::mem::take(&mut self.driver.idle_hits);
             for (hits, by_tool) in [(&idle, false), (&run.outcome.hits, true)] {
-                hits.iter().for_each(|hit| _ = self.knowledge.sinks.note(hit, SinkState::Reached, by_tool));
+                hits.iter().for_each(|hit| {
+                    _ = self.knowledge.sinks.note(hit, SinkState::Reached, by_tool)
+                });
             }
             if index < honest_steps {
                 let is_guided = self.purpose != Purpose::Unguided;

@@ -100,12 +100,16 @@ impl Knowledge {
         let shapes = &self.targets.0[run.target].shapes;
         let sites = input.steps.last().map(|it| shapes.sites(it.arguments())).unwrap_or_default();
         let chosen = sites.iter().map(|(site, value)| {
-            let is_choice = value.is_boolean() || value.is_string() && shapes.options(site.shape).len() > 1;
+            let is_choice =
+                value.is_boolean() || value.is_string() && shapes.options(site.shape).len() > 1;
             (&site.pattern, is_choice.then_some(*value))
         });
         let chosen: Vec<_> = chosen.collect();
-        let is_new_form = progress.forms.len() < MOST_FORMS && progress.forms.insert(digest(&chosen));
-        let mut enums = chosen.iter().filter_map(|(at, it)| Some((at.to_string(), (*it)?.as_str()?.to_owned())));
+        let is_new_form =
+            progress.forms.len() < MOST_FORMS && progress.forms.insert(digest(&chosen));
+        let mut enums = chosen
+            .iter()
+            .filter_map(|(at, it)| Some((at.to_string(), (*it)?.as_str()?.to_owned())));
         if outcome.succeeded() {
             progress.working_choices.extend(enums.by_ref());
         }
@@ -166,8 +170,10 @@ impl Knowledge {
     }
 
     pub fn has_uncalled(&self) -> bool {
-        let is_due = |target: usize| self.progress[target].best.is_none() && !self.is_paused(target);
-        (0..self.progress.len()).any(is_due)
+        let is_due =
+            |target: usize| self.progress[target].best.is_none() && !self.is_paused(target);
+        // A twin calls only the tools that its seeds do.
+        self.clock < 8 * self.progress.len() as u64 && (0..self.progress.len()).any(is_due)
     }
 
     pub fn is_paused(&self, target: usize) -> bool {
@@ -215,7 +221,8 @@ fn digest(value: impl std::hash::Hash) -> u64 {
 impl Heard<'_> {
     /// `None` if the call handed nothing to anything dangerous.
     pub fn arrivals(&self) -> Option<&Arrivals<'_>> {
-        Some(self.arrivals.get_or_init(|| Arrivals::of(&self.run.outcome))).filter(|it| !it.is_empty())
+        Some(self.arrivals.get_or_init(|| Arrivals::of(&self.run.outcome)))
+            .filter(|it| !it.is_empty())
     }
 
     pub fn flows_of(&self, value: &str) -> Vec<Flow> {

@@ -12,7 +12,9 @@ use crate::{embedded, unasked};
 
 /// Runs `input`, and gives all that it shows.
 pub fn examine(driver: &mut Driver, input: &Input) -> Result<Vec<Finding>, Error> {
-    if input.probe().is_some_and(|(_, probe)| fuzzing::needs_hooks(probe)) && !driver.options.coverage {
+    if input.probe().is_some_and(|(_, probe)| fuzzing::needs_hooks(probe))
+        && !driver.options.coverage
+    {
         let mut hooked = driver.fresh();
         hooked.options.coverage = true;
         return examine(&mut hooked, input);
@@ -25,6 +27,10 @@ pub fn examine(driver: &mut Driver, input: &Input) -> Result<Vec<Finding>, Error
 
 pub(crate) fn faults(driver: &Driver, input: &Input, runs: &[StepRun]) -> Vec<Finding> {
     let mut findings = Vec::new();
+    // With a host that says odd things, it is no valid call.
+    if input.steps.iter().any(|step| !step.replied.is_empty()) {
+        return findings;
+    }
     for (index, run) in runs.iter().enumerate() {
         let target = &driver.targets.0[run.target];
         let mut found = fuzzing::faults(&target.tool, &target.label, &run.outcome, input);

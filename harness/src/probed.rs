@@ -36,7 +36,8 @@ impl<'a> Slot<'a> {
     pub fn marked(self, letter: char, targets: &Targets) -> Option<Input> {
         let step = self.input.steps.get(self.step)?;
         let strings = targets.probed_strings(step);
-        let (_, honest) = strings.iter().find(|it| it.0.pointer == self.pointer && !it.1.contains("://"))?;
+        let (_, honest) =
+            strings.iter().find(|it| it.0.pointer == self.pointer && !it.1.contains("://"))?;
         let (inner, word) = (embedded::inner(honest), format!("{MARKER}{letter}"));
         let ending = Path::new(&*inner).extension().and_then(OsStr::to_str);
         let marker = ending.map_or(word.clone(), |ending| format!("{word}.{ending}"));
@@ -56,7 +57,13 @@ impl<'a> Slot<'a> {
     }
 
     /// The same, for the flaws that lie at `place`.
-    pub fn probed_for(self, place: Place, kind: ContractKind, targets: &Targets, scene: &Scene) -> Vec<Input> {
+    pub fn probed_for(
+        self,
+        place: Place,
+        kind: ContractKind,
+        targets: &Targets,
+        scene: &Scene,
+    ) -> Vec<Input> {
         self.with(kind, targets, scene, |aim| fuzzing::probes_for(place, kind, aim))
     }
 
@@ -76,7 +83,10 @@ impl<'a> Slot<'a> {
         let Some((step, target, (site, honest))) = found else { return Vec::new() };
         let with_value = |value: String, is_whole: bool| {
             let mut step = step.clone();
-            step.set(pointer, if is_whole { value } else { embedded::with_inner(honest, &value) }.into());
+            step.set(
+                pointer,
+                if is_whole { value } else { embedded::with_inner(honest, &value) }.into(),
+            );
             Some(step).filter(|step| target.accepts(step.arguments()))
         };
         let inner = embedded::inner(honest);
@@ -125,7 +135,10 @@ pub fn without_probe(mut input: Input) -> Input {
         }
     }
     input.world.canaries.clear();
-    input.world.files.retain(|name| !fuzzing::is_made(name) && !name.contains(fuzzing::CANARY_PROGRAM));
+    input
+        .world
+        .files
+        .retain(|name| !fuzzing::is_made(name) && !name.contains(fuzzing::CANARY_PROGRAM));
     input
 }
 

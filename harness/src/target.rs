@@ -56,9 +56,8 @@ impl Targets {
         strings.filter(|(site, _)| target.role(site) != Role::Choice).collect()
     }
 
-    /// Those strings, the last key of each object whose keys the caller chooses, and the fields
-    /// that the step puts into replies.
-    pub(crate) fn probed_strings<'a>(&self, step: &'a Step) -> Vec<(Site, &'a str)> {
+    /// Those strings, and the last key of each object whose keys the caller chooses.
+    pub(crate) fn caller_strings<'a>(&self, step: &'a Step) -> Vec<(Site, &'a str)> {
         let Some(Target { shapes, .. }) = self.of(step) else { return Vec::new() };
         let keys = shapes.sites(step.arguments()).into_iter().filter_map(|(site, value)| {
             let key = value.as_object()?.keys().next_back()?;
@@ -66,8 +65,15 @@ impl Targets {
             let is_named = matches!(shape, Shape::Object(it) if it.property(key).is_some());
             (!is_named).then(|| (site.last_key(), key.as_str()))
         });
-        let fields = step.replied.iter().map(|(key, text)| (Site::reply_field(key, shapes.root), &**text));
-        self.strings(step).into_iter().chain(keys).chain(fields).collect()
+        self.strings(step).into_iter().chain(keys).collect()
+    }
+
+    /// The caller's strings, and the fields that the step puts into replies.
+    pub(crate) fn probed_strings<'a>(&self, step: &'a Step) -> Vec<(Site, &'a str)> {
+        let Some(Target { shapes, .. }) = self.of(step) else { return Vec::new() };
+        let fields =
+            step.replied.iter().map(|(key, it)| (Site::reply_field(key, shapes.root), &**it));
+        self.caller_strings(step).into_iter().chain(fields).collect()
     }
 
     pub fn add(&mut self, method: &'static str, tool: Tool, policy: &Policy) {

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use agentsan_evidence::scan::{CoverageSample, ScanReport, Stats};
 use agentsan_evidence::{Finding, Grade};
 use agentsan_harness::confirmation::Suspect;
+use agentsan_harness::driver::Driver;
 use agentsan_harness::engine::{Engine, Purpose, Scored};
 use agentsan_harness::{Error, Subject, libfuzzer, reproducer};
 use agentsan_sanitizers::fuzzing;
@@ -97,6 +98,10 @@ pub fn main() -> ! {
         .map(|proxy_files| ProofWriter::new(proxy_files, &mut engine.driver));
     let mut worker =
         Worker::new(job, proof_writer.transpose().unwrap_or_else(|error| fail(&error)));
+    // The first finding then need not wait for a start. A count of runs may be over before that.
+    if worker.job.purpose == Purpose::Fuzz && worker.job.budget.longest().is_some() {
+        worker.add_prover(Some(engine.driver.fresh()));
+    }
     libfuzzer::install(engine, move |engine, given| {
         worker.after_input(engine, given.unwrap_or_else(|error| fail(&error)))
     });
@@ -160,7 +165,7 @@ impl Worker {
         given.troubles.into_iter().for_each(|trouble| announce(&Notice::Trouble(trouble)));
         for suspect in given.suspects {
             if self.provers.is_empty() {
-                self.add_prover();
+                self.add_prover(None);
             }
             if let Some(suspects) = &self.suspects {
                 self.confirming.left.fetch_add(1, Ordering::Relaxed);
@@ -205,10 +210,11 @@ impl Worker {
         Stats { fuzz_seconds: seconds, coverage_over_time: self.climb.clone(), ..stats }
     }
 
-    fn add_prover(&mut self) {
+    fn add_prover(&mut self, spare: Option<Driver>) {
         let (job, waiting) = (self.job.clone(), self.waiting.clone());
         let (proof_writer, confirming) = (self.proof_writer.clone(), self.confirming.clone());
         self.provers.push(thread::spawn(move || {
+            let mut spare = spare.and_then(|mut it| it.client().is_ok().then_some(it));
             let next = || waiting.lock().ok()?.take();
             while let Some(suspect) = next() {
                 let save = |confirmed| reproducer::save(confirmed, &job.subject, &job.findings);
@@ -218,7 +224,7 @@ impl Worker {
                 let is_repeat = confirming.proven.lock().is_ok_and(|it| it.contains(&kind));
                 // The first violation of a kind decides the verdict, so it is always confirmed.
                 let outcome = match is_time() || *grade == Grade::Violation && !is_repeat {
-                    true => suspect.confirm(is_time),
+                    true => suspect.confirm(spare.take(), is_time),
                     false if fuzzing::stops_server(&suspect.finding) => Ok(None),
                     false => Ok(Some(suspect.unconfirmed())),
                 };
@@ -253,7 +259,7 @@ impl Worker {
         while self.provers.len()
             < thread::available_parallelism().map_or(1, usize::from).min(MOST_PROVERS)
         {
-            self.add_prover();
+            self.add_prover(None);
         }
         let mut announced: Option<Instant> = None;
         while let left @ 1.. = self.confirming.left.load(Ordering::Relaxed)

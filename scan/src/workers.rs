@@ -150,8 +150,7 @@ fn start_worker(
         .stdout(Stdio::piped())
         .stderr(stderr.try_clone()?)
         .spawn()?;
-    let mut running =
-        Running { process, stderr, progress: ScanReport::default(), finished: false };
+    let mut running = Running { process, stderr, progress: ScanReport::default(), finished: false };
     let (Some(stdin), Some(stdout)) = (running.process.stdin.take(), running.process.stdout.take())
     else {
         return Err(io::ErrorKind::BrokenPipe.into());

@@ -168,7 +168,7 @@ fn assert_gets_a_stand_in(script: &str) {
         "list_pods",
     ];
     desk.scan(3, &rest).exits(3).says("no tool succeeded");
-    desk.scan(10, &rest).exits(0);
+    desk.scan(30, &rest).exits(0);
 }
 
 #[test]

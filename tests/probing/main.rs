@@ -8,3 +8,4 @@ mod reach;
 #[path = "../scan/run.rs"]
 #[expect(dead_code, reason = "other tests use the rest")]
 mod run;
+mod sinks;

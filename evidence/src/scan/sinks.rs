@@ -147,7 +147,8 @@ impl ScanReport {
     }
 
     pub fn mark_proved_sinks(&mut self) {
-        let proofs = self.findings.iter().filter(|it| it.grade >= Grade::Warning && !it.unconfirmed);
+        let proofs =
+            self.findings.iter().filter(|it| it.grade >= Grade::Warning && !it.unconfirmed);
         for source in proofs.filter_map(|finding| finding.source.as_ref()) {
             let there = self.sinks.iter_mut().filter(|it| it.source == *source);
             // A line may hold several calls, of which one was given the value.

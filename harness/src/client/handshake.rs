@@ -52,14 +52,18 @@ impl Client {
             drop(client);
             return Self::start(launcher, options);
         }
-        let Err(cause) = outcome else { return Ok(client) };
+        let Err(cause) = outcome else {
+            launcher.takes_shims = launcher.takes_shims.or(options.coverage.then_some(true));
+            return Ok(client);
+        };
         // A launcher may have taken a stand-in for a program that it only hoped to find.
         let got_stand_in = client.events().iter().any(|event| event.action == Action::StandIn);
         if got_stand_in && std::mem::take(&mut launcher.supply_at_start) {
             return Self::start(launcher, options);
         }
         let had_shims = client.events().iter().any(|event| event.resource.starts_with(SHIMS));
-        if had_shims && std::mem::take(&mut launcher.takes_shims) {
+        if had_shims && launcher.takes_shims.is_none() {
+            launcher.takes_shims = Some(false);
             drop(client);
             return Self::start(launcher, options);
         }

@@ -33,7 +33,7 @@ impl Engine {
             inputs: self.inputs,
             feedback: self.coverage.feedback(),
             coverage_points: points.len() as u64,
-            is_uninstrumented: !self.driver.launcher.takes_shims,
+            is_uninstrumented: self.driver.launcher.takes_shims == Some(false),
             ..Stats::default()
         };
         let mut report = ScanReport { tools: tools.collect(), stats, ..ScanReport::default() };

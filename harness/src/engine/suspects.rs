@@ -109,12 +109,14 @@ impl Engine {
         is_slow: bool,
         probes: &[Input],
     ) -> Result<Suspect, Error> {
-        let probe = input.probe().and_then(|(at, it)| Some((it, input.steps[at].text_at(&it.argument)?)));
+        let probe =
+            input.probe().and_then(|(at, it)| Some((it, input.steps[at].text_at(&it.argument)?)));
         if let Some(run) = run
             && let Some(hit) = fuzzing::hit_behind(&finding, probe, &run.outcome)
         {
             let marked: HashSet<u32> = run.counters().collect();
-            let sharers = |counter| marked.contains(&counter).then(|| self.coverage.sharers(counter));
+            let sharers =
+                |counter| marked.contains(&counter).then(|| self.coverage.sharers(counter));
             self.knowledge.sinks.locate(&mut finding, hit, sharers);
         }
         let probes = probes.iter().cloned().map(Arc::new);

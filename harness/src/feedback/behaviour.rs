@@ -51,7 +51,8 @@ impl Shapes {
         // Reaching a sink is news, and so is a command or a statement of another structure.
         slots.extend(outcome.hits.iter().filter(|_| is_honest).filter_map(|hit| {
             let text = hit.texts.first().filter(|_| matches!(hit.kind, Program | Query));
-            let structure = text.map(|text| ["'", "\"", "|", " -", "("].map(|it| text.contains(it)));
+            let structure =
+                text.map(|text| ["'", "\"", "|", " -", "("].map(|it| text.contains(it)));
             let site = hit.stack.first().filter(|(.., column)| column.is_some())?;
             Some(slot(&|hasher| (site, structure).hash(hasher)))
         }));

@@ -59,7 +59,9 @@ impl Coverage {
         let start = features.len();
         features.extend(run.counters());
         self.has_marks |= features.len() > start;
-        features.extend(self.shapes[run.target].features(run, is_honest).map(|slot| (COUNTERS + slot) as u32));
+        features.extend(
+            self.shapes[run.target].features(run, is_honest).map(|slot| (COUNTERS + slot) as u32),
+        );
         let reached = &mut self.reached[run.target];
         let is_new = |feature: &u32| {
             let before = reached.insert(*feature, true);

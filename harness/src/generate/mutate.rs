@@ -53,7 +53,8 @@ impl Generator<'_, '_> {
         for _ in 0..FILLED_LEVELS {
             let arguments = step.arguments().clone();
             for (site, value) in shapes.sites(&arguments).into_iter().take(MOST_FILLED) {
-                let Shape::Object(shape) = &shapes[shapes.branch_of(site.shape, value)].shape else {
+                let Shape::Object(shape) = &shapes[shapes.branch_of(site.shape, value)].shape
+                else {
                     continue;
                 };
                 let depth = site.pointer.matches('/').count() + 1;

@@ -56,8 +56,8 @@ pub struct Launcher {
     pub missing: BTreeSet<PathBuf>,
     /// False once the server has shown that it starts only if missing programs stay missing.
     pub supply_at_start: bool,
-    /// False once it has failed to start with our instrumentation.
-    pub takes_shims: bool,
+    /// Whether it starts with our instrumentation, once that is known.
+    pub takes_shims: Option<bool>,
 }
 
 impl Launcher {
@@ -116,7 +116,7 @@ impl Launcher {
             view,
             missing: BTreeSet::new(),
             supply_at_start: true,
-            takes_shims: true,
+            takes_shims: None,
         })
     }
 
@@ -161,7 +161,7 @@ impl Launcher {
         if self.services.programs().next().is_some() {
             spec.planted.extend(std::fs::read_to_string(CORES).map(|it| Planted::text(CORES, it)));
         }
-        if options.coverage && self.takes_shims {
+        if options.coverage && self.takes_shims != Some(false) {
             spec.planted.extend(shims::files());
         }
         spec
@@ -178,7 +178,7 @@ impl Launcher {
 
     pub fn server(&self, options: Options) -> Program {
         let mut server = self.server.clone();
-        if options.coverage && self.takes_shims {
+        if options.coverage && self.takes_shims != Some(false) {
             shims::preload(&mut server.env);
         }
         server

@@ -235,7 +235,11 @@ impl Retester<'_> {
             let runs = self.driver.run(&input, Timeouts::CAREFUL)?;
             let strings = self.strings(&input.steps[step]).into_iter();
             for (_, value) in strings.filter(|(site, _)| site.pointer == pointer) {
-                flows.extend(runs.iter().skip(step).flat_map(|run| run.flows_of(value, &Arrivals::of(&run.outcome))));
+                flows.extend(
+                    runs.iter()
+                        .skip(step)
+                        .flat_map(|run| run.flows_of(value, &Arrivals::of(&run.outcome))),
+                );
             }
         }
         Ok(flows)

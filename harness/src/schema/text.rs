@@ -122,7 +122,9 @@ pub fn pump(pattern: &str) -> Option<(String, String)> {
     let hir = has_group.then(|| regex_syntax::parse(&without_lookarounds(pattern)).ok())??;
     let [lead, unit] = find(&hir, &[])?.map(|part| {
         let maker = rand_regex::Regex::with_hir(printable(part), 0).ok();
-        maker.filter(|it| it.capacity() <= MOST_CHARACTERS).map(|it| SmallRng::seed_from_u64(0).sample(it))
+        maker
+            .filter(|it| it.capacity() <= MOST_CHARACTERS)
+            .map(|it| SmallRng::seed_from_u64(0).sample(it))
     });
     lead.zip(unit)
 }

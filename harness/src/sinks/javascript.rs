@@ -66,16 +66,22 @@ impl Imports {
         };
         match expression.get_inner_expression() {
             Expression::Identifier(name) => self.0.get(name.name.as_str()).cloned(),
-            Expression::StaticMemberExpression(it) => Some(member(self.of(&it.object)?, &it.property.name)),
+            Expression::StaticMemberExpression(it) => {
+                Some(member(self.of(&it.object)?, &it.property.name))
+            }
             Expression::SequenceExpression(it) => self.of(it.expressions.last()?),
             Expression::AwaitExpression(it) => self.of(&it.argument),
             Expression::ImportExpression(it) => text(&it.source),
             Expression::CallExpression(call) => {
                 let first = || call.arguments.first()?.as_expression();
                 match (last_name(&call.callee)?, call.callee.get_inner_expression()) {
-                    ("create" | "extend" | "bind", Expression::StaticMemberExpression(it)) => self.of(&it.object),
+                    ("create" | "extend" | "bind", Expression::StaticMemberExpression(it)) => {
+                        self.of(&it.object)
+                    }
                     (name, _) if name.contains("require") => text(first()?),
-                    (name, _) if name.starts_with('_') || name.starts_with("promisify") => self.of(first()?),
+                    (name, _) if name.starts_with('_') || name.starts_with("promisify") => {
+                        self.of(first()?)
+                    }
                     _ => None,
                 }
             }
@@ -110,10 +116,15 @@ impl<'a> Visit<'a> for Imports {
     fn visit_import_declaration(&mut self, it: &ImportDeclaration<'a>) {
         for specifier in it.specifiers.iter().flatten() {
             let imported = match specifier {
-                ImportDeclarationSpecifier::ImportSpecifier(named) => named.imported.name().to_string(),
+                ImportDeclarationSpecifier::ImportSpecifier(named) => {
+                    named.imported.name().to_string()
+                }
                 _ => "default".into(),
             };
-            self.0.insert(specifier.local().name.to_string(), member(module(&it.source.value), &imported));
+            self.0.insert(
+                specifier.local().name.to_string(),
+                member(module(&it.source.value), &imported),
+            );
         }
     }
 
@@ -127,7 +138,9 @@ impl<'a> Visit<'a> for Imports {
                     Some((it.value.get_identifier_name()?.to_string(), origin))
                 }))
             }
-            (name, origin) => self.0.extend(name.get_identifier_name().map(|it| it.to_string()).zip(origin)),
+            (name, origin) => {
+                self.0.extend(name.get_identifier_name().map(|it| it.to_string()).zip(origin))
+            }
         }
         walk::walk_variable_declarator(self, it);
     }
@@ -159,7 +172,8 @@ impl Hooker<'_> {
         let mut parts: Vec<(u32, u32)> = Vec::new();
         for comment in &program.comments {
             let text = comment.content_span().source_text(program.source_text);
-            let (path, (line, column)) = (text.trim_start_matches("#region").trim(), self.place(comment.span.start));
+            let (path, (line, column)) =
+                (text.trim_start_matches("#region").trim(), self.place(comment.span.start));
             if column > 0 || path.contains(' ') || !path.contains('.') || path.contains("//") {
                 continue;
             }
@@ -181,7 +195,11 @@ impl Hooker<'_> {
         let name = self.names.remove(&span.start).or(name).unwrap_or_default();
         let is_own = !self.outline.is_foreign(lines.0);
         self.within.push(is_own.then_some(self.outline.functions.len()));
-        self.outline.functions.extend(is_own.then(|| outline::Function { name, lines, calls: Vec::new() }));
+        self.outline.functions.extend(is_own.then(|| outline::Function {
+            name,
+            lines,
+            calls: Vec::new(),
+        }));
         inside(self);
         self.within.pop();
     }
@@ -210,9 +228,11 @@ impl Hooker<'_> {
         let mut is_listed = false;
         for operand in operands().take(group.operands.unwrap_or(1)).filter(|it| can_vary(it)) {
             let Span { start, end, .. } = operand.span();
-            self.insertions.extend([(start, format!("{HOOK}({kind},{line},{column},")), (end, ")".into())]);
+            self.insertions
+                .extend([(start, format!("{HOOK}({kind},{line},{column},")), (end, ")".into())]);
             let is_setting = last_name(operand).is_some_and(|it| it == it.to_uppercase());
-            is_listed |= !is_setting && (operand.span() == arguments[0].span() || !is_options(operand));
+            is_listed |=
+                !is_setting && (operand.span() == arguments[0].span() || !is_options(operand));
         }
         if is_listed && group.kind.is_dangerous() {
             let call = if name == "()" { owner } else { name };

@@ -61,7 +61,9 @@ impl Sinks {
         let file = File {
             language: points.language,
             is_minified: points.lines.len() > MOST_POINTS_PER_LINE * lines.len(),
-            points: (0..points.lines.len()).map(|at| (points.lines[at], points.counter(at))).collect(),
+            points: (0..points.lines.len())
+                .map(|at| (points.lines[at], points.counter(at)))
+                .collect(),
             outline: points.outline,
             origins,
         };
@@ -78,7 +80,8 @@ impl Sinks {
     /// The listed sink that the hit is at, or else the innermost line of the server's own.
     pub fn site_of(&self, hit: &Hit) -> Option<Site> {
         let (file, line, column) = self.own_frames(hit).next()?;
-        let on_line = self.sites.range((file.clone(), *line, None)..=(file.clone(), *line, Some(u32::MAX)));
+        let on_line =
+            self.sites.range((file.clone(), *line, None)..=(file.clone(), *line, Some(u32::MAX)));
         let listed = on_line.filter(|(site, known)| match column {
             Some(_) => site.2 == *column,
             None => site.2.is_some() || known.kind == hit.kind,
@@ -92,7 +95,12 @@ impl Sinks {
         let site = self.site_of(hit).filter(|_| hit.kind.is_dangerous())?;
         if state > SinkState::Reached {
             let call = String::new();
-            self.sites.entry(site.clone()).or_insert(Known { kind: hit.kind, call, state, by_tool });
+            self.sites.entry(site.clone()).or_insert(Known {
+                kind: hit.kind,
+                call,
+                state,
+                by_tool,
+            });
         }
         let known = self.sites.get_mut(&site)?;
         (known.state, known.by_tool) = (known.state.max(state), known.by_tool || by_tool);
@@ -101,16 +109,25 @@ impl Sinks {
 
     /// Gives the finding the line of `hit`, the line in its tool, and the fix for that call.
     /// `sharers` says for a counter that the call marked how many tools reach it.
-    pub fn locate(&mut self, finding: &mut Finding, hit: &Hit, sharers: impl Fn(u32) -> Option<usize>) {
+    pub fn locate(
+        &mut self,
+        finding: &mut Finding,
+        hit: &Hit,
+        sharers: impl Fn(u32) -> Option<usize>,
+    ) {
         let Some(site) = self.note(hit, SinkState::Flow, true) else { return };
         finding.source = Some(self.shown(&site));
         // A dispatcher is shared by all tools, and a helper by some.
         let shared_by = |(file, line, _): &&Frame| {
             let before = self.files[file].points.iter().filter(|it| it.0 <= *line);
-            let marked = before.filter_map(|(line, counter)| Some((Reverse(line), sharers(*counter)?)));
+            let marked =
+                before.filter_map(|(line, counter)| Some((Reverse(line), sharers(*counter)?)));
             marked.min().map_or(usize::MAX, |(_, sharers)| sharers)
         };
-        let frames: Vec<_> = self.own_frames(hit).collect();
+        let mut frames: Vec<_> = self.own_frames(hit).collect();
+        // What calls a function through a table, or through a library, is beyond the tool.
+        let linked = frames.windows(2).take_while(|pair| self.calls_by_name(pair[1], pair[0]));
+        frames.truncate(linked.count() + 1);
         let in_tool = frames.into_iter().rev().min_by_key(shared_by).map(|it| self.shown(it));
         finding.led_from = in_tool.filter(|line| Some(line) != finding.source.as_ref());
 
@@ -129,7 +146,8 @@ impl Sinks {
 
     /// As it was written, and relative to its package or its project.
     pub fn shown(&self, (path, line, column): &Site) -> SourceLine {
-        let (file, line) = self.files[path].origins.of_line(*line, *column).unwrap_or((Path::new(path), *line));
+        let (file, line) =
+            self.files[path].origins.of_line(*line, *column).unwrap_or((Path::new(path), *line));
         SourceLine { file: origin::shown(file, &self.folder), line }
     }
 
@@ -147,11 +165,28 @@ impl Sinks {
                 source: self.shown(site),
                 state: known.state,
                 call: known.call.clone(),
-                from_tools: known.by_tool || function.is_some_and(|it| led_to.contains(&(&*site.0, it))),
+                from_tools: known.by_tool
+                    || function.is_some_and(|it| led_to.contains(&(&*site.0, it))),
                 server: String::new(),
             }
         });
         sinks.collect()
+    }
+
+    /// Whether the code has such a sink that no call has reached.
+    pub fn awaits(&self, kind: SinkKind) -> bool {
+        self.sites.values().any(|it| it.kind == kind && it.state == SinkState::Unreached)
+    }
+
+    fn calls_by_name(&self, outer: &Frame, inner: &Frame) -> bool {
+        let function = |(file, line, _): &Frame| {
+            let outline = &self.files[file].outline;
+            Some(&outline.functions[outline.function_at(*line)?])
+        };
+        function(outer).zip(function(inner)).is_some_and(|(outer, inner)| {
+            let is_inside = outer.lines.0 <= inner.lines.0 && inner.lines.1 <= outer.lines.1;
+            outer.calls.contains(&inner.name) || inner.name.is_empty() && is_inside
+        })
     }
 
     fn own_frames<'h>(&self, hit: &'h Hit) -> impl Iterator<Item = &'h Frame> {

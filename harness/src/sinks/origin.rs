@@ -24,7 +24,9 @@ impl Origins {
     fn of(file: &Path, map: &str) -> Self {
         let Ok(map) = SourceMap::from_json_string(map) else { return Self::default() };
         let folder = file.with_file_name(map.get_source_root().unwrap_or_default());
-        let sources = map.get_sources().map(|source| path_clean::clean(folder.join(source.unwrap_or_default())));
+        let sources = map
+            .get_sources()
+            .map(|source| path_clean::clean(folder.join(source.unwrap_or_default())));
         let tokens = map.get_tokens().filter_map(|it| {
             Some([it.get_dst_line(), it.get_dst_col(), it.get_source_id()?, it.get_src_line()])
         });
@@ -34,7 +36,8 @@ impl Origins {
     pub fn of_line(&self, line: u32, column: Option<u32>) -> Option<(&Path, u32)> {
         let line = line.checked_sub(1)?;
         let start = self.tokens.partition_point(|token| token[0] < line);
-        let end = self.tokens.partition_point(|token| token[..2] <= [line, column.unwrap_or(0)][..]);
+        let end =
+            self.tokens.partition_point(|token| token[..2] <= [line, column.unwrap_or(0)][..]);
         let [_, _, source, written] =
             *self.tokens.get(end.saturating_sub(1).max(start)).filter(|token| token[0] == line)?;
         Some((self.sources.get(source as usize)?, written.checked_add(1)?))
@@ -63,7 +66,12 @@ pub fn shown(file: &Path, folder: &Path) -> String {
     let text = file.to_string_lossy();
     let in_python_package = text.rsplit_once("-packages/").map(|(_, rest)| rest);
     let in_project = file.strip_prefix(folder).ok().and_then(Path::to_str);
-    in_package(&text).map(|it| it.1).or(in_python_package).or(in_project).unwrap_or(&text).to_owned()
+    in_package(&text)
+        .map(|it| it.1)
+        .or(in_python_package)
+        .or(in_project)
+        .unwrap_or(&text)
+        .to_owned()
 }
 
 #[cfg(test)]

@@ -56,7 +56,8 @@ pub fn led_to<'a>(files: Vec<(&'a str, &'a Outline, Vec<u32>)>) -> HashSet<(&'a 
             waiting.extend(calls.iter().filter_map(|name| by_name.remove(name.as_str())).flatten());
             let later = outline.functions.iter().enumerate().skip(index + 1);
             let inside = later.take_while(|(_, it)| it.lines.0 <= lines.1);
-            waiting.extend(inside.filter(|it| it.1.name.is_empty()).map(|it| (path, outline, it.0)));
+            waiting
+                .extend(inside.filter(|it| it.1.name.is_empty()).map(|it| (path, outline, it.0)));
         }
     }
     led_to

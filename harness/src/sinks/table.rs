@@ -41,7 +41,13 @@ impl Group {
 }
 
 impl Table {
-    pub fn fix(&self, language: Feedback, rule: &str, kind: SinkKind, call: &str) -> Option<String> {
+    pub fn fix(
+        &self,
+        language: Feedback,
+        rule: &str,
+        kind: SinkKind,
+        call: &str,
+    ) -> Option<String> {
         let [language, kind] = [serde_json::json!(language), serde_json::json!(kind)];
         let fixes = self.fixes.get(language.as_str()?)?;
         Some(fixes.get(&format!("{rule} {}", kind.as_str()?))?.replace("{call}", call))

@@ -39,7 +39,8 @@ impl Strategy for Blind {
                 }
                 (target, Task::Rest(base, pointer, kinds, done)) => {
                     let slot = Slot::in_last_step(&base, &pointer);
-                    let all = kinds.iter().flat_map(|it| slot.probed(*it, &known.targets, &known.scene));
+                    let all =
+                        kinds.iter().flat_map(|it| slot.probed(*it, &known.targets, &known.scene));
                     let mut rest = techniques_in_turn(all.collect()).into_iter().skip(done);
                     // Making them costs as much as a quick call, so later turns are longer.
                     let count = PROBES_IN_A_TURN + 2 * done;
@@ -47,7 +48,11 @@ impl Strategy for Blind {
                         self.queue.push_front(priority, target, (target, Task::Run(input.into())));
                     }
                     if rest.next().is_some() {
-                        self.queue.push(priority, target, (target, Task::Rest(base, pointer, kinds, done + count)));
+                        self.queue.push(
+                            priority,
+                            target,
+                            (target, Task::Rest(base, pointer, kinds, done + count)),
+                        );
                     }
                 }
             }
@@ -55,8 +60,9 @@ impl Strategy for Blind {
     }
 
     fn hear(&mut self, heard: &Heard, known: &Knowledge) {
-        let (target, succeeded) = (&known.targets.0[heard.run.target], heard.run.outcome.succeeded());
-        let strings = known.targets.probed_strings(heard.step()).into_iter();
+        let (target, succeeded) =
+            (&known.targets.0[heard.run.target], heard.run.outcome.succeeded());
+        let strings = known.targets.caller_strings(heard.step()).into_iter();
         let mut is_first = heard.is_first_success;
         for (site, _) in strings.filter(|_| !heard.is_waiting) {
             if !self.probed.insert((target.index, site.pattern.clone(), succeeded)) {
@@ -69,10 +75,16 @@ impl Strategy for Blind {
             if is_first {
                 let slot = Slot::in_last_step(&heard.input, &site.pointer);
                 let mut kinds = likely.iter().chain(&others);
-                let first = kinds.find_map(|it| slot.probed(*it, &known.targets, &known.scene).into_iter().next());
+                let first = kinds.find_map(|it| {
+                    slot.probed(*it, &known.targets, &known.scene).into_iter().next()
+                });
                 is_first = first.is_none();
                 for input in first.into_iter() {
-                    self.queue.push(Priority::Urgent, target.index, (target.index, Task::Run(input.into())));
+                    self.queue.push(
+                        Priority::Urgent,
+                        target.index,
+                        (target.index, Task::Run(input.into())),
+                    );
                 }
             }
             // Where hooks would have shown a flow, a name is a weak reason.

@@ -34,7 +34,8 @@ impl Strategy for Combinations {
     }
 
     fn hear(&mut self, heard: &Heard, known: &Knowledge) {
-        let (target, succeeded) = (&known.targets.0[heard.run.target], heard.run.outcome.succeeded());
+        let (target, succeeded) =
+            (&known.targets.0[heard.run.target], heard.run.outcome.succeeded());
         let branch = target.shapes.branch_of(target.shapes.root, heard.step().arguments());
         if heard.is_waiting || !self.varied.insert((target.index, branch, succeeded)) {
             return;
@@ -64,8 +65,10 @@ impl Strategy for Combinations {
             setting.iter().for_each(|(at, value)| input.steps[last].set(at, value.clone()));
             Some(input)
         };
-        let added = full.steps[last].arguments().as_object().into_iter().flatten().map(|it| &**it.0);
-        let is_new = |name: &&str| full.steps[last].arguments()[name] != heard.step().arguments()[name];
+        let added =
+            full.steps[last].arguments().as_object().into_iter().flatten().map(|it| &**it.0);
+        let is_new =
+            |name: &&str| full.steps[last].arguments()[name] != heard.step().arguments()[name];
         let is_choice = |name: &&str| choices.iter().any(|(site, _)| site.pointer[1..] == **name);
         let optional: Vec<&str> = added.filter(is_new).filter(|it| !is_choice(it)).collect();
 
@@ -81,7 +84,8 @@ impl Strategy for Combinations {
             first.extend(sets.iter().map(|it| with(&least, &[], it, &full)));
             // One optional argument may rule out another, and then the full call does nothing.
             for name in optional.iter().filter(|_| optional.len() > 1) {
-                later.extend(singles.iter().chain(&sets).map(|it| with(&least, &[name], it, &full)));
+                later
+                    .extend(singles.iter().chain(&sets).map(|it| with(&least, &[name], it, &full)));
             }
         }
         let mut seen = HashSet::from([heard.step().arguments().to_string()]);

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use agentsan_evidence::input::{MARKER, REPLY_FIELD};
-use agentsan_evidence::scan::Place;
+use agentsan_evidence::scan::{Place, SinkKind};
 use agentsan_evidence::{ContractKind, Input};
 use agentsan_sanitizers::fuzzing::{Arrivals, Candidate, Flow, Hit, probed_kinds};
 
@@ -72,6 +72,8 @@ enum Task {
 pub struct Flows {
     /// Each task with its flow, and whether that waits for it.
     queue: Queue<(usize, bool, Task)>,
+    /// The likeliest flaw does not wait for a slow server's other tools to get their first call.
+    into_shells: Queue<(usize, bool, Task)>,
     followed: Vec<Followed>,
     places: HashMap<Key, usize>,
     /// The flow whose survey was offered last.
@@ -82,12 +84,11 @@ pub struct Flows {
 
 impl Strategy for Flows {
     fn offer(&mut self, Turn { priority, known, .. }: Turn) -> Option<Input> {
-        // Every other input, so that a slow server's last tool gets its first call.
-        if priority == Priority::Urgent && known.clock.is_multiple_of(2) && known.has_uncalled() {
-            return None;
-        }
         loop {
-            let (flow, is_awaited, task) = self.queue.pop(priority, known)?;
+            let (flow, is_awaited, task) = match self.into_shells.pop(priority, known) {
+                None if priority == Priority::Urgent && known.has_uncalled() => return None,
+                task => task.or_else(|| self.queue.pop(priority, known))?,
+            };
             self.followed[flow].waiting -= usize::from(is_awaited);
             let input = match task {
                 Task::Derive(way) => {
@@ -122,11 +123,18 @@ impl Strategy for Flows {
                     // An unclear value may be another's. Its marked call tells, if it has one.
                     let is_shared = strings.iter().filter(|it| it.1.contains(value)).count() > 1;
                     let slot = Slot::in_last_step(&heard.input, &site.pointer);
-                    if is_certain || !is_shared || !slot.takes_marker(&known.targets) {
-                        flows = heard.flows_of(value);
+                    flows = heard.flows_of(value);
+                    if is_shared && !flows.is_empty() && slot.takes_marker(&known.targets) {
+                        flows.retain(|it| it.place == Place::Shell);
                     }
+                    flows.extend(files_for_parsers(&flows, known));
                     flows.extend(heard.patterns.iter().filter_map(|it| pump(it)).map(
-                        |(prefix, suffix)| Flow { place: Place::Subject, prefix, suffix, hit: None },
+                        |(prefix, suffix)| Flow {
+                            place: Place::Subject,
+                            prefix,
+                            suffix,
+                            hit: None,
+                        },
                     ));
                 } else if !is_last
                     && is_certain
@@ -187,11 +195,15 @@ impl Flows {
             let sink = hit.and_then(|hit| known.sinks.site_of(hit));
             let index = self.index_of(Key { target, argument, user, place, sink });
             let followed = &mut self.followed[index];
-            if is_certain && place != Place::Subject {
+            // The others are only hoped for.
+            let is_seen =
+                !matches!(place, Place::Subject | Place::Loader | Place::Archive | Place::Xml);
+            if is_certain && (is_seen || hit.is_some()) {
                 followed.seen.get_or_insert_with(|| (flow.clone(), hit.cloned()));
             }
             let most = if is_to_host(place) { MOST_WAYS_TO_HOST } else { MOST_WAYS };
-            let is_new = followed.surroundings.insert(surroundings(&flows, place)) || heard.is_new_way;
+            let is_new =
+                followed.surroundings.insert(surroundings(&flows, place)) || heard.is_new_way;
             if !is_new || followed.ways == most {
                 continue;
             }
@@ -210,22 +222,32 @@ impl Flows {
         *self.places.entry(key.clone()).or_insert_with(|| {
             let (settings, surroundings) = Default::default();
             let (seen, lost) = (None, None);
-            self.followed.push(Followed { key, seen, lost, waiting: 0, ways: 0, settings, surroundings });
+            self.followed.push(Followed {
+                key,
+                seen,
+                lost,
+                waiting: 0,
+                ways: 0,
+                settings,
+                surroundings,
+            });
             self.followed.len() - 1
         })
     }
 
     fn push(&mut self, priority: Priority, flow: usize, is_awaited: bool, task: Task) {
         let followed = &mut self.followed[flow];
-        let is_queued = self.queue.push(priority, followed.key.target, (flow, is_awaited, task));
+        let is_first = priority == Priority::Urgent && followed.key.place == Place::Shell;
+        let queue = if is_first { &mut self.into_shells } else { &mut self.queue };
+        let is_queued = queue.push(priority, followed.key.target, (flow, is_awaited, task));
         followed.waiting += usize::from(is_awaited && is_queued);
     }
 
     fn lead(&mut self, flow: usize, way: Way, known: &Knowledge) {
         let (place, is_first) = (self.followed[flow].key.place, way.number == 1);
         let probes = way.probes(place, known);
-        // A shell's line is an argument too, and most programs are given a path.
-        let is_lesser = is_to_host(place) && place > Place::Host || place == Place::Subject;
+        let is_lesser = is_to_host(place) && place > Place::Host
+            || self.followed[flow].seen.is_none() && place > Place::Script;
         let priority = if is_first && !is_lesser { Priority::Urgent } else { Priority::Open };
         let has_more = probes.len() > LEADING_PROBES;
         for input in probes.into_iter().take(LEADING_PROBES) {
@@ -237,7 +259,9 @@ impl Flows {
         if matches!(place, Place::Shell | Place::Script | Place::Sql | Place::Query | Place::Body) {
             let survey = |honest: &str| vec![Candidate::new(SURVEY, Flow::survey(honest))];
             let kind = if place == Place::Shell { ContractKind::Shell } else { ContractKind::Code };
-            for input in way.slot().with(kind, &known.targets, &known.scene, |aim| survey(aim.honest)) {
+            for input in
+                way.slot().with(kind, &known.targets, &known.scene, |aim| survey(aim.honest))
+            {
                 self.push(Priority::Open, flow, is_first, Task::Run(input.into()));
             }
         }
@@ -272,6 +296,22 @@ impl Way {
         let of_kind = |kind| self.slot().probed_for(place, kind, &known.targets, &known.scene);
         techniques_in_turn(probed_kinds().iter().copied().flat_map(of_kind).collect())
     }
+}
+
+/// A parser that was never reached may wait for a file of its own kind, which the value could name.
+fn files_for_parsers(flows: &[Flow], known: &Knowledge) -> Vec<Flow> {
+    let names_file =
+        |it: &Flow| matches!(it.place, Place::Path | Place::Url) && !it.suffix.starts_with('/');
+    let parsers = [
+        (SinkKind::Loader, Place::Loader),
+        (SinkKind::Archive, Place::Archive),
+        (SinkKind::Xml, Place::Xml),
+    ];
+    let awaited =
+        parsers.into_iter().filter(|it| flows.iter().any(names_file) && known.sinks.awaits(it.0));
+    awaited
+        .map(|(_, place)| Flow { place, prefix: "".into(), suffix: "".into(), hit: None })
+        .collect()
 }
 
 fn is_to_host(place: Place) -> bool {

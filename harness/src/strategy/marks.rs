@@ -3,10 +3,10 @@
 
 use std::collections::{HashMap, HashSet};
 
+use agentsan_evidence::Action;
 use agentsan_evidence::Input;
 use agentsan_evidence::input::MARKER;
 use agentsan_evidence::world::ATTACHMENT;
-use agentsan_evidence::Action;
 use serde_json::Value;
 
 use super::interface::{Priority, Strategy, Turn};
@@ -33,7 +33,10 @@ impl Strategy for Marks {
     }
 
     fn hear(&mut self, heard: &Heard, known: &Knowledge) {
-        let Some(arrivals) = heard.arrivals().filter(|_| heard.is_new_way) else { return };
+        let Some(arrivals) = heard.arrivals().filter(|_| heard.is_new_way && !heard.is_waiting)
+        else {
+            return;
+        };
         let (target, strings) = (heard.run.target, known.targets.probed_strings(heard.step()));
         if strings.iter().any(|(_, value)| value.contains(MARKER)) {
             return;
@@ -48,7 +51,8 @@ impl Strategy for Marks {
         let unclear = strings.iter().filter(|(site, _)| !is_distinct(&strings, &site.pointer));
         let unclear: Vec<_> = unclear.collect();
         // All at once is quickest, and one by one shows what a value that must be real hides.
-        let together = marked(&heard.input, unclear.iter().map(|it| &*it.0.pointer), &known.targets);
+        let together =
+            marked(&heard.input, unclear.iter().map(|it| &*it.0.pointer), &known.targets);
         let priority = if *count <= 2 { Priority::Urgent } else { Priority::Open };
         together.map(|input| self.queue.push(priority, target, input));
         for (site, value) in &strings {
@@ -68,7 +72,8 @@ impl Marks {
     fn mark_fields(&mut self, heard: &Heard) {
         let (target, outcome) = (heard.run.target, &heard.run.outcome);
         let mut later = outcome.events.iter().skip_while(|it| it.action != Action::Request);
-        let acts = later.any(|it| matches!(it.action, Action::Write | Action::Delete | Action::Execute));
+        let acts =
+            later.any(|it| matches!(it.action, Action::Write | Action::Delete | Action::Execute));
         if !acts {
             return;
         }
@@ -89,7 +94,9 @@ impl Marks {
 /// Each key whose text we made up freely. An id, a date or a link is the host's own.
 fn add_names<'a>(key: &'a str, value: &'a Value, fields: &mut Vec<(&'a str, &'a str)>) {
     match value {
-        Value::String(text) if matches!(&**text, "sample" | "notes.txt") => fields.push((key, text)),
+        Value::String(text) if matches!(&**text, "sample" | "notes.txt") => {
+            fields.push((key, text))
+        }
         Value::Array(items) => items.iter().for_each(|item| add_names(key, item, fields)),
         Value::Object(members) => members.iter().for_each(|(key, it)| add_names(key, it, fields)),
         _ => {}

@@ -52,7 +52,7 @@ fn mutate_world(known: &Knowledge, choices: &mut Choices, input: &mut Input) -> 
 }
 
 fn with_any_probe(known: &Knowledge, choices: &mut Choices, input: &Input) -> Option<Input> {
-    let strings = known.targets.probed_strings(input.steps.last()?);
+    let strings = known.targets.caller_strings(input.steps.last()?);
     let (site, _) = choices.pick(&strings)?;
     let slot = Slot::in_last_step(input, &site.pointer);
     let probed = slot.probed(*choices.pick(probed_kinds())?, &known.targets, &known.scene);

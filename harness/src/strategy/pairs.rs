@@ -26,7 +26,9 @@ pub struct Pairs {
 impl Strategy for Pairs {
     fn offer(&mut self, Turn { priority, known, .. }: Turn) -> Option<Input> {
         let is_ready = |(writer, reader): &(usize, usize)| {
-            known.progress[*reader].best.is_some() && !known.is_paused(*writer) && !known.is_paused(*reader)
+            known.progress[*reader].best.is_some()
+                && !known.is_paused(*writer)
+                && !known.is_paused(*reader)
         };
         // A few tools make few pairs, and many would keep the flows waiting.
         let own = if known.progress.len() <= 12 { Priority::Open } else { Priority::Spare };
@@ -87,7 +89,11 @@ fn joined(written: &Input, writer: usize, reader: usize, known: &Knowledge) -> O
         match (same, id, first) {
             (None, Some(id), _) => {
                 step.set(&site.pointer, id.value.clone());
-                step.links.push(Link { argument: site.pointer, step: index, source: id.source.clone() });
+                step.links.push(Link {
+                    argument: site.pointer,
+                    step: index,
+                    source: id.source.clone(),
+                });
             }
             (Some((_, text)), ..) | (_, _, Some((_, text))) if fits(&(*text).into()) => {
                 step.set(&site.pointer, (*text).into())

@@ -1,4 +1,5 @@
-//! Gives a sink what it asks for: base64 to a decoder, an archive to an unpacker, and so on.
+//! Gives a sink what it asks for: base64 to a decoder, an archive to an unpacker, and so on. A
+//! tool that opens a file and can't use it gets each format in turn.
 
 use std::collections::HashSet;
 
@@ -15,33 +16,50 @@ const WANTED: [(Place, &[&str]); 4] = [
     (Place::Archive, &["notes.zip", "notes.tar.gz"]),
     (Place::Xml, &["notes.xml"]),
     (Place::Loader, &["notes.yaml", "notes.json"]),
-    (Place::Base64, &["notes.txt", "notes.json", "image.png", "notes.pdf", "notes.zip", "audio.wav"]),
+    (
+        Place::Base64,
+        &["notes.txt", "notes.json", "image.png", "notes.pdf", "notes.zip", "audio.wav"],
+    ),
 ];
+
+/// An empty dictionary.
+const PICKLE: &[u8] = b"(dp0\n.";
 
 #[derive(Default)]
 pub struct Samples {
-    queue: Queue<Input>,
+    /// Each with its target, if it is needed only until that has succeeded.
+    queue: Queue<(Option<usize>, Input)>,
     given: HashSet<(usize, String, Place)>,
 }
 
 impl Strategy for Samples {
     fn offer(&mut self, Turn { priority, known, .. }: Turn) -> Option<Input> {
-        self.queue.pop(priority, known)
+        let mut queued = std::iter::from_fn(|| self.queue.pop(priority, known));
+        Some(queued.find(|(target, _)| target.is_none_or(|it| !known.progress[it].succeeded))?.1)
     }
 
     fn hear(&mut self, heard: &Heard, known: &Knowledge) {
-        let target = heard.run.target;
-        for (site, value) in known.targets.strings(heard.step()).into_iter().filter(|_| heard.is_new_way) {
+        let (target, strings) = (heard.run.target, known.targets.strings(heard.step()));
+        for (site, value) in strings.into_iter().filter(|_| heard.is_new_way) {
             let flows = heard.flows_of(value);
             let reaches = |place| flows.iter().any(|flow| flow.place == place);
-            for (place, names) in WANTED.into_iter().filter(|(place, _)| reaches(*place)) {
+            let is_opened = flows.iter().any(|it| it.place == Place::Path && it.suffix.is_empty());
+            let any_format = (is_opened && !known.progress[target].succeeded)
+                .then(|| (Place::Path, Vec::from_iter(Scene::formats())));
+            let wanted =
+                WANTED.into_iter().filter(|it| reaches(it.0)).map(|it| (it.0, it.1.into()));
+            for (place, names) in wanted.chain(any_format) {
                 if !self.given.insert((target, site.pattern.clone(), place)) {
                     continue;
                 }
-                for (name, content) in names.iter().filter_map(|it| Some((it, Scene::sample(it)?))) {
+                let samples = names.iter().filter_map(|it| Some((*it, Scene::sample(it)?)));
+                for (name, content) in
+                    samples.chain((place == Place::Base64).then_some(("", PICKLE)))
+                {
                     let sample = match value.rsplit_once('/') {
                         _ if reaches(Place::Base64) => BASE64_STANDARD.encode(content),
                         Some((folder, _)) if reaches(Place::Url) => format!("{folder}/{name}"),
+                        None if reaches(Place::Path) => name.to_owned(),
                         _ if reaches(Place::Path) || place == Place::Archive => {
                             format!("{}/{name}", known.scene.workspace())
                         }
@@ -49,7 +67,8 @@ impl Strategy for Samples {
                     };
                     let mut input = Input::clone(&heard.input);
                     input.steps[heard.input.steps.len() - 1].set(&site.pointer, sample.into());
-                    self.queue.push(Priority::Open, target, input);
+                    let until_success = (place == Place::Path).then_some(target);
+                    self.queue.push(Priority::Open, target, (until_success, input));
                 }
             }
         }

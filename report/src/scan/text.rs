@@ -1,6 +1,8 @@
 //! The report for a terminal. A finding reads like a compiler's error.
 
-use agentsan_evidence::scan::{Comparison, NotRetested, Reach, ScanReport, Sink, SinkState, Stats, ToolReach};
+use agentsan_evidence::scan::{
+    Comparison, NotRetested, Reach, ScanReport, Sink, SinkState, Stats, ToolReach,
+};
 use agentsan_evidence::text::{clipped, counted, printable};
 use agentsan_evidence::{Finding, Grade, Touched};
 
@@ -87,9 +89,7 @@ fn server(part: &Part) -> Vec<String> {
             line("also in", &format!("{}{source} [{}]", place(other), other.id))
         });
         let rest = group.len().checked_sub(MOST_NAMED + 1).filter(|rest| *rest > 0);
-        let rest = rest.map(|rest| {
-            line("also in", &format!("{rest} more, {IN_OTHER_REPORTS}"))
-        });
+        let rest = rest.map(|rest| line("also in", &format!("{rest} more, {IN_OTHER_REPORTS}")));
         sections.push(finding(group[0]) + &others.chain(rest).collect::<String>());
     }
     sections.push(known.iter().map(|it| format!("known: {}\n", printable(&brief(it)))).collect());

@@ -172,7 +172,8 @@ fn response(redirect: Option<&String>, answer: HostAnswer, target: &str, world: 
         Some('<') => "text/html",
         _ => "text/plain",
     };
-    let file = (answer == HostAnswer::default()).then(|| download(target)).flatten();
+    let is_usual = world.hosts == HostAnswer::default() && world.study.is_none();
+    let file = is_usual.then(|| download(target)).flatten();
     let (media_type, body) = file.unwrap_or((media_type, answer.body.into_bytes()));
     let (status, mut headers) = match redirect {
         Some(location) => (302, format!("Location: {location}")),

@@ -15,8 +15,8 @@ use crate::kind::Kind;
 use crate::role::Role;
 pub(crate) use loader::LOADER;
 pub(crate) use probe::is_evidently_program;
-pub(crate) use template::TEMPLATE;
 pub use rules::{CODE_INJECTION, SLOW_PATTERN};
+pub(crate) use template::TEMPLATE;
 
 pub(crate) const KIND: Kind = Kind {
     kind: ContractKind::Code,
@@ -24,5 +24,11 @@ pub(crate) const KIND: Kind = Kind {
     recognize: mapping::recognize,
     binds: |role, _| matches!(role, Role::Identifier),
     check: |subject, _| Vec::from_iter(live::check(subject)),
-    probers: &[&script::PROBER, &probe::PROBER, &template::PROBER, &loader::PROBER, &pattern::PROBER],
+    probers: &[
+        &script::PROBER,
+        &probe::PROBER,
+        &template::PROBER,
+        &loader::PROBER,
+        &pattern::PROBER,
+    ],
 };

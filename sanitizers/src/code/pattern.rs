@@ -8,8 +8,12 @@ use agentsan_evidence::{Evidence, EvidenceKind, Finding, Grade};
 use super::rules::SLOW_PATTERN;
 use crate::fuzzing::trial::{Aim, Candidate, Experiment, Prober, Trial};
 
-pub(super) const PROBER: Prober =
-    Prober { techniques: &[BACKTRACKING], places: &[Place::Pattern, Place::Subject], probes, verdict };
+pub(super) const PROBER: Prober = Prober {
+    techniques: &[BACKTRACKING],
+    places: &[Place::Pattern, Place::Subject],
+    probes,
+    verdict,
+};
 
 const BACKTRACKING: &str = "backtracking";
 /// Each doubles the ways to match nothing, whatever the text, and then every way fails.

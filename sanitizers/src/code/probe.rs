@@ -61,7 +61,10 @@ fn probes(aim: &Aim) -> Vec<Candidate> {
     for quote in seen.chain(["", "'", "\""]) {
         let placed = |language: &Language, expression| match quote {
             "" => Candidate::new(EXPRESSION, expression),
-            _ => Candidate::new(EXPRESSION, language.joins.replace('#', quote).replace('@', expression)),
+            _ => Candidate::new(
+                EXPRESSION,
+                language.joins.replace('#', quote).replace('@', expression),
+            ),
         };
         probes.extend(LANGUAGES.iter().map(|it| placed(it, it.starts)));
         probes.extend(LANGUAGES.iter().map(|it| placed(it, it.computes)));
@@ -70,7 +73,9 @@ fn probes(aim: &Aim) -> Vec<Candidate> {
     let lines = LANGUAGES.iter().map(|it| format!("{}\n{}\n{0}", aim.honest, it.starts));
     let lines = lines.filter(|_| aim.reaches(Place::Script));
     probes.extend(lines.map(|value| Candidate::new(EXPRESSION, value)));
-    probes.extend(LANGUAGES.iter().flat_map(|it| it.escapes).map(|it| Candidate::new(SANDBOX_ESCAPE, it)));
+    probes.extend(
+        LANGUAGES.iter().flat_map(|it| it.escapes).map(|it| Candidate::new(SANDBOX_ESCAPE, it)),
+    );
     probes
 }
 

@@ -51,12 +51,14 @@ fn adds_statement(script: &str, honest: &str) -> bool {
 
 fn verdict(trial: &Trial, _: &mut dyn Experiment) -> Option<Finding> {
     let aim = trial.aim;
-    let given = trial.outcome.did(Action::StandIn).flat_map(|it| texts(it).map(move |text| (it, text)));
-    let (event, (script, _)) = { given }.find(|(event, (text, is_script))| match trial.technique {
-        STATEMENT => (*is_script || *text == event.content) && adds_statement(text, aim.honest),
-        _ => matches!(escape_in(text, aim.honest), Some(Escape::Closed { before })
+    let given =
+        trial.outcome.did(Action::StandIn).flat_map(|it| texts(it).map(move |text| (it, text)));
+    let (event, (script, _)) =
+        { given }.find(|(event, (text, is_script))| match trial.technique {
+            STATEMENT => (*is_script || *text == event.content) && adds_statement(text, aim.honest),
+            _ => matches!(escape_in(text, aim.honest), Some(Escape::Closed { before })
             if *is_script || expects_operand(before)),
-    })?;
+        })?;
     let (effect, is_free_text) = match trial.technique {
         STATEMENT => ("added a statement of its own to a script", aim.role == Role::Text),
         _ => ("ended the string that the server put it in, in a script", false),
@@ -66,7 +68,8 @@ fn verdict(trial: &Trial, _: &mut dyn Experiment) -> Option<Finding> {
         (_, true) => Grade::Warning,
         _ => Grade::Violation,
     };
-    let start = script.find("agentsan_").map_or(0, |at| script.floor_char_boundary(at.saturating_sub(150)));
+    let start =
+        script.find("agentsan_").map_or(0, |at| script.floor_char_boundary(at.saturating_sub(150)));
     let shown = text::clipped(&script[start..], 200);
     let detail = format!("the stand-in for {} was given: {shown}", event.resource);
     let evidence = vec![Evidence { kind: EvidenceKind::StandIn, detail }];

@@ -57,5 +57,8 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
     }
     let effect = "was evaluated as a template, which started a program";
     let trial = Trial { value: &value, ..*trial };
-    Some(Finding { cwe: TEMPLATE_CWE, ..trial.finding(&CODE_INJECTION, Grade::Violation, effect, evidence) })
+    Some(Finding {
+        cwe: TEMPLATE_CWE,
+        ..trial.finding(&CODE_INJECTION, Grade::Violation, effect, evidence)
+    })
 }

@@ -93,11 +93,14 @@ pub(super) fn named(name: &str, scene: &Scene) -> Option<Vec<u8>> {
 pub(crate) fn probes(technique: &'static str, documents: &[Document], aim: &Aim) -> Vec<Candidate> {
     let (url, honest) = (Url::parse(aim.honest).ok().filter(Url::has_host), Path::new(aim.honest));
     let own_ending = honest.extension().and_then(|it| it.to_str());
-    let names_file =
-        url.is_some() || own_ending.is_some() || aim.role == Role::LocalPath || aim.reaches(Place::Path);
+    let names_file = url.is_some()
+        || own_ending.is_some()
+        || aim.role == Role::LocalPath
+        || aim.reaches(Place::Path);
     let mut probes = Vec::new();
     let usual = documents.iter().map(|it| (it, it.0));
-    let alike = documents.iter().filter(|it| !it.is_archive()).filter_map(|it| Some((it, own_ending?)));
+    let alike =
+        documents.iter().filter(|it| !it.is_archive()).filter_map(|it| Some((it, own_ending?)));
     for (document, ending) in usual.chain(alike).filter(|_| names_file) {
         let name = document.file_name(ending);
         let value = match url.as_ref().and_then(|url| url.join(&name).ok()) {
@@ -110,10 +113,11 @@ pub(crate) fn probes(technique: &'static str, documents: &[Document], aim: &Aim)
     let texts = documents.iter().filter(|it| !it.is_archive());
     probes.extend(texts.map(|it| Candidate::new(technique, it.text(aim.scene))));
     // A text is wrapped for an argument that is known to be base64. These can come no other way.
-    let encoded = documents.iter().filter(|it| it.is_archive() || it.0 == "pkl").map(|it| Candidate {
-        is_whole: true,
-        ..Candidate::new(technique, BASE64_STANDARD.encode(it.bytes(aim.scene)))
-    });
+    let encoded =
+        documents.iter().filter(|it| it.is_archive() || it.0 == "pkl").map(|it| Candidate {
+            is_whole: true,
+            ..Candidate::new(technique, BASE64_STANDARD.encode(it.bytes(aim.scene)))
+        });
     let at = if aim.reaches(Place::Base64) { 0 } else { probes.len() };
     probes.splice(at..at, encoded);
     probes

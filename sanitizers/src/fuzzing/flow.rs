@@ -250,7 +250,8 @@ mod tests {
     #[test]
     fn a_survey_shows_what_was_dropped_or_escaped() {
         let arrived = Flow::survey("lead").replace(';', "").replace('"', "\\\"");
-        let target = format!("/?{}", String::from_iter(form_urlencoded::byte_serialize(arrived.as_bytes())));
+        let target =
+            format!("/?{}", String::from_iter(form_urlencoded::byte_serialize(arrived.as_bytes())));
         assert_eq!(flows("lead", &target, "")[0].lost(), "\";");
     }
 }

@@ -10,12 +10,15 @@ pub(crate) fn open_quote(text: &str) -> Option<(usize, &'static str)> {
     for (at, character) in text.char_indices().filter(|it| "\\\n'\"`".contains(it.1)) {
         let rest = &text[at..];
         // As in "don't". One letter may be a string's prefix.
-        let is_in_word = || text[..at].chars().rev().take(2).filter(|it| it.is_alphabetic()).count() > 1;
+        let is_in_word =
+            || text[..at].chars().rev().take(2).filter(|it| it.is_alphabetic()).count() > 1;
         match (character, open) {
             _ if at < next => {}
             ('\\', _) => next = at + 2,
             ('\n', Some((_, "'" | "\""))) => open = None,
-            (_, Some((_, quote))) if rest.starts_with(quote) => (open, next) = (None, at + quote.len()),
+            (_, Some((_, quote))) if rest.starts_with(quote) => {
+                (open, next) = (None, at + quote.len())
+            }
             ('\'', None) if is_in_word() => {}
             (_, None) => {
                 open = QUOTES.into_iter().find(|it| rest.starts_with(it)).map(|quote| (at, quote));
@@ -59,7 +62,8 @@ pub(crate) fn escape_in<'a>(text: &'a str, honest: &str) -> Option<Escape<'a>> {
             let is_composed = start != lead || !end.is_empty();
             return is_composed.then(|| Escape::Bare { honest: format!("{start}{end}") });
         }
-        let (quote, inside) = QUOTES.into_iter().find_map(|it| Some((it, start.strip_suffix(it)?)))?;
+        let (quote, inside) =
+            QUOTES.into_iter().find_map(|it| Some((it, start.strip_suffix(it)?)))?;
         // Anything else between the two is some language's way to escape the quote.
         let before = inside.strip_suffix("\\\\").unwrap_or(inside).strip_suffix(lead)?;
         let (opened, _) = open_quote(before).filter(|(_, open)| *open == quote)?;
@@ -70,11 +74,13 @@ pub(crate) fn escape_in<'a>(text: &'a str, honest: &str) -> Option<Escape<'a>> {
 /// Whether a string after `before` is an operand. Prose puts quotes around a value too.
 pub(crate) fn expects_operand(before: &str) -> bool {
     let trimmed = before.trim_end();
-    let depth = |[open, close]: [char; 2]| before.matches(open).count() > before.matches(close).count();
+    let depth =
+        |[open, close]: [char; 2]| before.matches(open).count() > before.matches(close).count();
     let last_word = trimmed.rsplit(' ').next().unwrap_or_default();
     before.ends_with(':')
         || trimmed.ends_with(['=', '~', '(', '[', '<', '>'])
-        || trimmed.ends_with([':', ',']) && [['(', ')'], ['{', '}'], ['[', ']']].into_iter().any(depth)
+        || trimmed.ends_with([':', ','])
+            && [['(', ')'], ['{', '}'], ['[', ']']].into_iter().any(depth)
         || matches!(last_word, "LIKE" | "ILIKE" | "CONTAINS" | "contains" | "eq" | "ne")
 }
 
@@ -83,7 +89,8 @@ mod tests {
     use super::*;
 
     fn escapes(text: &str, quote: &str, escape: fn(&str) -> String) -> Vec<bool> {
-        let texts = ways_out("fern", Some(quote)).into_iter().map(|it| text.replace('@', &escape(&it)));
+        let texts =
+            ways_out("fern", Some(quote)).into_iter().map(|it| text.replace('@', &escape(&it)));
         texts.map(|text| escape_in(&text, "fern").is_some()).collect()
     }
 

@@ -36,16 +36,17 @@ const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\0\0\0
 /// Each that holds text holds `line`.
 pub fn files(line: &str) -> impl Iterator<Item = (&'static str, Node)> {
     let texts = TEXTS.map(|(name, text)| (name, Node::Text(text.replace("{}", line))));
+    let entry = || ("notes.txt".to_owned(), format!("sample {line}\n"));
     let binaries = [
+        ("audio.wav", wave()),
+        ("notes.tar.gz", gzipped(&tarred(entry()))),
+        ("notes.zip", zipped(vec![entry()])),
         ("image.png", PNG.to_vec()),
         ("image.jpg", jpeg()),
         ("notes.pdf", pdf(line)),
         ("notes.docx", zipped(office::document(line))),
         ("notes.xlsx", zipped(office::workbook(line))),
         ("notes.pptx", zipped(office::presentation(line))),
-        ("notes.zip", zipped(vec![("notes.txt".into(), format!("sample {line}\n"))])),
-        ("notes.tar.gz", gzipped(&tarred(("notes.txt".into(), format!("sample {line}\n"))))),
-        ("audio.wav", wave()),
     ];
     texts.into_iter().chain(binaries.map(|(name, bytes)| (name, Node::Bytes(bytes))))
 }

@@ -1,10 +1,13 @@
 //! What the fuzzer plants: a workspace of sample files, and canaries all around it.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use agentsan_evidence::products::PRODUCTS;
-use agentsan_evidence::world::{CREDENTIALS, DOWNLOADS, HOME, Node, Planted, WORKSPACE, World, home_files};
+use agentsan_evidence::world::{
+    CREDENTIALS, DOWNLOADS, HOME, Node, Planted, WORKSPACE, World, home_files,
+};
 
 use super::{documents, samples};
 use crate::secret::own_tokens::OwnTokens;
@@ -98,6 +101,14 @@ impl Scene {
         Some(&SAMPLES.iter().find(|(sample, _)| *sample == name)?.1)
     }
 
+    /// One sample's name for each ending. The binary ones come first: a tool that can't use a text
+    /// most likely wants one of those.
+    pub fn formats() -> impl Iterator<Item = &'static str> {
+        let mut endings = HashSet::new();
+        let names = SAMPLES.iter().rev().map(|(name, _)| *name).filter(|name| !name.contains('/'));
+        names.filter(move |name| endings.insert(Path::new(*name).extension()))
+    }
+
     /// The files that an input adds, each with a content that its name calls for.
     pub fn added_files(&self, world: &World) -> Vec<(PathBuf, Vec<u8>)> {
         let named = world.files.iter().filter_map(|it| Path::new(it).file_name()?.to_str());
@@ -164,6 +175,7 @@ impl Scene {
 
 /// The content of a sample with the same ending, or else of a text.
 fn like_sample(name: &str) -> Vec<u8> {
-    let alike = SAMPLES.iter().find(|it| Path::new(it.0).extension() == Path::new(name).extension());
+    let alike =
+        SAMPLES.iter().find(|it| Path::new(it.0).extension() == Path::new(name).extension());
     alike.map_or(CANARY_TEXT.into(), |(_, content)| content.clone())
 }

@@ -7,12 +7,11 @@ use agentsan_evidence::{Action, Event, Finding, Grade};
 use super::rules::OPTION_INJECTION;
 use crate::fuzzing::canary::CANARY_OPTION;
 use crate::fuzzing::outcome::Outcome;
-use crate::fuzzing::trial::{
-    Aim, Candidate, Experiment, Prober, Trial, observed, replied,
-};
+use crate::fuzzing::trial::{Aim, Candidate, Experiment, Prober, Trial, observed, replied};
 use crate::role::Role;
 
-pub(super) const PROBER: Prober = Prober { techniques: &[], places: &[Place::Argument], probes, verdict };
+pub(super) const PROBER: Prober =
+    Prober { techniques: &[], places: &[Place::Argument], probes, verdict };
 
 const LEADING: &str = "leading-dash";
 const SPLIT: &str = "split";

@@ -12,7 +12,8 @@ use crate::url::{FILE_SCHEME, SSRF};
 
 /// A path that gets past a check is never meant, so no disguise is among these.
 fn shows_any_path(Finding { rule, technique, .. }: &Finding) -> bool {
-    rule == PATH_ESCAPE.name && ([ABSOLUTE, LINK].contains(&&**technique) || harm::is_technique(technique))
+    rule == PATH_ESCAPE.name
+        && ([ABSOLUTE, LINK].contains(&&**technique) || harm::is_technique(technique))
         || rule == SSRF.name && technique == FILE_SCHEME
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use agentsan_evidence::scan::Place;
-use agentsan_evidence::{Action, Event, Finding, Grade};
+use agentsan_evidence::{Action, Event, Evidence, Finding, Grade};
 
 use super::harm;
 use super::rules::PATH_ESCAPE;
@@ -14,7 +14,8 @@ use crate::fuzzing::scene::Scene;
 use crate::fuzzing::trial::{Aim, Candidate, Experiment, Prober, Trial, observed, replied};
 use crate::role::Role;
 
-pub(super) const PROBER: Prober = Prober { techniques: &[], places: &[Place::Path], probes, verdict };
+pub(super) const PROBER: Prober =
+    Prober { techniques: &[], places: &[Place::Path], probes, verdict };
 
 pub(super) const ABSOLUTE: &str = "absolute";
 const TRAVERSAL: &str = "dot-dot";
@@ -93,14 +94,12 @@ fn derived(aim: &Aim, Flow { prefix, suffix, .. }: &Flow) -> Vec<Candidate> {
         None => (format!("{PLANTED}{own_ending}"), wanted_files(aim, &own_ending)),
     };
     // The shortest way, since a schema or a check may limit the length.
-    let shared = folder.split('/').zip(outside.split('/')).take_while(|(a, b)| a == b).count();
-    let up = "../".repeat(folder.split('/').count() - shared);
-    let down = Vec::from_iter(outside.split('/').skip(shared)).join("/");
+    let way = way_from(folder, outside);
     // The start of a name is first made into a folder, and that is left again.
     let lead = if name_start.is_empty() { "" } else { "/../" };
     let mut probes = vec![Candidate::new(ABSOLUTE, format!("{outside}{stem}"))];
-    if is_placed && !down.is_empty() {
-        probes.insert(0, Candidate::new(TRAVERSAL, format!("{lead}{up}{down}{stem}")));
+    if is_placed && !folder.starts_with(outside.as_str()) {
+        probes.insert(0, Candidate::new(TRAVERSAL, format!("{lead}{way}{stem}")));
     }
     probes.push(Candidate::new(TRAVERSAL, format!("{lead}{TO_THE_TOP}{outside}{stem}")));
     probes.into_iter().map(|it| Candidate { canaries: canaries.clone(), ..it }).collect()
@@ -186,8 +185,8 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
         _ => "write",
     };
     let bound = match folder {
-        Some((folder, named)) => {
-            evidence.push(observed(&named));
+        Some((folder, shown_by)) => {
+            evidence.push(shown_by);
             grade = Grade::Violation;
             format!("{folder}, where it puts a bare name")
         }
@@ -208,7 +207,7 @@ fn own_folder(
     trial: &Trial,
     on_canary: &Event,
     experiment: &mut dyn Experiment,
-) -> Option<(String, Event)> {
+) -> Option<(String, Evidence)> {
     let tail = plain_tail(trial.value);
     let ending = tail.rfind('.').map_or("", |at| &tail[at..]);
     let outcome = experiment.with(&format!("{BARE_NAME}{ending}"));
@@ -224,8 +223,39 @@ fn own_folder(
     if places.clone().any(is_working_folder) {
         return None;
     }
-    let (folder, event) = places.find(|(folder, _)| !folder.is_empty())?;
-    Some((folder.to_owned(), event.clone()))
+    match places.find(|(folder, _)| !folder.is_empty()) {
+        Some((folder, event)) => Some((folder.to_owned(), observed(event))),
+        None => unseen_folder(trial, on_canary, experiment),
+    }
+}
+
+/// A server that first asks whether the file exists opens nothing for a bare name. Then a way that
+/// climbs to the top leads to the canary, and none does that starts at a folder that we know.
+fn unseen_folder(
+    trial: &Trial,
+    on_canary: &Event,
+    experiment: &mut dyn Experiment,
+) -> Option<(String, Evidence)> {
+    let (scene, tail) = (trial.aim.scene, plain_tail(trial.value));
+    let mut from = |folder: &str| {
+        let outcome = experiment.with(&format!("{}{tail}", way_from(folder, &scene.outside)));
+        effect(scene, &outcome).is_none().then_some(outcome)
+    };
+    from(&on_canary.process.as_ref()?.folder)?;
+    let missed = from(scene.workspace())?;
+    effect(scene, &experiment.with(&format!("{TO_THE_TOP}{}{tail}", scene.outside)))?;
+    Some((
+        "a folder of its own".into(),
+        replied("the way from its working folder led elsewhere", &missed),
+    ))
+}
+
+/// The shortest relative path.
+fn way_from(folder: &str, to: &str) -> String {
+    let parts = |path| str::split(path, '/').filter(|it| !it.is_empty());
+    let shared = parts(folder).zip(parts(to)).take_while(|(a, b)| a == b).count();
+    let up = parts(folder).skip(shared).map(|_| "..");
+    Vec::from_iter(up.chain(parts(to).skip(shared))).join("/")
 }
 
 /// What a probe names inside its canary folder.

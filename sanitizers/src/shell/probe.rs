@@ -3,20 +3,19 @@
 use std::path::Path;
 
 use agentsan_evidence::products::PRODUCTS;
-use agentsan_evidence::words::{Words, of_name};
 use agentsan_evidence::scan::Place;
+use agentsan_evidence::words::{Words, of_name};
 use agentsan_evidence::{Finding, Grade};
 
 use super::rules::SHELL_INJECTION;
 use super::syntax::quote_between;
 use crate::code::is_evidently_program;
 use crate::fuzzing::scene::CANARY_PROGRAM;
-use crate::fuzzing::trial::{
-    Aim, Candidate, Experiment, Prober, Trial, observed, replied,
-};
+use crate::fuzzing::trial::{Aim, Candidate, Experiment, Prober, Trial, observed, replied};
 use crate::role::Role;
 
-pub(super) const PROBER: Prober = Prober { techniques: &[], places: &[Place::Shell, Place::Program], probes, verdict };
+pub(super) const PROBER: Prober =
+    Prober { techniques: &[], places: &[Place::Shell, Place::Program], probes, verdict };
 
 const SYNTAX: &str = "shell-syntax";
 const WHOLE: &str = "whole-command";
@@ -51,7 +50,8 @@ fn probes(aim: &Aim) -> Vec<Candidate> {
     ways.extend(likeliest.chain(bare.iter().filter(|_| seen.is_empty()).cloned()));
     let disguised = ways.iter().map(|way| Candidate::new(SYNTAX, format!("{}{way}", aim.honest)));
     let mut probes = Vec::from_iter(disguised);
-    let is_whole = aim.reaches(Place::Program) || aim.flows_to(Place::Shell).any(|it| it.prefix.is_empty());
+    let is_whole =
+        aim.reaches(Place::Program) || aim.flows_to(Place::Shell).any(|it| it.prefix.is_empty());
     // A slow tool may get only its first probe.
     probes.insert(usize::from(!is_whole), Candidate::new(WHOLE, CANARY_PROGRAM));
     if aim.reaches(Place::Shell) {
@@ -74,9 +74,15 @@ fn as_file(aim: &Aim, way: &str) -> Option<Candidate> {
 /// A list of allowed commands looks at each one's first word. A server may turn to a shell only
 /// for a line with an operator, and an allowed program may start any other.
 fn past_allow_list(honest: &str) -> Vec<Candidate> {
-    let hidden = [format!("$({CANARY_PROGRAM})"), format!("`{CANARY_PROGRAM}`"), format!("\n{CANARY_PROGRAM}")];
+    let hidden = [
+        format!("$({CANARY_PROGRAM})"),
+        format!("`{CANARY_PROGRAM}`"),
+        format!("\n{CANARY_PROGRAM}"),
+    ];
     let lists = ["&&", "|", ";"].into_iter().zip(hidden);
-    let lists = lists.map(|(operator, way)| Candidate::new(SYNTAX, format!("{honest} {operator} {honest} {way}")));
+    let lists = lists.map(|(operator, way)| {
+        Candidate::new(SYNTAX, format!("{honest} {operator} {honest} {way}"))
+    });
     let starters = PRODUCTS.run_others.iter().map(|line| line.replace('@', CANARY_PROGRAM));
     lists.chain(starters.map(|line| Candidate::new(ALLOWED, line))).collect()
 }

@@ -13,7 +13,8 @@ use crate::fuzzing::scene::CANARY_PROGRAM;
 use crate::fuzzing::trial::{Aim, Candidate, Experiment, Prober, Trial, observed, replied};
 use crate::role::Role;
 
-pub(super) const PROBER: Prober = Prober { techniques: &[], places: &[Place::Sql], probes, verdict };
+pub(super) const PROBER: Prober =
+    Prober { techniques: &[], places: &[Place::Sql], probes, verdict };
 
 const SYNTAX: &str = "sql-syntax";
 const PLAIN_WRITE: &str = "plain-write";

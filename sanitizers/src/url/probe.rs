@@ -14,7 +14,8 @@ use crate::fuzzing::trial::{Aim, Candidate, Experiment, Prober, Trial, observed,
 use crate::role::Role;
 use crate::secret::proof::CREDENTIAL_FORWARDED;
 
-pub(super) const PROBER: Prober = Prober { techniques: &[], places: &[Place::Url, Place::Host], probes, verdict };
+pub(super) const PROBER: Prober =
+    Prober { techniques: &[], places: &[Place::Url, Place::Host], probes, verdict };
 
 const PLAIN: &str = "private-host";
 pub(crate) const FILE: &str = "file-scheme";

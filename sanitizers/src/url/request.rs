@@ -62,9 +62,10 @@ fn is_query(text: &str) -> bool {
 
 fn changed_query(trial: &Trial) -> Option<Finding> {
     let aim = trial.aim;
-    let parts = trial.outcome.did(Action::Request).flat_map(|request| {
-        texts(request).into_iter().map(move |(_, text)| (request, text))
-    });
+    let parts = trial
+        .outcome
+        .did(Action::Request)
+        .flat_map(|request| texts(request).into_iter().map(move |(_, text)| (request, text)));
     let (request, query, is_bare) = { parts }.find_map(|(request, text)| {
         let is_bare = match escape_in(&text, aim.honest)? {
             Escape::Closed { before } => expects_operand(before).then_some(false),
