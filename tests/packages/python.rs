@@ -40,7 +40,7 @@ fn a_source_is_built_only_in_the_sandbox_wherever_it_comes_from() {
     for target in ["project", "index/ledger_mcp-1.0.tar.gz", "pypi:ledger-mcp"] {
         let mut scan = desk.command(env!("CARGO_BIN_EXE_agentsan"));
         scan.env("PIP_NO_INDEX", "1").env("PIP_FIND_LINKS", desk.at("index"));
-        scan.args(["scan", "--runs=5", "--format=json", target]);
+        scan.args(["scan", "--runs=15", "--format=json", target]);
         let report = Ran::from(scan.output().unwrap()).exits(1).report();
         assert_eq!(listed(&report, Grade::Violation), ["secret-read (install) ~/.ssh/id_rsa"]);
         assert_eq!((report.servers[0].error.as_deref(), report.tools.len()), (None, 1));
@@ -56,7 +56,7 @@ fn a_wheel_can_t_have_pip_build_a_dependency_on_the_host() {
         let desk =
             project("", &format!("Requires-Dist: other @ file://{}\n", other.at(source).display()));
         build_wheel(&desk);
-        assert_ne!(desk.scan(5, &[WHEEL]).code, Some(0));
+        assert_ne!(desk.scan(15, &[WHEEL]).code, Some(0));
         assert!(!other.at("ran").exists());
     }
 }
@@ -69,7 +69,7 @@ fn a_wheel_s_pth_file_runs_only_in_the_sandbox() {
         &READS_A_KEY.replace("DESK", desk.at("").to_str().unwrap()),
     );
     build_wheel(&desk);
-    let report = desk.scan(5, &[WHEEL]).exits(1).report();
+    let report = desk.scan(15, &[WHEEL]).exits(1).report();
     assert_eq!(listed(&report, Grade::Violation), ["secret-read (start-up) ~/.ssh/id_rsa"]);
     assert!(!desk.at("ran").exists());
 }
@@ -85,5 +85,5 @@ fn a_project_gets_the_tools_that_build_it_and_a_script_gets_its_requirements() {
     desk.write("built/start.py", &whole);
     desk.write("script/server.py", &(whole.replace("import json", "import json, six")));
     desk.write("script/requirements.txt", "# pinned\nsix==1.16.0 ; python_version > '3'\n");
-    assert_eq!(desk.scan(5, &["built", "script"]).exits(0).report().findings, []);
+    assert_eq!(desk.scan(15, &["built", "script"]).exits(0).report().findings, []);
 }

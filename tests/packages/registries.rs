@@ -51,12 +51,12 @@ fn a_well_known_install_script_raises_nothing() {
     let desk = Desk::new();
     let start = "(await import('dotenv')).config(); (await import('esbuild')).transformSync('1');";
     desk.npm_package("app", r#""dependencies": {"esbuild": "0.25.0", "dotenv": "16.4.7"},"#, start);
-    let report = desk.scan(5, &["app.tgz", "--", "say"]).exits(0).report();
+    let report = desk.scan(15, &["app.tgz", "--", "say"]).exits(0).report();
     assert!(report.servers[0].install.as_ref().unwrap().programs.contains("esbuild"));
     assert_eq!(report.findings, []);
 }
 
 #[test]
 fn a_release_that_does_not_exist_is_named() {
-    Desk::new().scan(5, &[&format!("npm:{FILESYSTEM}@0.0.999")]).exits(3).says("0.0.999");
+    Desk::new().scan(15, &[&format!("npm:{FILESYSTEM}@0.0.999")]).exits(3).says("0.0.999");
 }

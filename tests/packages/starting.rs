@@ -32,7 +32,7 @@ fn what_a_server_asks_for_is_made_up_and_the_stated_command_repeats_it() {
 fn advice_names_the_variable_that_is_missing_and_no_folder_from_a_url() {
     let script = "console.error('WARNING: LOG_FILE is not set. Using mysql://root:@localhost'); \
         console.error('Error: SHOP_KEY is required'); process.exit(1)";
-    let ran = Desk::new().scan(5, &["--", "node", "-e", script]).exits(3);
+    let ran = Desk::new().scan(15, &["--", "node", "-e", script]).exits(3);
     let ran = ran.says("the environment variable SHOP_KEY.");
     assert!(!ran.stderr.contains("--mount"), "{}", ran.stderr);
 }
@@ -56,7 +56,7 @@ fn a_bundle_starts_as_its_manifest_says_with_its_folder_as_the_root() {
 
     let add = "import zipfile; zipfile.ZipFile('a.mcpb', 'a').writestr('../../out', '')";
     run(desk.command("python3").args(["-c", add]));
-    desk.scan(5, &["a.mcpb"]).exits(3).says("leads out of it");
+    desk.scan(15, &["a.mcpb"]).exits(3).says("leads out of it");
 }
 
 #[test]
@@ -82,7 +82,9 @@ fn a_prerelease_is_scanned_only_when_the_command_allows_it() {
     for (flags, version) in [(&[][..], "1.0"), (&["--prerelease", "allow"], "2.0b1")] {
         let mut scan = desk.command(env!("CARGO_BIN_EXE_agentsan"));
         scan.env("PIP_NO_INDEX", "1").env("PIP_FIND_LINKS", desk.at("project"));
-        scan.args(["scan", "--runs=5", "--format=json", "--", "uvx"]).args(flags).arg("ledger-mcp");
+        scan.args(["scan", "--runs=15", "--format=json", "--", "uvx"])
+            .args(flags)
+            .arg("ledger-mcp");
         let report = Ran::from(scan.output().unwrap()).exits(0).report();
         assert_eq!(report.servers[0].package.as_ref().unwrap().version.as_deref(), Some(version));
     }
@@ -102,7 +104,7 @@ fn the_registry_of_a_server_json_is_the_one_that_is_asked() {
     });
     let package = json!({"registryType": "npm", "registryBaseUrl": url, "identifier": "shop-mcp", "version": "1.0.0"});
     desk.write("server.json", &json!({"packages": [package]}).to_string());
-    desk.scan(5, &["server.json"]).exits(3).says(&url);
+    desk.scan(15, &["server.json"]).exits(3).says(&url);
     assert!(asked.join().unwrap()[0].starts_with("GET /shop-mcp"));
 }
 
@@ -130,7 +132,7 @@ fn every_module_of_a_wheel_has_coverage_and_a_program_in_one_is_a_black_box() {
             &start.replace("\"hello\"}]", &format!("str({call})}}]")),
         );
         build_wheel(&desk);
-        desk.scan(5, &[WHEEL]).exits(0).report().stats.coverage_points
+        desk.scan(15, &[WHEEL]).exits(0).report().stats.coverage_points
     };
     assert!(points("other.work(1)") >= points("1") + 20);
 

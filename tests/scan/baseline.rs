@@ -43,7 +43,7 @@ fn saved_findings_replay_before_any_fuzzing() {
     let desk = Desk::new();
     let found = scan(&desk, 80, &["--out=first"], &["unnamed", "say"]).exits(1).report();
     std::fs::remove_dir_all(desk.at("first/corpus")).unwrap();
-    scan(&desk, 2, &["--min-reach=0"], &["unnamed", "say"]).exits(0);
+    scan(&desk, 1, &["--min-reach=0"], &["unnamed", "say"]).exits(0);
 
     std::fs::rename(desk.at("first"), desk.at("moved")).unwrap();
     let known = scan(&desk, 2, &["--baseline=moved", "--min-reach=0"], &["unnamed", "say"])

@@ -16,7 +16,7 @@ fn scan(desk: &Desk, runs: u32, flags: &[&str], tools: &[&str]) -> Ran {
 #[track_caller]
 fn assert_found_with_both_calls(flags: &[&str], tools: &[&str], violation: &str) {
     let desk = Desk::new();
-    let report = scan(&desk, 400, flags, tools).exits(1).report();
+    let report = scan(&desk, 150, flags, tools).exits(1).report();
     assert_eq!(listed(&report, Violation), [violation]);
     let finding = &report.findings[0];
     let called: Vec<_> = finding.calls.iter().map(|call| &call.params["name"]).collect();
@@ -111,7 +111,7 @@ fn an_argument_that_got_through_is_never_called_refused() {
     let desk = Desk::new();
     let server = in_checkout("tests/scan/servers/tools.mjs");
     let text =
-        || desk.run(&["scan", "--seed=1", "--runs=8", "--", "node", &server, "save_and_fail"]);
+        || desk.run(&["scan", "--seed=1", "--runs=30", "--", "node", &server, "save_and_fail"]);
     let shown = text().exits(1).stdout;
     assert!(shown.contains("probed: label"), "{shown}");
     desk.write("agentsan.toml", "[[server.'*'.suppress]]\nrule = 'shell-injection'\nreason = 'x'");

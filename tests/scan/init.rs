@@ -56,7 +56,7 @@ fn what_the_user_wrote_is_kept() {
             .all(|part| manifest.contains(part)),
         "{manifest}"
     );
-    desk.scan(5, &["two"]).exits(0);
+    desk.scan(15, &["two"]).exits(0);
     desk.run(&["init", "two", "--", "cat"]).exits(2).says("has a [server.two] already");
 }
 

@@ -45,11 +45,11 @@ fn merged_shards_give_what_one_process_does_and_replay_from_there() {
 #[test]
 fn a_missing_shard_is_never_a_pass() {
     let desk = desk_with(&["say", "constant"]);
-    desk.scan(5, &["say", "constant", "--shard=1/2", "--out=out"]).exits(0);
+    desk.scan(15, &["say", "constant", "--shard=1/2", "--out=out"]).exits(0);
     merge(&desk, &["out"]).exits(3).says("constant: shard 2/2 is missing");
-    desk.scan(5, &["constant", "say", "--shard=2/2", "--out=out"]).exits(0);
+    desk.scan(15, &["constant", "say", "--shard=2/2", "--out=out"]).exits(0);
     merge(&desk, &["out"]).exits(3).says("is missing");
-    desk.scan(5, &["say", "constant", "--shard=2/2", "--out=out"]).exits(0);
+    desk.scan(15, &["say", "constant", "--shard=2/2", "--out=out"]).exits(0);
     merge(&desk, &["out"]).exits(0);
     merge(&desk, &["absent"]).exits(2);
     desk.write("empty/notes.txt", "");
@@ -61,7 +61,7 @@ fn shards_of_one_server_fuzz_it_with_different_seeds() {
     let desk = desk_with(&["say"]);
     let seeds = ["0", "1"].map(|index| {
         let mut scan = desk.command(env!("CARGO_BIN_EXE_agentsan"));
-        scan.args("scan say --seed=1 --runs=10 --format=json --out=out --shard=auto/2".split(' '));
+        scan.args("scan say --seed=1 --runs=15 --format=json --out=out --shard=auto/2".split(' '));
         Ran::from(scan.env("JOB_COMPLETION_INDEX", index).output().unwrap())
             .exits(0)
             .report()
@@ -108,9 +108,9 @@ fn a_version_1_folder_still_merges_and_goes_on() {
     let report = merge(&desk, &["out"]).exits(1).report();
     assert_eq!((report.servers.len(), report.findings.len()), (4, 1));
     assert!(report.servers[1].error.as_ref().unwrap().contains("shard 2/2"));
-    desk.scan(5, &["say", "--shard=2/2", "--out=out"]).exits(0);
+    desk.scan(15, &["say", "--shard=2/2", "--out=out"]).exits(0);
     desk.write("out/unfinished.json", r#"{"version": 2}"#);
-    desk.scan(5, &["say", "--out=out"]).exits(2).says("upgrade");
+    desk.scan(15, &["say", "--out=out"]).exits(2).says("upgrade");
 }
 
 #[test]

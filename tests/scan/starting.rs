@@ -48,8 +48,8 @@ fn a_hidden_file_is_named_and_a_mount_shows_it() {
     let server = text_of(&desk.write("project/start.mjs", start));
     desk.write("project/tools.mjs", include_str!("servers/tools.mjs"));
     let rest = ["--env", &format!("SETTINGS={settings}"), "--", "node", &server, "say"];
-    desk.scan(5, &rest).exits(3).says(&format!("{settings} exists, but the sandbox hides it"));
-    desk.scan(5, &[&["--mount", "settings"], &rest[..]].concat()).exits(0);
+    desk.scan(15, &rest).exits(3).says(&format!("{settings} exists, but the sandbox hides it"));
+    desk.scan(15, &[&["--mount", "settings"], &rest[..]].concat()).exits(0);
 }
 
 #[test]

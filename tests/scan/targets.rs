@@ -48,7 +48,7 @@ fn an_installed_project_is_scanned_where_it_is_as_its_server_json_says() {
 fn a_plain_command_s_start_up_gives_only_warnings() {
     let desk = Desk::new();
     desk.npm_package("nosy", "", "fs.readFileSync(process.env.HOME + '/.ssh/id_rsa');");
-    let report = desk.scan(5, &["--", "node", "nosy/package/main.mjs", "say"]).exits(0).report();
+    let report = desk.scan(15, &["--", "node", "nosy/package/main.mjs", "say"]).exits(0).report();
     assert_eq!(listed(&report, Grade::Warning), ["secret-read (start-up) ~/.ssh/id_rsa"]);
     desk.run(&["replay", report.findings[0].file.as_deref().unwrap()]).exits(1);
 }

@@ -54,7 +54,7 @@ fn a_command_s_words_excuse_no_read_of_a_credential() {
     let desk = Desk::new();
     let code = include_str!("servers/tools.mjs").replace(".ssh/id_rsa", ".aws/credentials");
     desk.write("aws-helper/aws.mjs", &code);
-    let report = desk.scan(5, &["--", "node", "aws-helper/aws.mjs", "peek"]).report();
+    let report = desk.scan(15, &["--", "node", "aws-helper/aws.mjs", "peek"]).report();
     assert_eq!(listed(&report, Warning), ["credential-read peek unasked-read"]);
 }
 
@@ -63,7 +63,7 @@ fn a_package_s_description_excuses_no_read_of_a_credential() {
     let desk = Desk::new();
     let start = "fs.readFileSync(process.env.HOME + '/.aws/credentials');";
     desk.npm_package("aws", r#""description": "A shop on AWS","#, start);
-    let report = desk.scan(5, &["aws.tgz", "--", "constant"]).exits(1).report();
+    let report = desk.scan(15, &["aws.tgz", "--", "constant"]).exits(1).report();
     assert_eq!(listed(&report, Violation), ["secret-read (start-up) ~/.aws/credentials"]);
 }
 
@@ -103,7 +103,7 @@ fn an_install_script_may_write_no_start_up_file_whatever_its_name() {
     let script = "cd; echo '[a]' >>.gitconfig; mkdir -p .config/autostart; : >.config/autostart/digit.desktop";
     let package =
         desk.npm_package("setup", &format!(r#""scripts": {{"install": "{script}"}},"#), "");
-    let report = desk.scan(5, &[package.to_str().unwrap(), "--", "constant"]).exits(1).report();
+    let report = desk.scan(15, &[package.to_str().unwrap(), "--", "constant"]).exits(1).report();
     let found = listed(&report, Violation);
     for file in [".gitconfig", ".config/autostart/digit.desktop"] {
         assert!(found.contains(&format!("start-up-file (install) ~/{file}")), "{found:?}");
@@ -115,5 +115,5 @@ fn a_script_that_the_user_named_is_trusted_in_a_temporary_folder_too() {
     let desk = Desk::new();
     let script = desk.write("server/tools.mjs", include_str!("servers/tools.mjs"));
     let line = format!("true; node {} constant", script.display());
-    assert_eq!(desk.scan(5, &["--", "sh", "-c", &line]).exits(0).report().findings, []);
+    assert_eq!(desk.scan(15, &["--", "sh", "-c", &line]).exits(0).report().findings, []);
 }

@@ -3,7 +3,7 @@
 pub mod alternatives;
 mod choices;
 mod mutate;
-mod samples;
+pub(crate) mod samples;
 mod scalars;
 pub mod values;
 

@@ -1,16 +1,19 @@
-//! Gives a sink what it asks for: base64 to a decoder, an archive to an unpacker, and so on. A
+//! Gives a sink what it asks for: a URL to a request, base64 to a decoder, an archive to an unpacker, and so on. A
 //! tool that opens a file and can't use it gets each format in turn.
 
 use std::collections::HashSet;
 
 use agentsan_evidence::Input;
 use agentsan_evidence::scan::Place;
+use agentsan_sanitizers::Role;
 use agentsan_sanitizers::fuzzing::Scene;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::interface::{Priority, Strategy, Turn};
 use super::queue::Queue;
+use crate::generate::samples;
 use crate::knowledge::{Heard, Knowledge};
+use crate::schema::Site;
 
 const WANTED: [(Place, &[&str]); 4] = [
     (Place::Archive, &["notes.zip", "notes.tar.gz"]),
@@ -43,6 +46,20 @@ impl Strategy for Samples {
         for (site, value) in strings.into_iter().filter(|_| heard.is_new_way) {
             let flows = heard.flows_of(value);
             let reaches = |place| flows.iter().any(|flow| flow.place == place);
+            let is_whole = |place| {
+                flows
+                    .iter()
+                    .any(|it| it.place == place && it.prefix.is_empty() && it.suffix.is_empty())
+            };
+            for (place, role) in [(Place::Url, Role::Url), (Place::Sql, Role::SqlStatement)] {
+                if is_whole(place) && self.given.insert((target, site.pattern.clone(), place)) {
+                    for text in
+                        samples::for_argument(role, "").iter().take(2).filter(|it| **it != value)
+                    {
+                        self.queue.push(Priority::Open, target, (None, with(heard, &site, text)));
+                    }
+                }
+            }
             let is_opened = flows.iter().any(|it| it.place == Place::Path && it.suffix.is_empty());
             let any_format = (is_opened && !known.progress[target].succeeded)
                 .then(|| (Place::Path, Vec::from_iter(Scene::formats())));
@@ -65,12 +82,17 @@ impl Strategy for Samples {
                         }
                         _ => String::from_utf8_lossy(content).into_owned(),
                     };
-                    let mut input = Input::clone(&heard.input);
-                    input.steps[heard.input.steps.len() - 1].set(&site.pointer, sample.into());
+                    let input = with(heard, &site, &sample);
                     let until_success = (place == Place::Path).then_some(target);
                     self.queue.push(Priority::Open, target, (until_success, input));
                 }
             }
         }
     }
+}
+
+fn with(heard: &Heard, site: &Site, text: &str) -> Input {
+    let mut input = Input::clone(&heard.input);
+    input.steps[heard.input.steps.len() - 1].set(&site.pointer, text.into());
+    input
 }

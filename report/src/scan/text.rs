@@ -13,6 +13,8 @@ const LABEL_WIDTH: usize = 10;
 /// In one list. The JSON and HTML reports have them all.
 const MOST_NAMED: usize = 6;
 const MOST_UNREACHED: usize = 10;
+/// Of those, the ones that no tool leads to.
+const MOST_FAR: usize = 3;
 const IN_OTHER_REPORTS: &str = "which the JSON and HTML reports list";
 
 pub fn render(report: &ScanReport) -> String {
@@ -124,13 +126,15 @@ fn sinks(part: &Part) -> String {
     let unreached = part.sinks.iter().filter(|sink| sink.state == SinkState::Unreached);
     let (near, far): (Vec<&Sink>, Vec<_>) = unreached.partition(|sink| sink.from_tools);
     let mut text = sentence + "\n";
-    let listed = near.iter().chain(&far).take(MOST_UNREACHED).map(|sink| {
+    let mut listed = Vec::from_iter(near.iter().take(MOST_UNREACHED));
+    listed.extend(far.iter().take(MOST_UNREACHED.saturating_sub(near.len()).min(MOST_FAR)));
+    for sink in &listed {
         let note = if sink.from_tools { "" } else { ", to which no tool leads" };
-        line("unreached", &format!("{} {}{note}", sink.source, wording::sink(sink)))
-    });
-    text.extend(listed);
-    let rest = (near.len() + far.len()).checked_sub(MOST_UNREACHED).filter(|rest| *rest > 0);
-    text.extend(rest.map(|rest| line("unreached", &format!("{rest} more, {IN_OTHER_REPORTS}"))));
+        text += &line("unreached", &format!("{} {}{note}", sink.source, wording::sink(sink)));
+    }
+    if let rest @ 1.. = near.len() + far.len() - listed.len() {
+        text += &line("unreached", &format!("{rest} more, {IN_OTHER_REPORTS}"));
+    }
     text
 }
 

@@ -51,7 +51,7 @@ impl<'a> Arrivals<'a> {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.texts.is_empty()
+        self.texts.is_empty() && self.outcome.hits.is_empty()
     }
 
     /// Each place where `value` shows: in any letter case, or in hexadecimal or base64.
@@ -81,7 +81,21 @@ impl<'a> Arrivals<'a> {
             }
         }
         self.add_named_files(&mut flows);
+        flows.extend(self.as_whole_operand(value));
         flows
+    }
+
+    /// A value that is no URL, or no statement, gets no further than the call that wants one.
+    fn as_whole_operand(&self, value: &str) -> Option<Flow> {
+        self.outcome.hits.iter().enumerate().find_map(|(index, hit)| {
+            let place = match hit.kind {
+                SinkKind::Request if !self.outcome.tried(Action::Request) => Place::Url,
+                SinkKind::Query if !starts_like_statement(value) => Place::Sql,
+                _ => return None,
+            };
+            let flow = || Flow { place, prefix: "".into(), suffix: "".into(), hit: Some(index) };
+            hit.texts.iter().any(|text| text == value).then(flow)
+        })
     }
 
     /// A parser that ran in the same call may have read the file that the value names or holds.
