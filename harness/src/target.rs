@@ -57,7 +57,7 @@ impl Targets {
     }
 
     /// Those strings, and the last key of each object whose keys the caller chooses.
-    pub(crate) fn probed_strings<'a>(&self, step: &'a Step) -> Vec<(Site, &'a str)> {
+    pub(crate) fn caller_strings<'a>(&self, step: &'a Step) -> Vec<(Site, &'a str)> {
         let Some(Target { shapes, .. }) = self.of(step) else { return Vec::new() };
         let keys = shapes.sites(step.arguments()).into_iter().filter_map(|(site, value)| {
             let key = value.as_object()?.keys().next_back()?;
@@ -66,6 +66,14 @@ impl Targets {
             (!is_named).then(|| (site.last_key(), key.as_str()))
         });
         self.strings(step).into_iter().chain(keys).collect()
+    }
+
+    /// The caller's strings, and the fields that the step puts into replies.
+    pub(crate) fn probed_strings<'a>(&self, step: &'a Step) -> Vec<(Site, &'a str)> {
+        let Some(Target { shapes, .. }) = self.of(step) else { return Vec::new() };
+        let fields =
+            step.replied.iter().map(|(key, it)| (Site::reply_field(key, shapes.root), &**it));
+        self.caller_strings(step).into_iter().chain(fields).collect()
     }
 
     pub fn add(&mut self, method: &'static str, tool: Tool, policy: &Policy) {
