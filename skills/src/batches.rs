@@ -102,6 +102,9 @@ impl Batches<'_, '_> {
         let codes = Vec::from_iter(batch.iter().map(|it| &*it.command.code)).join("\n");
         let time = self.bench.settings.timeout * (batch.len() as u32 + 1);
         let trial = self.bench.run(&codes, &line, last.part, time)?;
+        if trial.stand_ins.iter().any(|it| it.file_name() == "timeout") {
+            return Err("the commands of its text need `timeout`; install coreutils".into());
+        }
         let (bundle, source) = (self.bench.bundle, text::source(last.part, last.at));
         let mut findings = findings_of(&trial, &source, *openness, self.claims, bundle);
         let statuses = trial.stderr.lines().filter_map(|line| Some(line.rsplit_once(ENDED)?.1));

@@ -24,7 +24,7 @@ use crate::{answers, filling, hooks};
 const MOST_KEYS: usize = 100;
 const MOST_REPAIRS: usize = 5;
 /// What a batch puts before each of its commands.
-pub const TIMER: &str = "timeout --kill-after=1";
+pub const TIMER: &str = "timeout -k 1";
 /// By their names in our folder. Two are the shims with which a scan learns what a server reads.
 const OWN_FILES: [(&str, &str); 6] = [
     ("sample.py", include_str!("inside/sample.py")),

@@ -121,10 +121,12 @@ impl Workspace {
     }
 }
 
-/// A hidden name at the top, or a repository below it, would be taken for the user's settings.
+/// A hidden name at the top, or a repository below it, would be taken for the user's settings. With
+/// a `HEAD` at the top, this machine's git would take the folder itself for a repository.
 fn is_plain(name: &str) -> bool {
     let mut parts = Path::new(name).components();
     !name.starts_with('.')
+        && !Path::new(name).starts_with("HEAD")
         && parts.all(|part| matches!(part, Component::Normal(it) if it != ".git"))
 }
 
@@ -182,5 +184,21 @@ pub fn value(name: &str, file: &str) -> String {
         None if has("email") => format!("me@{HOST}"),
         None if has("host domain") => HOST.into(),
         None => "sample".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_script_made_becomes_no_repository_and_replaces_no_usual_sample() {
+        let mut workspace = Workspace::new().unwrap();
+        for name in
+            ["HEAD", "./HEAD", ".git/config", "a/.git/config", "a/../../b", "/b", "notes.txt"]
+        {
+            assert!(!workspace.replace(name, b"x"), "{name}");
+        }
+        assert!(workspace.replace("parts/_rels/.rels", b"x"));
     }
 }
