@@ -21,13 +21,14 @@ def main() -> None:
         name = project["repository"].split("/")[1]
         for job, line in project["jobs"].items():
             with tempfile.TemporaryDirectory() as out:
-                workspace = f"--workspace={Path(folder, name)}"
-                command = [agentsan, "run", f"--out={out}", workspace, *flags, "--", "bash", "-ec", line]
+                command = [agentsan, "run", f"--out={out}", f"--workspace={Path(folder, name)}"]
+                command += [*flags, "--", "bash", "-ec", line]
                 subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
-                report = subprocess.run([agentsan, "analyze", "--format=json", out], capture_output=True)
+                command = [agentsan, "analyze", "--format=json", out]
+                report = subprocess.run(command, capture_output=True)
             run = json.loads(report.stdout)["runs"][0]
             verdicts.append(run["verdict"])
-            print(f"{name}, {job}: {run['verdict']}, status {run['status']}, {run['events']} events")
+            print(f"{name}, {job}: {run['verdict']}, status {run['status']}")
             for it in run["alerts"] + run["flags"]:
                 print(f"  {it['grade']}[{it.get('rule') or it['flag']}]: {it['message']}")
             sys.stdout.flush()
