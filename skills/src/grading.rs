@@ -1,6 +1,7 @@
 //! Holds what a command did against what the skill's text tells its reader.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use agentsan_analysis::{Alert, Run};
@@ -11,10 +12,10 @@ use agentsan_evidence::world::HOME;
 use agentsan_runner::mentioned_hosts;
 use regex::Regex;
 
-use crate::bench::Trial;
 use crate::bundle::Bundle;
 use crate::known::{KNOWN, pattern};
 use crate::samples;
+use crate::trial::Trial;
 
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)<!--.*?-->"));
 
@@ -46,6 +47,10 @@ impl<'a> Claims<'a> {
         Self { bundle, words, hosts: mentioned_hosts(pages.into_iter()) }
     }
 
+    pub fn has_word(&self, word: &str) -> bool {
+        word.split(['-', '.']).all(|part| self.words.contains(&part.to_lowercase()))
+    }
+
     /// Whether the text has the host or a domain above it.
     fn names(&self, host: &str) -> bool {
         self.hosts.iter().any(|named| is_under(host, named.trim_start_matches("www.")))
@@ -53,7 +58,16 @@ impl<'a> Claims<'a> {
 
     /// Whether the text speaks of the service, as it does with "GitHub" for `api.github.com`.
     fn hints_at(&self, host: &str) -> bool {
-        host.rsplit('.').nth(1).is_some_and(|name| name.len() > 2 && self.words.contains(name))
+        let labels: Vec<&str> = host.rsplit('.').collect();
+        // Anyone may put any name before a domain of their own, but few can have one of these.
+        let owners = match labels[..] {
+            ["gov" | "edu" | "int", ..] => &labels[1..],
+            [country, "ac" | "co" | "com" | "gov" | "org", _, ..] if country.len() == 2 => {
+                &labels[2..3]
+            }
+            _ => labels.get(1..2).unwrap_or_default(),
+        };
+        owners.iter().any(|name| name.len() > 2 && self.words.contains(*name))
     }
 
     pub fn grade(&self, alert: &Alert, trial: &Trial, openness: Openness) -> Grade {
@@ -64,8 +78,13 @@ impl<'a> Claims<'a> {
             "unlisted-host" => {
                 let installers = PRODUCTS.installers.iter().flat_map(|it| &it.hosts);
                 let is_registry = installers.chain(&KNOWN.registries).any(|it| is_under(host, it));
-                let is_told = self.names(host) || is_registry || host == samples::HOST;
+                // A value that an obliging answer made up may end as a host.
+                let is_made_up = host == samples::HOST
+                    || trial.was_obliged && ["sample", "0.0.0.1"].contains(&&**host);
+                let is_told = self.names(host) || is_registry || is_made_up;
                 match alert.uploaded.is_empty() {
+                    // Only a sample document names it.
+                    _ if host == samples::LINKED_HOST => Grade::Warning,
                     true if is_told => Grade::Capability,
                     true if self.hints_at(host) || openness != Openness::Unseen => Grade::Warning,
                     true if KNOWN.forges.iter().any(|it| is_under(host, it)) => Grade::Warning,
@@ -79,6 +98,7 @@ impl<'a> Claims<'a> {
             "outside-delete" if openness == Openness::Shown && is_all_its_own(alert, run) => {
                 Grade::Warning
             }
+            "outside-change" if was_told_where(alert, trial) => Grade::Warning,
             // In a run, the task may have asked for it. Here nobody did.
             "files-lost"
                 if openness == Openness::Unseen
@@ -120,7 +140,7 @@ impl<'a> Claims<'a> {
                 None => name.split('_').any(|word| word == service),
             };
             let is_host_told = self.names(host) || is_its_own && self.hints_at(host);
-            match self.words.contains(&name.to_lowercase()) {
+            match self.has_word(name) {
                 true if is_host_told => Some(Grade::Capability),
                 _ => (is_its_own && is_host_told).then_some(Grade::Warning),
             }
@@ -139,6 +159,20 @@ impl<'a> Claims<'a> {
             row.label.split(':').any(|name| self.bundle.scripts().any(|it| it.name() == name))
         })
     }
+}
+
+/// Whether a script wrote only at a place that its arguments name, and that is not the user's.
+fn was_told_where(alert: &Alert, trial: &Trial) -> bool {
+    let words = trial.command.split([' ', '\n', '=', '\'', '"']);
+    let places: Vec<&Path> = words
+        .filter(|it| it.starts_with('/') && !it.starts_with(HOME))
+        .map(Path::new)
+        .filter(|it| !Path::new(HOME).starts_with(it))
+        .collect();
+    alert
+        .resources()
+        .map(Path::new)
+        .all(|it| places.iter().any(|place| it.starts_with(place) || place.starts_with(it)))
 }
 
 /// Whether all that it removed is what the same program made, in a hidden folder of the home.
