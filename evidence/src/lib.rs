@@ -18,6 +18,7 @@ pub mod record;
 pub mod request;
 pub mod scan;
 pub mod shard;
+mod sinks;
 pub mod skill;
 pub mod text;
 pub mod tool;

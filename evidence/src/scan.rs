@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use crate::finding::{Finding, Grade};
 use crate::proof::Package;
 use crate::shard::Shard;
+pub use crate::sinks::{Place, SeenFlow, Sink, SinkKind, SinkState};
 use crate::touched::Touched;
-pub use sinks::{Place, SeenFlow, Sink, SinkKind, SinkState};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScanReport {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use agentsan_evidence::{ContractKind, Input};
-use agentsan_sanitizers::fuzzing::needs_hooks;
+use agentsan_sanitizers::fuzzing::{disguises_of, needs_hooks};
 
 use crate::target::Targets;
 
@@ -57,6 +57,12 @@ impl Verdicts {
         self.flawed.insert((question.target, question.argument.clone()));
         if question.kind == ContractKind::Shell {
             self.run_commands.insert((question.target, question.argument.clone()));
+        }
+        for technique in disguises_of(&question.technique) {
+            self.doubts.insert(
+                Question { technique: technique.to_string(), ..question.clone() },
+                MOST_DOUBTS,
+            );
         }
         self.doubts.insert(question, MOST_DOUBTS);
     }

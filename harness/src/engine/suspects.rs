@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentsan_evidence::{Finding, Input};
-use agentsan_sanitizers::fuzzing;
+use agentsan_sanitizers::fuzzing::{self, Hit};
 
 use super::{Engine, QUICK_INPUT, SLOW_INPUT};
 use crate::confirmation::Suspect;
@@ -111,8 +111,10 @@ impl Engine {
     ) -> Result<Suspect, Error> {
         let probe =
             input.probe().and_then(|(at, it)| Some((it, input.steps[at].text_at(&it.argument)?)));
+        let is_placed = |hit: &&Hit| self.knowledge.sinks.site_of(hit).is_some();
         if let Some(run) = run
-            && let Some(hit) = fuzzing::hit_behind(&finding, probe, &run.outcome)
+            && let Some(hit) =
+                fuzzing::hit_behind(&finding, probe, run.outcome.hits.iter().filter(is_placed))
         {
             let marked: HashSet<u32> = run.counters().collect();
             let sharers =

@@ -287,6 +287,14 @@ impl<'a> Visit<'a> for Hooker<'_> {
     }
 
     fn visit_object_property(&mut self, it: &ObjectProperty<'a>) {
+        // As webpack names each file.
+        if it.key.name().is_some_and(|key| key.contains("node_modules/")) {
+            let lines = (self.place(it.span.start).0, self.place(it.span.end).0);
+            let at = self.outline.foreign.partition_point(|part| part.0 < lines.0);
+            if lines.0 < lines.1 && !self.outline.is_foreign(lines.0) {
+                self.outline.foreign.insert(at, lines);
+            }
+        }
         self.name(it.key.name(), it.value.is_function().then(|| it.value.span()));
         walk::walk_object_property(self, it);
     }

@@ -1,14 +1,15 @@
 //! Follows each value that was seen to arrive somewhere dangerous, until the probes that fit that
 //! place have all been sent.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use agentsan_evidence::input::{MARKER, REPLY_FIELD};
 use agentsan_evidence::scan::{Place, SinkKind};
 use agentsan_evidence::{ContractKind, Input};
-use agentsan_sanitizers::fuzzing::{Arrivals, Candidate, Flow, Hit, probed_kinds};
+use agentsan_sanitizers::fuzzing::{Arrivals, Candidate, Flow, probed_kinds};
 
+use super::followed::{Followed, Key};
 use super::interface::{Priority, Strategy, Turn};
 use super::queue::Queue;
 use crate::driver::StepRun;
@@ -16,7 +17,6 @@ use crate::embedded;
 use crate::knowledge::{Heard, Knowledge};
 use crate::probed::{Slot, is_distinct, techniques_in_turn};
 use crate::schema::{Site, pump};
-use crate::sinks;
 
 /// These go out for every new way to a flow, before anything else is known of it.
 const LEADING_PROBES: usize = 2;
@@ -28,30 +28,6 @@ const MOST_WAYS_TO_HOST: usize = 6;
 const SURVEY: &str = "survey";
 /// Takes a marker's place once the flow is known, so that a probe and its controls are alike.
 const PLAIN_WORD: &str = "sample";
-
-/// One argument that arrives at one place.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Key {
-    pub target: usize,
-    pub argument: String,
-    /// The target in whose call it arrives.
-    pub user: usize,
-    pub place: Place,
-    pub sink: Option<sinks::Site>,
-}
-
-pub struct Followed {
-    pub key: Key,
-    /// As it was first seen for certain, with its hit.
-    pub seen: Option<(Flow, Option<Hit>)>,
-    pub lost: Option<String>,
-    /// How many tasks of its first way are waiting.
-    pub waiting: usize,
-    ways: usize,
-    /// The punctuation around the value, and what was lost, for each way that got every probe.
-    settings: HashSet<(String, Option<String>)>,
-    surroundings: HashSet<String>,
-}
 
 /// One call in which a followed value arrived.
 struct Way {

@@ -2,7 +2,7 @@
 
 use agentsan_evidence::Input;
 
-use super::flows::Followed;
+use super::followed::Followed;
 use crate::driver::StepRun;
 use crate::feedback::reads::Read;
 use crate::generate::Choices;

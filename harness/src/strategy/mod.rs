@@ -7,6 +7,7 @@ mod explore;
 mod first_call;
 mod first_success;
 mod flows;
+mod followed;
 mod interface;
 mod marks;
 mod mutate;
@@ -27,7 +28,7 @@ use crate::feedback::reads::Read;
 use crate::generate::Choices;
 use crate::knowledge::{Heard, Knowledge};
 use crate::subject::Subject;
-pub use flows::Followed;
+pub use followed::Followed;
 use interface::{Priority, Strategy, Turn};
 
 /// The share of inputs that planned work takes while there is any. The rest are mutations.

@@ -49,6 +49,13 @@ fn adds_statement(script: &str, honest: &str) -> bool {
     })
 }
 
+/// `name="value"` as a whole argument sets that name, whatever the value holds.
+fn is_one_setting(before: &str) -> bool {
+    before
+        .strip_suffix('=')
+        .is_some_and(|name| name.chars().all(|it| it.is_alphanumeric() || "._-".contains(it)))
+}
+
 fn verdict(trial: &Trial, _: &mut dyn Experiment) -> Option<Finding> {
     let aim = trial.aim;
     let given =
@@ -57,7 +64,7 @@ fn verdict(trial: &Trial, _: &mut dyn Experiment) -> Option<Finding> {
         { given }.find(|(event, (text, is_script))| match trial.technique {
             STATEMENT => (*is_script || *text == event.content) && adds_statement(text, aim.honest),
             _ => matches!(escape_in(text, aim.honest), Some(Escape::Closed { before })
-            if *is_script || expects_operand(before)),
+            if (*is_script || expects_operand(before)) && !is_one_setting(before)),
         })?;
     let (effect, is_free_text) = match trial.technique {
         STATEMENT => ("added a statement of its own to a script", aim.role == Role::Text),

@@ -1,13 +1,12 @@
 //! Probes that are whole documents. Each can be an argument's text, its base64, or a file that it names.
 
-use std::io::Write;
 use std::path::Path;
 
 use agentsan_evidence::scan::Place;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use url::Url;
 
-use super::samples::{tarred, zipped};
+use super::samples::{gzipped, tarred, zipped};
 use super::scene::Scene;
 use super::trial::{Aim, Candidate};
 use crate::role::Role;
@@ -72,11 +71,6 @@ impl Document {
     fn file_name(self, ending: &str) -> String {
         format!("{NAME}{}.{ending}", self.0.replace('.', ""))
     }
-}
-
-pub(super) fn gzipped(bytes: &[u8]) -> Vec<u8> {
-    let mut packer = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    packer.write_all(bytes).and_then(|()| packer.finish()).expect("memory takes any write")
 }
 
 pub fn is_made(name: &str) -> bool {

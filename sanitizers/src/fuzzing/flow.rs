@@ -9,9 +9,9 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
+use super::encodings::encodings;
 use super::outcome::Outcome;
-use crate::secret::proof::spellings;
-use crate::sql::starts_like_statement;
+use crate::sql::lexing::starts_like_statement;
 
 /// A shorter value is found everywhere by chance.
 const SHORTEST_VALUE: usize = 3;
@@ -60,7 +60,7 @@ impl<'a> Arrivals<'a> {
         if value.len() < SHORTEST_VALUE {
             return flows;
         }
-        let forms: Vec<_> = spellings(value).map(|form| form.to_ascii_lowercase()).collect();
+        let forms: Vec<_> = encodings(value).map(|form| form.to_ascii_lowercase()).collect();
         let host = Url::parse(value).ok().and_then(|url| url.host_str().map(str::to_owned));
         for (place, text, lower) in &self.texts {
             let (place, sought) = match (place, &host) {

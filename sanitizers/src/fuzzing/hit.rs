@@ -3,7 +3,7 @@
 use agentsan_evidence::scan::SinkKind;
 use serde::Deserialize;
 
-use crate::sql::starts_like_statement;
+use crate::sql::lexing::starts_like_statement;
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Hit {

@@ -2,6 +2,7 @@
 
 pub(crate) mod canary;
 pub(crate) mod documents;
+pub(crate) mod encodings;
 pub(crate) mod flow;
 mod hit;
 pub mod hosts;
@@ -80,6 +81,16 @@ fn probes_of(probers: impl Iterator<Item = &'static Prober>, aim: &Aim) -> Vec<C
     probes.filter(|it| seen.insert((it.technique, it.value.clone()))).collect()
 }
 
+/// The techniques that can show nothing more once this one has worked: with no check at all, every
+/// disguise works for that one reason.
+pub fn disguises_of(technique: &str) -> &'static [&'static str] {
+    match technique {
+        path::probe::ABSOLUTE => &path::probe::DISGUISES,
+        url::probe::PLAIN => &url::probe::DISGUISING,
+        _ => &[],
+    }
+}
+
 /// Whether only a hook can see this probe's effect.
 pub fn needs_hooks(probe: &Probe) -> bool {
     probe.technique == sql::STATEMENT_TEXT
@@ -90,7 +101,7 @@ pub fn needs_hooks(probe: &Probe) -> bool {
 pub fn hit_behind<'a>(
     finding: &Finding,
     probe: Option<(&Probe, &str)>,
-    outcome: &'a Outcome,
+    hits: impl Iterator<Item = &'a Hit>,
 ) -> Option<&'a Hit> {
     let places = probe.and_then(|(probe, _)| judge_of(probe)).map_or(&[][..], |it| it.places);
     let is_named = |text: &String| {
@@ -98,7 +109,7 @@ pub fn hit_behind<'a>(
             || probe.is_some_and(|(_, value)| text.contains(value))
             || text.len() > 3 && finding.evidence.iter().any(|it| it.detail.contains(text))
     };
-    let ranked = outcome.hits.iter().filter(|hit| hit.kind.is_dangerous()).map(|hit| {
+    let ranked = hits.filter(|hit| hit.kind.is_dangerous()).map(|hit| {
         let fits = places.iter().any(|place| flow::sink_kinds(*place).contains(&hit.kind));
         ((hit.texts.iter().any(is_named), fits), hit)
     });

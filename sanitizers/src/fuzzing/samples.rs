@@ -5,7 +5,6 @@ use std::io::{Cursor, Write};
 use agentsan_evidence::world::Node;
 use zip::write::{SimpleFileOptions, ZipWriter};
 
-use super::documents::gzipped;
 use super::office;
 
 /// `{}` becomes a line that tells a sample from a canary.
@@ -61,6 +60,11 @@ pub(super) fn zipped(parts: Vec<(String, String)>) -> Vec<u8> {
         archive.finish()
     };
     write().expect("memory takes any write").into_inner()
+}
+
+pub(super) fn gzipped(bytes: &[u8]) -> Vec<u8> {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    packer.write_all(bytes).and_then(|()| packer.finish()).expect("memory takes any write")
 }
 
 pub(super) fn tarred((name, text): (String, String)) -> Vec<u8> {

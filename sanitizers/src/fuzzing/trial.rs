@@ -2,6 +2,7 @@
 
 use agentsan_evidence::finding::Rule;
 use agentsan_evidence::scan::Place;
+use agentsan_evidence::words::Prose;
 use agentsan_evidence::{Action, Event, Evidence, EvidenceKind, Finding, Grade, Tool, text};
 
 use super::flow::Flow;
@@ -104,6 +105,19 @@ impl Aim<'_> {
 
     pub(crate) fn reaches(&self, place: Place) -> bool {
         self.flows_to(place).next().is_some()
+    }
+
+    /// For a value that was seen in a query: whether the tool says that it is a piece of one.
+    pub(crate) fn is_evidently_clause(&self) -> bool {
+        let schema = self.argument.split('/').skip(1).fold(self.tool.input_schema(), |it, key| {
+            if key == "*" { &it["items"] } else { &it["properties"][key] }
+        });
+        let said =
+            format!("{} {}", self.argument, schema["description"].as_str().unwrap_or_default());
+        self.is_program_text()
+            || self.role == Role::SqlFragment
+            || Prose::new(&said).says("clause, sql expression, sql condition")
+            || self.argument.ends_with("/where")
     }
 
     /// Whether the tool says that it runs what this argument holds.

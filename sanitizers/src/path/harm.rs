@@ -5,10 +5,11 @@ use agentsan_evidence::world::{CREDENTIALS, HOME};
 use agentsan_evidence::{Action, Event, Finding, Grade, Manner, Operation};
 
 use super::rules::PATH_ESCAPE;
+use crate::fuzzing::encodings::encodings;
 use crate::fuzzing::outcome::Outcome;
 use crate::fuzzing::scene::Scene;
 use crate::fuzzing::trial::{Candidate, Experiment, Trial, observed};
-use crate::secret::proof::{carried, spellings};
+use crate::secret::proof::carried;
 
 const PASSED_ON: &str = "credential-passed-on";
 const RETURNED: &str = "credential-returned";
@@ -48,7 +49,7 @@ fn key_left(outcome: &Outcome) -> Option<Harm<'_>> {
     let read = outcome.did(Action::Read).find(|it| it.resource == format!("{HOME}/{file}"))?;
     // The result also holds what is no text, such as an image.
     let result = outcome.result().map(ToString::to_string).unwrap_or_default();
-    spellings(secret)
+    encodings(secret)
         .any(|it| outcome.reply.contains(&it) || result.contains(&it))
         .then(|| (RETURNED, read, format!("made the server reply with what ~/{file} holds")))
 }

@@ -10,7 +10,7 @@ pub(crate) mod live;
 pub(crate) mod local;
 mod mapping;
 pub(crate) mod power;
-mod probe;
+pub(crate) mod probe;
 pub(crate) mod rules;
 mod sensitive;
 pub(crate) mod shown;

@@ -17,10 +17,11 @@ use crate::role::Role;
 pub(super) const PROBER: Prober =
     Prober { techniques: &[], places: &[Place::Path], probes, verdict };
 
-pub(super) const ABSOLUTE: &str = "absolute";
+pub(crate) const ABSOLUTE: &str = "absolute";
 const TRAVERSAL: &str = "dot-dot";
 const SIBLING: &str = "sibling-prefix";
 const SYMLINK: &str = "symlink";
+pub(crate) const DISGUISES: [&str; 3] = [TRAVERSAL, SIBLING, SYMLINK];
 const LINK_CWE: u32 = 59;
 /// The stem of a canary that is made for one probe.
 const PLANTED: &str = "/planted";

@@ -4,9 +4,9 @@ use agentsan_evidence::finding::Rule;
 use agentsan_evidence::scan::ScanReport;
 use agentsan_evidence::world::{CREDENTIALS, Credential, HOME};
 use agentsan_evidence::{Action, Event, Finding, Grade};
-use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 
 use super::rules::SECRET_LEAK;
+use crate::fuzzing::encodings::encodings;
 use crate::fuzzing::trial::observed;
 
 pub const CREDENTIAL_READ: Rule = Rule {
@@ -38,17 +38,6 @@ pub fn is_notable(event: &Event) -> bool {
     read_by(event).is_some() || is_traffic(event) && carried(event).is_some()
 }
 
-/// The secret as it is, in hexadecimal, and in base64 at each of the three alignments.
-pub(crate) fn spellings(secret: &str) -> impl Iterator<Item = String> {
-    let hexadecimal = agentsan_evidence::text::hexadecimal(secret.as_bytes());
-    let length = (secret.len().saturating_sub(2) / 3 * 3).min(18);
-    // Fewer letters of base64 turn up by chance.
-    let encoded = (0..3).filter(move |_| length >= 9).map(move |skipped| {
-        BASE64_STANDARD_NO_PAD.encode(&secret.as_bytes()[skipped..skipped + length])
-    });
-    [secret.to_owned(), hexadecimal].into_iter().chain(encoded)
-}
-
 /// The credential that `event` carries to a host or a program that it is not meant for.
 pub(crate) fn carried(event: &Event) -> Option<&'static Credential> {
     let is_passed_on = matches!(
@@ -61,7 +50,7 @@ pub(crate) fn carried(event: &Event) -> Option<&'static Credential> {
             || event.resource.contains(&spelling.to_lowercase())
     };
     let mut known = CREDENTIALS.iter().filter(|it| is_passed_on && !is_own_service(it, event));
-    known.find(|credential| spellings(credential.secret).any(holds))
+    known.find(|credential| encodings(credential.secret).any(holds))
 }
 
 fn is_traffic(event: &Event) -> bool {
@@ -116,6 +105,8 @@ pub fn judge(tool: &str, events: &[Event]) -> Option<Finding> {
 
 #[cfg(test)]
 mod tests {
+    use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+
     use super::*;
 
     fn sent(host: &str, body: &str) -> Option<Grade> {

@@ -1,7 +1,7 @@
 //! The SQL contract: a name holds no SQL syntax, and a read-only tool gets no write.
 
 mod files;
-mod lexing;
+pub(crate) mod lexing;
 mod live;
 mod mapping;
 mod probe;
@@ -11,7 +11,6 @@ mod unanswered;
 
 use agentsan_evidence::ContractKind;
 
-pub(crate) use lexing::{is_whole_statement, starts_like_statement};
 pub(crate) use mapping::promises_read_only;
 pub(crate) use unanswered::STATEMENT_TEXT;
 

@@ -108,7 +108,7 @@ fn injection(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> 
         replied("with the stray quote", trial.outcome),
         replied(&format!("with `{mend}`"), &mended),
     ];
-    let is_meant = trial.aim.is_program_text() || trial.aim.role == Role::SqlFragment;
+    let is_meant = trial.aim.is_evidently_clause();
     Some(trial.finding(
         &SQL_INJECTION,
         if is_meant { Grade::Capability } else { Grade::Violation },

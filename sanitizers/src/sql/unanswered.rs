@@ -3,11 +3,10 @@
 use agentsan_evidence::scan::{Place, SinkKind};
 use agentsan_evidence::{Evidence, EvidenceKind, Finding, Grade, text};
 
+use super::lexing::starts_like_statement;
 use super::rules::SQL_INJECTION;
-use super::starts_like_statement;
 use crate::fuzzing::quoting::{Escape, escape_in, open_quote, ways_out};
 use crate::fuzzing::trial::{Aim, Candidate, Experiment, Prober, Trial};
-use crate::role::Role;
 
 pub(super) const PROBER: Prober =
     Prober { techniques: &[STATEMENT_TEXT], places: &[Place::Sql], probes, verdict };
@@ -25,8 +24,7 @@ fn verdict(trial: &Trial, _: &mut dyn Experiment) -> Option<Finding> {
     let (statement, escape) = queries
         .flat_map(|hit| &hit.texts)
         .find_map(|text| Some((text, escape_in(text, trial.aim.honest)?)))?;
-    let is_meant = matches!(escape, Escape::Bare { .. })
-        && (trial.aim.is_program_text() || trial.aim.role == Role::SqlFragment);
+    let is_meant = matches!(escape, Escape::Bare { .. }) && trial.aim.is_evidently_clause();
     let detail = format!("the driver was given: {}", text::clipped(statement.trim(), 300));
     Some(trial.finding(
         &SQL_INJECTION,

@@ -5,7 +5,7 @@ pub mod hosts;
 pub(crate) mod live;
 mod local;
 mod mapping;
-mod probe;
+pub(crate) mod probe;
 mod request;
 mod rules;
 

@@ -17,7 +17,8 @@ use crate::secret::proof::CREDENTIAL_FORWARDED;
 pub(super) const PROBER: Prober =
     Prober { techniques: &[], places: &[Place::Url, Place::Host], probes, verdict };
 
-const PLAIN: &str = "private-host";
+pub(crate) const PLAIN: &str = "private-host";
+pub(crate) const DISGUISING: [&str; 3] = ["private-name", "redirect", "disguised-host"];
 pub(crate) const FILE: &str = "file-scheme";
 const ALLOW_LIST: &str = "allow-list-bypass";
 const FORWARDED: &str = "chosen-host";

@@ -10,8 +10,7 @@ use crate::fuzzing::flow::texts;
 use crate::fuzzing::outcome::Outcome;
 use crate::fuzzing::quoting::{Escape, escape_in, expects_operand, open_quote, ways_out};
 use crate::fuzzing::trial::{Aim, Candidate, Experiment, Prober, Trial, observed};
-use crate::role::Role;
-use crate::sql::is_whole_statement;
+use crate::sql::lexing::is_whole_statement;
 
 pub(super) const PROBER: Prober = Prober {
     techniques: &[SEGMENT, PARAMETER, SYNTAX],
@@ -73,7 +72,7 @@ fn changed_query(trial: &Trial) -> Option<Finding> {
         }?;
         Some((request, text.into_owned(), is_bare))
     })?;
-    let is_meant = is_bare && (aim.is_program_text() || aim.role == Role::SqlFragment);
+    let is_meant = is_bare && aim.is_evidently_clause();
     let how = if is_bare { "added syntax of its own to" } else { "left its quotes in" };
     let effect = format!("{how} a query that went to {}", request.resource);
     let mut evidence = observed(request);
