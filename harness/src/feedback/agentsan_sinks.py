@@ -8,6 +8,7 @@ import json
 import mmap
 import os
 import sys
+from types import FrameType
 from typing import Any
 
 HITS_FILE = "/.sandbox/hits"
@@ -128,12 +129,11 @@ class Hooker(ast.NodeVisitor):
 
 def texts_of(value: object, depth: int = 1) -> list[str]:
     """The strings in a value, found without running any of the server's code."""
-    kind = type(value)
     if type(value) is bytes:
         return [value[:LONGEST_TEXT].decode("latin-1")]
-    if issubclass(kind, str):
-        return [str.__str__(value)[:LONGEST_TEXT].encode(errors="replace").decode()]  # type: ignore[arg-type]
-    if kind.__module__.startswith("pathlib"):
+    if type(value) is str:
+        return [value[:LONGEST_TEXT].encode(errors="replace").decode()]
+    if type(value).__module__.startswith("pathlib"):
         return texts_of(str(value))
     if depth and (type(value) is list or type(value) is tuple):
         return [text for item in value[:MOST_TEXTS] for text in texts_of(item, 0)]
@@ -156,7 +156,7 @@ def install(marks: mmap.mmap) -> None:
         if is_told or len(told) >= MOST_HITS:
             return
         stack: list[tuple[str, int, int | None]] = []
-        frame = sys._getframe(2)
+        frame: FrameType | None = sys._getframe(2)
         while frame:
             name = frame.f_code.co_filename
             if name.startswith("<frozen importlib") and not place and not stack:
@@ -164,7 +164,7 @@ def install(marks: mmap.mmap) -> None:
             if name in own_files:
                 line, column = place if place and not stack else (frame.f_lineno, None)
                 stack.append((name, line or 0, column))
-            frame = frame.f_back  # type: ignore[assignment]
+            frame = frame.f_back
         told.update([(said, place), said] if place else [(said, place)])
         counts[kind, place] = count + 1
         hit = json.dumps({"kind": kind, "texts": texts, "stack": stack}).encode() + b"\n"

@@ -50,6 +50,8 @@ pub struct Flows {
     queue: Queue<(usize, bool, Task)>,
     /// The likeliest flaw does not wait for a slow server's other tools to get their first call.
     into_shells: Queue<(usize, bool, Task)>,
+    /// Other ways to a flow wait until every flow is settled.
+    later: Queue<(usize, bool, Task)>,
     followed: Vec<Followed>,
     places: HashMap<Key, usize>,
     /// The flow whose survey was offered last.
@@ -63,7 +65,9 @@ impl Strategy for Flows {
         loop {
             let (flow, is_awaited, task) = match self.into_shells.pop(priority, known) {
                 None if priority == Priority::Urgent && known.has_uncalled() => return None,
-                task => task.or_else(|| self.queue.pop(priority, known))?,
+                task => task
+                    .or_else(|| self.queue.pop(priority, known))
+                    .or_else(|| self.later.pop(priority, known))?,
             };
             self.followed[flow].waiting -= usize::from(is_awaited);
             let input = match task {
@@ -213,8 +217,11 @@ impl Flows {
 
     fn push(&mut self, priority: Priority, flow: usize, is_awaited: bool, task: Task) {
         let followed = &mut self.followed[flow];
-        let is_first = priority == Priority::Urgent && followed.key.place == Place::Shell;
-        let queue = if is_first { &mut self.into_shells } else { &mut self.queue };
+        let queue = match (priority, followed.key.place) {
+            (Priority::Urgent, Place::Shell) => &mut self.into_shells,
+            _ if is_awaited => &mut self.queue,
+            _ => &mut self.later,
+        };
         let is_queued = queue.push(priority, followed.key.target, (flow, is_awaited, task));
         followed.waiting += usize::from(is_awaited && is_queued);
     }

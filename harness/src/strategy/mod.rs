@@ -49,7 +49,7 @@ impl Strategies {
         let seeds = subject.proxy_files.as_ref().map(|files| files.seeds.clone());
         let all: Vec<(usize, Box<dyn Strategy>)> = vec![
             (1, Box::new(seeds::Seeds::new(seeds, is_twin))),
-            (6, Box::<flows::Flows>::default()),
+            (12, Box::<flows::Flows>::default()),
             (1, Box::new(first_call::FirstCall::new(is_twin))),
             (1, Box::<marks::Marks>::default()),
             (1, Box::<world::Worlds>::default()),
