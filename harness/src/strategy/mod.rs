@@ -7,6 +7,7 @@ mod explore;
 mod first_call;
 mod first_success;
 mod flows;
+mod followed;
 mod interface;
 mod marks;
 mod mutate;
@@ -27,7 +28,7 @@ use crate::feedback::reads::Read;
 use crate::generate::Choices;
 use crate::knowledge::{Heard, Knowledge};
 use crate::subject::Subject;
-pub use flows::Followed;
+pub use followed::Followed;
 use interface::{Priority, Strategy, Turn};
 
 /// The share of inputs that planned work takes while there is any. The rest are mutations.
@@ -48,7 +49,7 @@ impl Strategies {
         let seeds = subject.proxy_files.as_ref().map(|files| files.seeds.clone());
         let all: Vec<(usize, Box<dyn Strategy>)> = vec![
             (1, Box::new(seeds::Seeds::new(seeds, is_twin))),
-            (6, Box::<flows::Flows>::default()),
+            (12, Box::<flows::Flows>::default()),
             (1, Box::new(first_call::FirstCall::new(is_twin))),
             (1, Box::<marks::Marks>::default()),
             (1, Box::<world::Worlds>::default()),
