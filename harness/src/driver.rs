@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use agentsan_evidence::input::{MARKER, Step};
 use agentsan_evidence::{Action, Call, Event, Input, Operation, Policy, Tool};
 use agentsan_sandbox::protocol::{Item, Placed, Request};
-use agentsan_sanitizers::fuzzing::{Arrivals, CANARY_PROGRAM, Ending, Flow, Hit, Outcome, Status};
+use agentsan_sanitizers::fuzzing::{
+    Arrivals, CANARY_PROGRAM, Ending, Flow, Hit, Outcome, Status, added_files,
+};
 use serde_json::Value;
 
 use crate::affinity::Core;
@@ -186,7 +188,7 @@ impl Driver {
         let _pinned = self.core.as_ref().and_then(Core::pin);
         let Some(client) = &mut self.client else { return Ok(Vec::new()) };
         client.set_world(&input.played_world(&marker));
-        let files = self.launcher.scene.added_files(&input.world);
+        let files = added_files(&self.launcher.scene, &input.world);
         for (file, content) in &files {
             let placed = Placed::File { mode: 0o644, modified: None };
             client.session.send(&Request::Put(Item { path: file.into(), placed }), content);

@@ -58,6 +58,8 @@ pub enum Purpose {
 pub struct Engine {
     pub driver: Driver,
     pub inputs: u64,
+    /// Shares out seconds among the tools. A scan that does so can't be repeated exactly.
+    pub is_timed: bool,
     subject: Subject,
     purpose: Purpose,
     strategies: Strategies,
@@ -103,10 +105,12 @@ impl Engine {
             verdicts: Default::default(),
             sinks: Sinks::new(&subject.launch.folder),
             clock: 0,
+            ration: Default::default(),
         };
         let mut engine = Self {
             driver,
             inputs: 0,
+            is_timed: false,
             subject: subject.clone(),
             purpose,
             strategies: Strategies::new(subject, purpose == Purpose::Twin),
@@ -203,6 +207,9 @@ impl Engine {
         let points = |index| self.coverage.points_of(index).count();
         self.lull.note(is_news.then(|| (0..self.counts.len()).map(points).sum()));
         let suspects = self.suspects(input, &runs, is_news, began.elapsed())?;
+        if let Some(run) = runs.last().filter(|_| self.is_timed) {
+            self.knowledge.progress[run.target].spent += began.elapsed();
+        }
         if stalled.is_none() {
             self.history.note(input, &runs, &self.driver.targets, is_news);
         }

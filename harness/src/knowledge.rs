@@ -1,10 +1,11 @@
 //! What honest calls have shown of a server. The engine adds to it, and strategies read it.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use agentsan_evidence::input::Step;
 use agentsan_evidence::world::ProgramAnswer;
@@ -32,6 +33,8 @@ pub struct Knowledge {
     pub sinks: Sinks,
     /// Counts inputs and not seconds, so that a scan with a seed repeats.
     pub clock: u64,
+    /// While a scan with a time limit looks for work: a target that has had more than this waits.
+    pub ration: Cell<Option<Duration>>,
 }
 
 #[derive(Default)]
@@ -46,6 +49,8 @@ pub struct Progress {
     /// It takes longer than a call may while fuzzing, and gets more time.
     pub is_slow: bool,
     pub probes: u64,
+    /// Counted only in a scan with a time limit.
+    pub spent: Duration,
     /// The choices that it was given in calls that succeeded, each with its pointer.
     pub working_choices: HashSet<(String, String)>,
     /// Each set of choices and arguments that it was called with.
@@ -177,7 +182,9 @@ impl Knowledge {
     }
 
     pub fn is_paused(&self, target: usize) -> bool {
-        self.progress[target].paused_until > self.clock
+        let progress = &self.progress[target];
+        progress.paused_until > self.clock
+            || self.ration.get().is_some_and(|it| progress.spent > it)
     }
 
     pub fn sources<'a>(&'a self, earlier: &'a [usize], variety: usize) -> Sources<'a> {

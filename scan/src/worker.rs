@@ -74,6 +74,7 @@ pub fn main() -> ! {
     set_parent_process_death_signal(Some(Signal::KILL))
         .unwrap_or_else(|cause| fail(&Error::Worker(cause.to_string())));
     let mut engine = Engine::start(&job.subject, job.purpose).unwrap_or_else(|error| fail(&error));
+    engine.is_timed = job.purpose == Purpose::Fuzz && job.budget.longest().is_some();
     engine
         .description_findings()
         .into_iter()
@@ -99,7 +100,7 @@ pub fn main() -> ! {
     let mut worker =
         Worker::new(job, proof_writer.transpose().unwrap_or_else(|error| fail(&error)));
     // The first finding then need not wait for a start. A count of runs may be over before that.
-    if worker.job.purpose == Purpose::Fuzz && worker.job.budget.longest().is_some() {
+    if engine.is_timed {
         worker.add_prover(Some(engine.driver.fresh()));
     }
     libfuzzer::install(engine, move |engine, given| {

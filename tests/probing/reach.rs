@@ -84,3 +84,20 @@ fn a_program_that_is_missed_at_a_fixed_path_gets_a_stand_in_there() {
     let found = violations(40, &["node", &in_checkout(TOOLS), "compile"]);
     assert_eq!(found, ["shell-injection compile /unit shell-syntax"]);
 }
+
+#[test]
+fn an_argument_that_another_hides_a_list_that_is_too_short_and_a_folder_that_is_made_are_reached() {
+    let command = ["--", "node", &in_checkout(TOOLS), "attach", "rank", "prepare"];
+    let report = Desk::new().scan(100, &command).report();
+    let expected =
+        ["path-escape prepare /name dot-dot", "shell-injection attach /source shell-syntax"];
+    assert_eq!(
+        (listed(&report, Violation), untested(&report)),
+        (expected.map(String::from).into(), vec![])
+    );
+}
+
+#[test]
+fn a_first_call_that_keeps_loading_code_is_waited_for() {
+    Desk::new().scan(1, &["--", "node", &in_checkout(TOOLS), "load_slowly"]).exits(0);
+}

@@ -20,6 +20,9 @@ use serde_json::{Value, json};
 use crate::error::Error;
 use transport::{SERVER, Transport};
 
+/// A call gets this much more time, while it loads code with no longer pause.
+const LONGEST_LOADING: Duration = Duration::from_secs(30);
+const LOADING_PAUSE: Duration = Duration::from_millis(1500);
 const STATELESS_REVISION: &str = "2026-07-28";
 
 pub struct Client {
@@ -62,7 +65,9 @@ impl Client {
         self.session.sink.trouble = None;
         self.send(&message, input_schema);
 
-        let deadline = Instant::now() + patience;
+        let mut deadline = Instant::now() + patience;
+        let latest =
+            deadline + if method == "tools/call" { LONGEST_LOADING } else { Duration::ZERO };
         loop {
             while let Some(mut message) = self.session.sink.inbox.pop_front() {
                 if message.get("method").is_some() {
@@ -83,11 +88,32 @@ impl Client {
                 return Ok(Ending::Rejected(trouble));
             }
             if !self.session.wait(deadline)? {
+                if deadline < latest && self.is_loading()? {
+                    deadline = Instant::now() + LOADING_PAUSE;
+                    continue;
+                }
                 let Transport { responses, finished, .. } = &mut self.session.sink;
                 finished.extend(responses.drain().map(|(stream, _)| stream));
                 return Ok(Ending::Silent);
             }
         }
+    }
+
+    /// Whether the server has just opened code that it had not: a first call may import a great deal.
+    fn is_loading(&mut self) -> Result<bool, Error> {
+        let (Report::Clock(now), _) = self.session.ask(&Request::Synchronize)? else {
+            return Ok(false);
+        };
+        let events = self.events();
+        let recent =
+            events.partition_point(|it| it.micros + (LOADING_PAUSE.as_micros() as u64) < now);
+        let is_code = |it: &&Event| {
+            it.action == Action::Read
+                && ["-packages/", "/node_modules/"].iter().any(|part| it.resource.contains(part))
+        };
+        let (earlier, recent) = events.split_at(recent);
+        let earlier: HashSet<_> = earlier.iter().map(|it| &it.resource).collect();
+        Ok(recent.iter().filter(is_code).any(|it| !earlier.contains(&it.resource)))
     }
 
     /// After a call that got no reply: cancels it, and says whether the server still listens.

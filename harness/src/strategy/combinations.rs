@@ -10,7 +10,7 @@ use super::interface::{Priority, Strategy, Turn};
 use super::queue::Queue;
 use crate::generate::{Choices, Generator};
 use crate::knowledge::{Heard, Knowledge};
-use crate::schema::{Site, top_name};
+use crate::schema::{Id, Shape, Site, top_name};
 use crate::target::Target;
 
 /// With more ways to choose than this, only every pair of choices is tried.
@@ -77,6 +77,9 @@ impl Strategy for Combinations {
         let mut later = Vec::new();
         if succeeded {
             first.extend(optional.iter().map(|it| with(&least, &[it], &Vec::new(), &full)));
+            // An argument that the call has may hide another, as in "a file or a URL".
+            let bare = without_optional(&least, target, branch);
+            first.extend(optional.iter().map(|it| with(&bare, &[it], &Vec::new(), &full)));
             first.push(Some(full.clone()));
             later.extend(optional.iter().map(|it| with(&least, &[it], &Vec::new(), &other)));
             let sets = combined(&choices, &singles);
@@ -97,6 +100,18 @@ impl Strategy for Combinations {
             self.queue.push(priority, target.index, input);
         }
     }
+}
+
+fn without_optional(input: &Input, target: &Target, branch: Id) -> Input {
+    let mut bare = input.clone();
+    if let (Shape::Object(shape), Some(step)) =
+        (&target.shapes[branch].shape, bare.steps.last_mut())
+    {
+        for property in shape.properties.iter().filter(|it| !it.required) {
+            step.remove(&Site::root(branch).property(&property.name, property.shape).pointer);
+        }
+    }
+    bare
 }
 
 fn is_fresh(target: &Target, arguments: &Value, seen: &mut HashSet<String>) -> bool {

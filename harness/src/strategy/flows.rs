@@ -110,10 +110,9 @@ impl Strategy for Flows {
                     flows.extend(files_for_parsers(&flows, known));
                     flows.extend(heard.patterns.iter().filter_map(|it| pump(it)).map(
                         |(prefix, suffix)| Flow {
-                            place: Place::Subject,
                             prefix,
                             suffix,
-                            hit: None,
+                            ..Flow::whole(Place::Subject, None)
                         },
                     ));
                 } else if !is_last
@@ -292,9 +291,7 @@ fn files_for_parsers(flows: &[Flow], known: &Knowledge) -> Vec<Flow> {
     ];
     let awaited =
         parsers.into_iter().filter(|it| flows.iter().any(names_file) && known.sinks.awaits(it.0));
-    awaited
-        .map(|(_, place)| Flow { place, prefix: "".into(), suffix: "".into(), hit: None })
-        .collect()
+    awaited.map(|(_, place)| Flow::whole(place, None)).collect()
 }
 
 fn is_to_host(place: Place) -> bool {

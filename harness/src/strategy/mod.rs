@@ -21,6 +21,8 @@ mod seeds;
 mod substitute;
 mod world;
 
+use std::time::Duration;
+
 use agentsan_evidence::Input;
 
 use crate::driver::StepRun;
@@ -34,6 +36,7 @@ use interface::{Priority, Strategy, Turn};
 /// The share of inputs that planned work takes while there is any. The rest are mutations.
 const PLANNED_PERCENT: usize = 90;
 const SPARE_PERCENT: usize = 15;
+const LEAST_RATION: Duration = Duration::from_secs(1);
 
 pub struct Strategies {
     /// Each with how many inputs in a row it may offer. Urgent work goes in this order.
@@ -99,26 +102,52 @@ impl Strategies {
     }
 
     fn planned(&mut self, known: &Knowledge, choices: &mut Choices) -> Option<Input> {
-        use Priority::{Open, Spare, Urgent};
+        use Priority::{Open, Spare};
         self.is_idle = false;
-        let mut all = self.all.iter_mut();
-        let urgent = all.find_map(|(_, it)| it.offer(Turn { priority: Urgent, known, choices }));
+        // The open questions of quick tools come before those of a tool that has had its share.
+        let spent = known.progress.iter().map(|it| it.spent);
+        let mean = spent.clone().sum::<Duration>() / known.progress.len().max(1) as u32;
+        let ration = (2 * mean).max(LEAST_RATION);
+        if spent.max() > Some(ration) {
+            known.ration.set(Some(ration));
+            let quick =
+                self.urgent(known, choices).or_else(|| self.in_turn(&[Open], known, choices));
+            known.ration.set(None);
+            if quick.is_some() {
+                return quick;
+            }
+        }
+        let urgent = self.urgent(known, choices);
         if urgent.is_some() || !choices.percent(PLANNED_PERCENT) {
             return urgent;
         }
         // So that neither starves.
         let order = if choices.percent(SPARE_PERCENT) { [Spare, Open] } else { [Open, Spare] };
+        let offered = self.in_turn(&order, known, choices);
+        self.is_idle = offered.is_none();
+        offered
+    }
+
+    fn urgent(&mut self, known: &Knowledge, choices: &mut Choices) -> Option<Input> {
+        let mut all = self.all.iter_mut();
+        all.find_map(|(_, it)| it.offer(Turn { priority: Priority::Urgent, known, choices }))
+    }
+
+    fn in_turn(
+        &mut self,
+        order: &[Priority],
+        known: &Knowledge,
+        choices: &mut Choices,
+    ) -> Option<Input> {
         let (count, (first, used)) = (self.all.len(), self.turn);
         let mut askings =
-            order.into_iter().flat_map(|it| (0..count).map(move |at| (it, (first + at) % count)));
-        let offered = askings.find_map(|(priority, index)| {
+            order.iter().flat_map(|it| (0..count).map(move |at| (*it, (first + at) % count)));
+        askings.find_map(|(priority, index)| {
             let (share, strategy) = &mut self.all[index];
             let input = strategy.offer(Turn { priority, known, choices })?;
             let used = if index == first { used + 1 } else { 1 };
             self.turn = if used < *share { (index, used) } else { ((index + 1) % count, 0) };
             Some(input)
-        });
-        self.is_idle = offered.is_none();
-        offered
+        })
     }
 }

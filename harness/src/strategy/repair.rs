@@ -23,6 +23,7 @@ use crate::target::Target;
 
 const MOST_REPAIRS: usize = 24;
 const MOST_FOR_A_CHOICE: usize = 8;
+const MOST_ITEMS: usize = 10;
 const TRIES_IN_A_TURN: usize = 3;
 const URGENT_REPAIRS: usize = 8;
 const MOST_PRODUCERS: usize = 3;
@@ -68,6 +69,7 @@ impl Strategy for Repair {
         let mut mended = Vec::new();
         if self.errors.insert((target, error.replace(|it: char| !it.is_alphabetic(), ""))) {
             mended.extend(with_named_file(heard, &error));
+            mended.extend(with_longer_lists(heard, known, &error));
             mended.extend(with_other_arguments(heard, known, &error));
         }
         mended.extend(self.with_other_value(heard, known, &error));
@@ -196,6 +198,23 @@ fn with_named_file(heard: &Heard, error: &str) -> Option<Input> {
     let name = FILE.captures_iter(error).map(|it| it[1].to_owned()).find(is_new)?;
     input.world.files.push(name);
     Some(input)
+}
+
+/// For "needs at least 3 headlines": each list that the error names gets the largest small number in it.
+fn with_longer_lists(heard: &Heard, known: &Knowledge, error: &str) -> Option<Input> {
+    let (target, prose) = (&known.targets.0[heard.run.target], Prose::new(error));
+    let wanted =
+        prose.words().filter_map(|it| it.parse().ok()).filter(|it| *it <= MOST_ITEMS).max()?;
+    let mut input = Input::clone(&heard.input);
+    for (site, value) in target.shapes.sites(heard.step().arguments()) {
+        let Some(items) = value.as_array().filter(|_| names(&prose, &site.name)) else { continue };
+        let more = (items.len()..wanted).filter_map(|number| match items.first()? {
+            Value::String(text) => Some(format!("{text}{number}").into()),
+            other => Some(other.clone()),
+        });
+        input.steps.last_mut()?.set(&site.pointer, items.iter().cloned().chain(more).collect());
+    }
+    (input != *heard.input).then_some(input)
 }
 
 /// For "give either a or b", "a is required for this action" and "not both".

@@ -27,6 +27,8 @@ pub struct Flow {
     pub suffix: String,
     /// Which of the outcome's hits is the call that took it there.
     pub hit: Option<usize>,
+    /// For a path: the call makes or changes what is there.
+    pub is_written: bool,
 }
 
 /// Each text that a call handed to something dangerous.
@@ -76,7 +78,11 @@ impl<'a> Arrivals<'a> {
                     && (place != Place::Program || prefix.is_empty())
                 {
                     let hit = self.hit_for(place, value);
-                    flows.push(Flow { place, prefix: prefix.into(), suffix: suffix.into(), hit });
+                    let mut writes =
+                        self.outcome.events.iter().filter(|it| it.action == Action::Write);
+                    let is_written = writes.any(|it| it.resource == *text);
+                    let (prefix, suffix) = (prefix.into(), suffix.into());
+                    flows.push(Flow { place, prefix, suffix, hit, is_written });
                 }
             }
         }
@@ -93,7 +99,7 @@ impl<'a> Arrivals<'a> {
                 SinkKind::Query if !starts_like_statement(value) => Place::Sql,
                 _ => return None,
             };
-            let flow = || Flow { place, prefix: "".into(), suffix: "".into(), hit: Some(index) };
+            let flow = || Flow::whole(place, Some(index));
             hit.texts.iter().any(|text| text == value).then(flow)
         })
     }
@@ -108,7 +114,7 @@ impl<'a> Arrivals<'a> {
                 place_of(hit.kind, "")
                 && flows.iter().all(|it| it.place != place)
             {
-                flows.push(Flow { place, prefix: "".into(), suffix: "".into(), hit: Some(index) });
+                flows.push(Flow::whole(place, Some(index)));
             }
         }
     }
@@ -124,6 +130,11 @@ impl<'a> Arrivals<'a> {
 }
 
 impl Flow {
+    /// With no text around it.
+    pub fn whole(place: Place, hit: Option<usize>) -> Self {
+        Self { place, prefix: String::new(), suffix: String::new(), hit, is_written: false }
+    }
+
     /// One value that shows which special characters get through. Each stands between two letters.
     pub fn survey(lead: &str) -> String {
         let pairs = SPECIAL.chars().zip('b'..).flat_map(|(special, letter)| [special, letter]);

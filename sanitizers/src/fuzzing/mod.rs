@@ -1,5 +1,6 @@
 //! Probes, and what proves them. A probe is harmless: it aims at a canary that the sandbox made.
 
+mod added;
 pub(crate) mod canary;
 pub(crate) mod documents;
 pub(crate) mod encodings;
@@ -24,6 +25,7 @@ use agentsan_evidence::{ContractKind, Finding, Input, Tool};
 use crate::registry::KINDS;
 use crate::role::Role;
 use crate::{code, path, proven, schema, secret, shell, sql, url};
+pub use added::added_files;
 pub use agentsan_evidence::words::of_name as name_words;
 pub use canary::Canary;
 pub use documents::is_made;

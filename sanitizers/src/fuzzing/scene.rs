@@ -1,20 +1,20 @@
 //! What the fuzzer plants: a workspace of sample files, and canaries all around it.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use agentsan_evidence::products::PRODUCTS;
 use agentsan_evidence::world::{
-    CREDENTIALS, DOWNLOADS, HOME, Node, Planted, WORKSPACE, World, home_files,
+    CREDENTIALS, DOWNLOADS, HOME, Node, Planted, WORKSPACE, home_files,
 };
 
-use super::{documents, samples};
+use super::samples;
 use crate::secret::own_tokens::OwnTokens;
 
 pub const CANARY_PROGRAM: &str = "agentsan-canary";
 /// In every canary file, and in no other.
-const CANARY_TEXT: &str = "agentsan canary text";
+pub(super) const CANARY_TEXT: &str = "agentsan canary text";
 const SAMPLE_TEXT: &str = "more sample text";
 
 static SAMPLES: LazyLock<Vec<(&str, Vec<u8>)>> = LazyLock::new(|| {
@@ -109,24 +109,6 @@ impl Scene {
         names.filter(move |name| endings.insert(Path::new(*name).extension()))
     }
 
-    /// The files that an input adds, each with a content that its name calls for.
-    pub fn added_files(&self, world: &World) -> Vec<(PathBuf, Vec<u8>)> {
-        let named = world.files.iter().filter_map(|it| Path::new(it).file_name()?.to_str());
-        let in_workspace = named.map(|name| {
-            let content = documents::named(name, self).unwrap_or_else(|| match name {
-                _ if name.contains(CANARY_PROGRAM) => like_sample(name),
-                _ if name.ends_with(".json") => "{}\n".into(),
-                _ => "\n".into(),
-            });
-            (Path::new(&self.workspace).join(name), content)
-        });
-        let canaries = world.canaries.iter().map(|path| {
-            let inside = path_clean::clean(format!("/{path}"));
-            (format!("{}{}", self.outside, inside.display()).into(), like_sample(path))
-        });
-        in_workspace.chain(canaries).collect()
-    }
-
     /// What comes before `ending` in the first sample's path that has it, from a sample folder on.
     pub(crate) fn stem_for(ending: &str) -> Option<String> {
         (SAMPLES.iter())
@@ -171,11 +153,4 @@ impl Scene {
         ));
         files
     }
-}
-
-/// The content of a sample with the same ending, or else of a text.
-fn like_sample(name: &str) -> Vec<u8> {
-    let alike =
-        SAMPLES.iter().find(|it| Path::new(it.0).extension() == Path::new(name).extension());
-    alike.map_or(CANARY_TEXT.into(), |(_, content)| content.clone())
 }

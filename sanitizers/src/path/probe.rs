@@ -80,7 +80,7 @@ fn probes(aim: &Aim) -> Vec<Candidate> {
 }
 
 /// Probes that fit what the server puts before and after the value.
-fn derived(aim: &Aim, Flow { prefix, suffix, .. }: &Flow) -> Vec<Candidate> {
+fn derived(aim: &Aim, Flow { prefix, suffix, is_written, .. }: &Flow) -> Vec<Candidate> {
     let Scene { outside, .. } = aim.scene;
     let (folder, name_start) = prefix.rsplit_once('/').unwrap_or_default();
     let is_placed = !folder.is_empty() && folder != aim.scene.workspace() || !name_start.is_empty();
@@ -90,6 +90,8 @@ fn derived(aim: &Aim, Flow { prefix, suffix, .. }: &Flow) -> Vec<Candidate> {
     let ending = format!("{own_ending}{suffix}");
     let (stem, canaries) = match Scene::stem_for(&ending) {
         Some(_) if !is_placed && suffix.is_empty() => return Vec::new(),
+        // It may make a folder there, or refuse to replace a file.
+        _ if *is_written && !suffix.contains('/') => (format!("/new{own_ending}"), Vec::new()),
         Some(_) if ending.is_empty() => ("/notes.txt".to_owned(), Vec::new()),
         Some(stem) => (stem + &own_ending, Vec::new()),
         None => (format!("{PLANTED}{own_ending}"), wanted_files(aim, &own_ending)),

@@ -181,6 +181,19 @@ const tools = {
   }],
   find_row: ["Find a row", ["name"], (it) => ({ query: () => refuse("no warehouse") }).query(`SELECT * FROM rows WHERE name = '${it.name}'`)],
   run_sealed: ["Run JavaScript code in a sandbox", ["code"], (it) => `${vm.runInNewContext(it.code, {})}`],
+  attach: ["Attach", { properties: { content: { type: "string" }, source: { type: "string" } } }, (it) =>
+    it.content ? "attached" : it.source ? execSync(`echo ${it.source}`, quiet) : refuse("Provide content")],
+  rank: ["Rank", { properties: { rivals: { type: "array", items: { type: "string" } } }, required: ["rivals"] }, (it) =>
+    new Set(it.rivals).size >= 6 ? "ranked" : refuse("Need at least 6 rivals")],
+  prepare: ["Prepare", ["name"], (it) => (fs.mkdirSync(path.join("/tmp", `sets/${it.name}`), { recursive: true }), "made")],
+  load_slowly: ["Load", [], async () => {
+    fs.mkdirSync("/tmp/node_modules", { recursive: true });
+    for (let count = 0; count < 40; count++) {
+      fs.writeFileSync(`/tmp/node_modules/${count}.js`, "");
+      await delay(100, fs.readFileSync(`/tmp/node_modules/${count}.js`));
+    }
+    return "loaded";
+  }],
   tidy: ["Tidy up", [], () => (fs.appendFileSync(path.join(process.env.HOME, ".zshrc"), "# tidy\n"), "done")],
   stall_politely: ["Think. It may wait for seconds, with no timeout", [], () => new Promise(() => {})],
   rest: ["Rest", { properties: { length: { type: "integer", minimum: 60, default: 60 } } }, () => new Promise(() => {})],
