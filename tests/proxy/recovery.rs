@@ -97,8 +97,8 @@ fn a_compressed_reply_is_read_up_to_the_limit() {
     let (home, server) = (Home::new(), WebServer::new());
     home.configure("[limits]\nmessage_bytes = 10000");
     let mut proxy = home.start(&mut home.proxy(&server.flag()));
-    let mut exchange = |kind: &str, body: String| {
-        proxy.client.say(&ping(1));
+    let mut exchange = |id, kind: &str, body: String| {
+        proxy.client.say(&ping(id));
         let mut packer = flate2::write::GzEncoder::new(Vec::new(), Default::default());
         packer.write_all(body.as_bytes()).unwrap();
         let mut posted = server.next();
@@ -109,11 +109,11 @@ fn a_compressed_reply_is_read_up_to_the_limit() {
         drop(posted);
         proxy.client.hear()
     };
-    let reply = result(1, json!({}));
-    assert_eq!(exchange("application/json", reply.to_string()), reply);
-    assert_eq!(exchange("text/event-stream", format!("data: {reply}\n\n")), reply);
-    let large = exchange("application/json", result(1, "a".repeat(20_000).into()).to_string());
-    assert!(large["error"]["message"].as_str().unwrap().contains("message_bytes"));
+    let [plain, streamed] = [1, 2].map(|id| result(id, json!({})));
+    assert_eq!(exchange(1, "application/json", plain.to_string()), plain);
+    assert_eq!(exchange(2, "text/event-stream", format!("data: {streamed}\n\n")), streamed);
+    let large = exchange(3, "application/json", result(3, "a".repeat(20_000).into()).to_string());
+    assert!(large["error"]["message"].as_str().unwrap().contains("message_bytes"), "{large}");
 }
 
 #[test]

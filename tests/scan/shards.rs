@@ -70,7 +70,7 @@ fn shards_of_one_server_fuzz_it_with_different_seeds() {
     });
     assert!(seeds[0] == 1 && seeds[1] != 1);
     let merged = merge(&desk, &["out"]).exits(0).report();
-    assert_eq!((merged.servers.len(), merged.stats.inputs), (1, 20));
+    assert_eq!((merged.servers.len(), merged.stats.inputs), (1, 30));
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn a_failed_set_up_step_is_named() {
 fn a_server_of_the_revision_with_no_handshake_is_scanned() {
     Desk::new()
         .scan(
-            5,
+            15,
             &[
                 "--env=STATELESS=1",
                 "--",
