@@ -46,7 +46,7 @@ fn saved_findings_replay_before_any_fuzzing() {
     scan(&desk, 1, &["--min-reach=0"], &["unnamed", "say"]).exits(0);
 
     std::fs::rename(desk.at("first"), desk.at("moved")).unwrap();
-    let known = scan(&desk, 1, &["--baseline=moved", "--min-reach=0"], &["unnamed", "say"])
+    let known = scan(&desk, 6, &["--baseline=moved", "--min-reach=0"], &["unnamed", "say"])
         .exits(0)
         .report();
     assert_eq!(listed(&known, Grade::Violation), listed(&found, Grade::Violation));
