@@ -15,13 +15,14 @@ use super::queue::Queue;
 use crate::driver::StepRun;
 use crate::embedded;
 use crate::knowledge::{Heard, Knowledge};
-use crate::probed::{Slot, is_distinct, techniques_in_turn};
+use crate::probed::{Slot, first_of_each_technique, is_distinct, techniques_in_turn};
 use crate::schema::{Site, pump};
 
 /// These go out for every new way to a flow, before anything else is known of it.
 const LEADING_PROBES: usize = 2;
 /// So many ways get every probe. A later one does only if other characters survive on it.
 const FULL_WAYS: usize = 3;
+const SPELLINGS: usize = 2;
 const MOST_WAYS: usize = 48;
 /// A request is built before the reply comes, and most of a tool's ways differ only after that.
 const MOST_WAYS_TO_HOST: usize = 6;
@@ -258,13 +259,24 @@ impl Flows {
             return;
         }
         let lost = lost.unwrap_or_default();
-        for input in way.probes(place, known).into_iter().skip(LEADING_PROBES) {
+        let probes = way.probes(place, known);
+        // A path has many spellings of each technique, and the later ones are only for luck.
+        let awaited = match place {
+            Place::Path => SPELLINGS * first_of_each_technique(probes.clone()).len(),
+            _ => probes.len(),
+        };
+        for (at, input) in probes.into_iter().enumerate().skip(LEADING_PROBES) {
             let value = input.steps[way.step].text_at(&way.pointer).unwrap_or_default();
             // A quote that got a backslash may still be had with a backslash of our own.
             let is_hopeless = value.contains(|it| lost.contains(it))
                 && (lost.contains('\\') || !value.contains('\\'));
             let priority = if is_hopeless { Priority::Spare } else { Priority::Open };
-            self.push(priority, flow, way.number == 1 && !is_hopeless, Task::Run(input.into()));
+            self.push(
+                priority,
+                flow,
+                way.number == 1 && at < awaited && !is_hopeless,
+                Task::Run(input.into()),
+            );
         }
     }
 }

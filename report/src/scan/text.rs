@@ -109,7 +109,7 @@ fn server(part: &Part) -> Vec<String> {
     sections.push(sinks(part));
     if let unsettled @ [_, ..] = &part.unsettled()[..] {
         let names = printable(&first_few(unsettled));
-        let help = line("help", "give the scan more `--time`");
+        let help = line("help", "give the scan more `--time`, or more `--runs`");
         sections.push(format!("not tested: {names} still had probes waiting\n{help}"));
     }
     let causes = grouped(part.untested().map(|tool| (&tool.advice, tool)));

@@ -27,7 +27,7 @@ pub struct Flow {
     pub suffix: String,
     /// Which of the outcome's hits is the call that took it there.
     pub hit: Option<usize>,
-    /// For a path: the call makes or changes what is there.
+    /// For a path: the call writes there, and does not read what was there.
     pub is_written: bool,
 }
 
@@ -78,9 +78,13 @@ impl<'a> Arrivals<'a> {
                     && (place != Place::Program || prefix.is_empty())
                 {
                     let hit = self.hit_for(place, value);
-                    let mut writes =
-                        self.outcome.events.iter().filter(|it| it.action == Action::Write);
-                    let is_written = writes.any(|it| it.resource == *text);
+                    let is = |action| {
+                        self.outcome
+                            .events
+                            .iter()
+                            .any(|it| it.action == action && it.resource == *text)
+                    };
+                    let is_written = place == Place::Path && is(Action::Write) && !is(Action::Read);
                     let (prefix, suffix) = (prefix.into(), suffix.into());
                     flows.push(Flow { place, prefix, suffix, hit, is_written });
                 }

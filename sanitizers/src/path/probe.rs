@@ -45,6 +45,10 @@ fn probes(aim: &Aim) -> Vec<Candidate> {
         None => "/notes".to_owned(),
     };
     let mut tails = vec![mirrored, "/notes.txt".to_owned()];
+    // To make a folder that is there already changes nothing.
+    if aim.flows_to(Place::Path).any(|it| it.is_written) && !tails[0].contains('.') {
+        tails.insert(0, "/new".to_owned());
+    }
     tails.dedup();
 
     let mut probes: Vec<_> = aim.flows_to(Place::Path).flat_map(|it| derived(aim, it)).collect();
