@@ -10,7 +10,7 @@ use crate::python::{WHEEL, build_wheel, project};
 use crate::run::{Desk, Ran, wait_until};
 
 const AGENTSAN: &str = env!("CARGO_BIN_EXE_agentsan");
-const SCAN: [&str; 5] = ["scan", "--runs=15", "made.tgz", "--", "say"];
+const SCAN: [&str; 5] = ["scan", "--runs=60", "made.tgz", "--", "say"];
 
 /// Its server needs what its install script makes.
 fn desk_with_package(script: &str) -> Desk {
@@ -98,7 +98,7 @@ fn root_and_an_ordinary_user_both_install_under_a_strict_umask() {
         run(desk.command("cp").args([AGENTSAN, "agentsan"]));
         run(desk.command("chown").args(["-R", &format!("{user}:{user}"), "."]));
         let mut scan = desk.command("sh");
-        scan.args(["-c", "umask 077; exec ./agentsan scan --runs=15 list"]).uid(user).gid(user);
+        scan.args(["-c", "umask 077; exec ./agentsan scan --runs=60 list"]).uid(user).gid(user);
         Ran::from(scan.env("HOME", desk.at("")).output().unwrap()).exits(0);
     }
 }

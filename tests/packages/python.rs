@@ -40,7 +40,7 @@ fn a_source_is_built_only_in_the_sandbox_wherever_it_comes_from() {
     for target in ["project", "index/ledger_mcp-1.0.tar.gz", "pypi:ledger-mcp"] {
         let mut scan = desk.command(env!("CARGO_BIN_EXE_agentsan"));
         scan.env("PIP_NO_INDEX", "1").env("PIP_FIND_LINKS", desk.at("index"));
-        scan.args(["scan", "--runs=15", "--format=json", target]);
+        scan.args(["scan", "--runs=60", "--format=json", target]);
         let report = Ran::from(scan.output().unwrap()).exits(1).report();
         assert_eq!(listed(&report, Grade::Violation), ["secret-read (install) ~/.ssh/id_rsa"]);
         assert_eq!((report.servers[0].error.as_deref(), report.tools.len()), (None, 1));

@@ -82,7 +82,7 @@ fn a_prerelease_is_scanned_only_when_the_command_allows_it() {
     for (flags, version) in [(&[][..], "1.0"), (&["--prerelease", "allow"], "2.0b1")] {
         let mut scan = desk.command(env!("CARGO_BIN_EXE_agentsan"));
         scan.env("PIP_NO_INDEX", "1").env("PIP_FIND_LINKS", desk.at("project"));
-        scan.args(["scan", "--runs=15", "--format=json", "--", "uvx"])
+        scan.args(["scan", "--runs=60", "--format=json", "--", "uvx"])
             .args(flags)
             .arg("ledger-mcp");
         let report = Ran::from(scan.output().unwrap()).exits(0).report();
