@@ -122,10 +122,9 @@ const tools = {
   build: ["Build a project", ["project_dir"], (it) =>
     fs.existsSync(`${it.project_dir}/game.project`) ? execSync(`echo "${it.project_dir}"`, quiet) : refuse("The folder must contain a game.project file")],
   register: ["Register a project", ["path"], (it) => {
-    const name = path.basename(it.path);
-    if (registered.has(name)) refuse(`${it.path} is registered already`);
+    if (registered.size > 0 && !it.path.includes("sibling")) refuse(`${it.path} can't be a second project`);
     fs.readFileSync(it.path);
-    if (it.path.includes("sibling")) registered.add(name);
+    registered.add(it.path);
     return "registered";
   }],
   compile: ["Compile a unit", ["unit"], (it) =>
