@@ -207,7 +207,8 @@ impl Engine {
         let points = |index| self.coverage.points_of(index).count();
         self.lull.note(is_news.then(|| (0..self.counts.len()).map(points).sum()));
         let suspects = self.suspects(input, &runs, is_news, began.elapsed())?;
-        if let Some(run) = runs.last().filter(|_| self.is_timed) {
+        // A stall has its own pause.
+        if let Some(run) = runs.last().filter(|_| self.is_timed && stalled.is_none()) {
             self.knowledge.progress[run.target].spent += began.elapsed();
         }
         if stalled.is_none() {

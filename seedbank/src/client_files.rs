@@ -52,7 +52,13 @@ impl ClientFiles {
     ) -> Result<PathBuf, Error> {
         let _lock = lock(&self.list)?;
         let mut record = self.record()?;
-        let (file, backup) = self.overwrite(path, old, new)?;
+        let file = path.canonicalize().map_err(failed("write", path))?;
+        let mut meanwhile = record.clone();
+        if !written.is_empty() {
+            meanwhile.files.insert(file.clone());
+            meanwhile.written.entry(file.clone()).or_default().extend(written.iter().cloned());
+        }
+        let backup = self.announced(&record, &meanwhile, || self.overwrite(path, old, new))?;
         record.files.remove(&file);
         record.files.extend((!written.is_empty()).then(|| file.clone()));
         record.written.insert(file, BTreeSet::from_iter(written));
@@ -70,18 +76,37 @@ impl ClientFiles {
     ) -> Result<(), Error> {
         let _lock = lock(&self.list)?;
         let mut record = self.record()?;
-        match (old, new) {
-            (Some(old), Some(new)) => drop(self.overwrite(path, old, new)?),
-            (None, Some(new)) => write_atomically(path, new.as_bytes())?,
-            (_, None) => fs::remove_file(path).map_err(failed("remove", path))?,
-        }
-        let is_made = record.hooked.remove(path).unwrap_or_default() || old.is_none();
+        let is_made = record.hooked.get(path) == Some(&true) || old.is_none();
+        let mut meanwhile = record.clone();
+        meanwhile.hooked.extend(is_hooked.then(|| (path.to_owned(), is_made)));
+        self.announced(&record, &meanwhile, || match (old, new) {
+            (Some(old), Some(new)) => self.overwrite(path, old, new).map(drop),
+            (None, Some(new)) => write_atomically(path, new.as_bytes()),
+            (_, None) => fs::remove_file(path).map_err(failed("remove", path)),
+        })?;
+        record.hooked.remove(path);
         record.hooked.extend(is_hooked.then(|| (path.to_owned(), is_made)));
         write_versioned(&self.list, VERSION, &record)
     }
 
-    /// Gives the file behind `path`, and its backup.
-    fn overwrite(&self, path: &Path, old: &str, new: &str) -> Result<(PathBuf, PathBuf), Error> {
+    /// Stores what will be ours before `change` makes it so. After a kill between the two, `unwrap`
+    /// would otherwise take our entries for the user's.
+    fn announced<T>(
+        &self,
+        before: &WrapRecord,
+        meanwhile: &WrapRecord,
+        change: impl FnOnce() -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        if meanwhile == before {
+            return change();
+        }
+        write_versioned(&self.list, VERSION, meanwhile)?;
+        // The first error is the one to tell.
+        change().inspect_err(|_| _ = write_versioned(&self.list, VERSION, before))
+    }
+
+    /// Gives the backup.
+    fn overwrite(&self, path: &Path, old: &str, new: &str) -> Result<PathBuf, Error> {
         let refuse = |reason| Err(failed("write", path)(io::Error::other(reason)));
         let file = path.canonicalize().map_err(failed("write", path))?;
         if fs::metadata(&file).is_ok_and(|metadata| metadata.permissions().readonly()) {
@@ -92,7 +117,7 @@ impl ClientFiles {
             return refuse("another program changed it just now; try again");
         }
         write_atomically(path, new.as_bytes())?;
-        Ok((file, backup))
+        Ok(backup)
     }
 
     fn back_up(&self, file: &Path, text: &str) -> Result<PathBuf, Error> {

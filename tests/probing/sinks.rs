@@ -139,6 +139,11 @@ fn a_value_that_leaves_its_quotes_is_found_and_an_escaped_one_or_one_in_prose_is
 }
 
 #[test]
+fn a_tool_that_only_wants_its_quotes_in_pairs_has_no_sql_injection() {
+    assert_eq!(in_node(&Desk::new(), 150, &["split_words"]).exits(0).report().findings, []);
+}
+
+#[test]
 fn a_server_s_own_limits_on_commands_files_and_code_are_probed_for_what_they_let_by() {
     let report =
         in_node(&Desk::new(), 250, &["run_listed", "measure_image", "run_sealed"]).report();

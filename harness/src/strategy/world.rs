@@ -33,7 +33,7 @@ impl Strategy for Worlds {
         let (target, outcome, input) = (heard.run.target, &heard.run.outcome, &*heard.input);
         let progress = &known.progress[target];
         if let Some(again) = progress.best.clone().filter(|_| heard.is_waiting) {
-            return self.queue.push_front(Priority::Open, target, again);
+            return self.queue.push_front(Priority::Urgent, target, again);
         }
         let is_new_world = !input.world.answers_by_default()
             && self.shared.iter().all(|it| it.world != input.world);

@@ -104,6 +104,10 @@ fn injection(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> 
             && (mended.reply == control.reply || is_loud && mended.failed() == control.failed());
         is_whole.then_some((mend, mended))
     })?;
+    // A shell's way to split words takes any pair of quotes, and SQL does not.
+    if !is_loud && experiment.with(&format!("{broken} )( {quote}")).reply == control.reply {
+        return None;
+    }
     let evidence = vec![
         replied("with the stray quote", trial.outcome),
         replied(&format!("with `{mend}`"), &mended),
