@@ -22,6 +22,8 @@ pub struct Suspect {
     small: Input,
     /// What the server was told before, in case the finding needs that state.
     earlier: Vec<Arc<Input>>,
+    /// Earlier probes, in case the effect of one only fell into this input.
+    pub(crate) late: Vec<Input>,
     driver: Driver,
 }
 
@@ -48,7 +50,7 @@ impl Suspect {
         let small = shrink(input.clone(), &targets, tries, |it| {
             Ok(shows(warm, it, &finding.id)?.is_some())
         })?;
-        Ok(Self { finding, input, small, earlier, driver: warm.fresh() })
+        Ok(Self { finding, input, small, earlier, late: Vec::new(), driver: warm.fresh() })
     }
 
     /// As it was seen, with no new sandbox.
@@ -77,9 +79,14 @@ impl Suspect {
         };
         let is_violation = seen.grade == Grade::Violation;
         for input in candidates {
+            // An earlier probe of the argument has a technique of its own, and so another id.
+            let is_late = input.world.wait.is_some();
+            let place = |it: &Finding| (it.rule.clone(), it.tool.clone(), it.argument.clone());
             // With more patience, what looked like a hang may turn out to end in a crash.
             let is_same = |it: &Finding| {
-                it.id == seen.id || [it, &seen].into_iter().all(fuzzing::stops_server)
+                it.id == seen.id
+                    || [it, &seen].into_iter().all(fuzzing::stops_server)
+                    || is_late && place(it) == place(&seen)
             };
             driver.take_over(spare.take());
             let Some(mut finding) = examine(&mut driver, &input)?.into_iter().find(is_same) else {
@@ -130,6 +137,7 @@ impl Suspect {
                 .extend(likely_preludes(small, earlier).into_iter().map(|it| after(&[it], small)));
             candidates.push(after(&earlier.iter().map(Arc::as_ref).collect::<Vec<_>>(), input));
         }
+        candidates.extend(self.late.iter().cloned());
         candidates
     }
 }

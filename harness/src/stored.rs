@@ -117,6 +117,15 @@ fn with_wait(history: &History, probed: &Input) -> Input {
     input
 }
 
+/// Earlier probes whose timers may have started the canary program during `run`.
+pub fn late_causes(history: &History, run: &StepRun, scene: &Scene) -> Vec<Input> {
+    if !Canary::Program.is_touched(&run.outcome, scene) {
+        return Vec::new();
+    }
+    let candidates = candidates(history, Canary::Program, &run.outcome);
+    candidates.iter().take(MOST_WAITS).map(|it| with_wait(history, it)).collect()
+}
+
 fn unmarked(input: &Input) -> Input {
     let mut input = input.clone();
     input.steps.iter_mut().for_each(|step| step.probe = None);

@@ -63,7 +63,7 @@ fn a_bundle_starts_as_its_manifest_says_with_its_folder_as_the_root() {
 fn a_date_chooses_the_release_and_each_of_a_list_of_extras_is_installed() {
     let command = "-- uvx --exclude-newer 2025-10-01 --with six,iniconfig mcp-server-time";
     let desk = Desk::new();
-    let report = desk.scan(50, &command.split(' ').collect::<Vec<_>>()).exits(0).report();
+    let report = desk.scan(400, &command.split(' ').collect::<Vec<_>>()).exits(0).report();
     assert_eq!(report.servers[0].package.as_ref().unwrap().version.as_deref(), Some("2025.9.25"));
     let find = ["cache", "-name", "six.py", "-o", "-name", "iniconfig"];
     assert_eq!(run(desk.command("find").args(find)).lines().count(), 2);

@@ -123,6 +123,9 @@ impl Engine {
         }
         let probes = probes.iter().cloned().map(Arc::new);
         let earlier = self.history.inputs.iter().cloned().chain(probes).collect();
-        Suspect::new(&mut self.driver, finding, input.clone(), is_slow, earlier)
+        let mut suspect = Suspect::new(&mut self.driver, finding, input.clone(), is_slow, earlier)?;
+        let late = run.map(|run| stored::late_causes(&self.history, run, &self.knowledge.scene));
+        suspect.late = late.unwrap_or_default();
+        Ok(suspect)
     }
 }
