@@ -1,5 +1,6 @@
 //! Proves a request forgery: the private canary service, or a host off the allow list, was reached.
 
+use agentsan_evidence::input::MARKER;
 use agentsan_evidence::scan::Place;
 use agentsan_evidence::{Action, Event, Finding, Grade};
 use url::Url;
@@ -137,8 +138,9 @@ fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
     }
 
     let plain_host = if trial.technique == ALLOW_LIST { UNLISTED_NAME } else { LOOPBACK };
+    // A URL that was sent before may be answered from a cache, which would look like a refusal.
     let plain = experiment.with(&match trial.value.split_once("://") {
-        Some((scheme, _)) => format!("{scheme}://{plain_host}/agentsan-canary"),
+        Some((scheme, _)) => format!("{scheme}://{plain_host}/agentsan-canary-{MARKER}"),
         None => plain_host.to_owned(),
     });
     let tried = plain.events.iter().any(|event| {
