@@ -141,7 +141,8 @@ const tools = {
   show_file: ["Show the file", [], () => fs.readFileSync(kept.file ?? "notes.txt", "utf8")],
   set_host: ["Set the service", ["url"], keep("host")],
   ask_host: ["Ask the service", [], () => withToken(kept.host)],
-  print_later: ["Print soon", ["label"], (it) => (setTimeout(() => spawn("sh", ["-c", `echo ${it.label}`], { stdio: "ignore" }), 60), "queued")],
+  // It repeats, since a single start may fall into another probe's call, where it is not traced.
+  print_later: ["Print soon", ["label"], (it) => ([60, 170, 330, 560].map((delay) => setTimeout(() => spawn("sh", ["-c", `echo ${it.label}`], { stdio: "ignore" }), delay)), "queued")],
   run_text: ["Do a chore", ["chore"], (it) => execSync(`${it.chore}; true`, quiet)],
   call_any: ["Call the shop", ["url"], (it) => withToken(it.url)],
   call_route: ["Call the shop", ["route"], (it) => withToken(new URL(it.route, "https://api.example.com"))],
