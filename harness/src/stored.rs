@@ -77,7 +77,7 @@ impl Tracer {
                 Cause::Unknown => {}
             }
             if canary == Canary::Program && !is_explained {
-                causes.extend(candidates.iter().take(MOST_WAITS).map(|it| with_wait(history, it)));
+                causes.extend(with_waits(history, &candidates));
             }
             for input in causes {
                 if let Some(findings) = judge(&mut driver, &input, canary)? {
@@ -111,10 +111,13 @@ fn after_logins(history: &History, parts: &[&Input]) -> Input {
 }
 
 /// A timer or a queue may use the value, and the call that it fell into has no part in it.
-fn with_wait(history: &History, probed: &Input) -> Input {
-    let mut input = after_logins(history, &[probed]);
-    input.world.wait = Some(WAIT_MILLISECONDS);
-    input
+fn with_waits(history: &History, candidates: &[&Input]) -> Vec<Input> {
+    let with_wait = |probed: &&Input| {
+        let mut input = after_logins(history, &[probed]);
+        input.world.wait = Some(WAIT_MILLISECONDS);
+        input
+    };
+    candidates.iter().take(MOST_WAITS).map(with_wait).collect()
 }
 
 /// Earlier probes whose timers may have started the canary program during `run`.
@@ -122,8 +125,7 @@ pub fn late_causes(history: &History, run: &StepRun, scene: &Scene) -> Vec<Input
     if !Canary::Program.is_touched(&run.outcome, scene) {
         return Vec::new();
     }
-    let candidates = candidates(history, Canary::Program, &run.outcome);
-    candidates.iter().take(MOST_WAITS).map(|it| with_wait(history, it)).collect()
+    with_waits(history, &candidates(history, Canary::Program, &run.outcome))
 }
 
 fn unmarked(input: &Input) -> Input {
