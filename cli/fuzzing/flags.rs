@@ -26,6 +26,9 @@ pub struct Scan {
     /// How many copies of the server to fuzz at once, or how many skills to try
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=256))]
     pub jobs: u32,
+    /// Which of the server's modes to try [default: all for a package or a folder, and otherwise the given one]
+    #[arg(long)]
+    pub modes: Option<Modes>,
     /// Where the report, the findings and the corpus go [default: the state folder]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
@@ -42,6 +45,12 @@ pub struct Scan {
     pub targets: Vec<String>,
     #[command(flatten)]
     pub server: Server,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Modes {
+    All,
+    Given,
 }
 
 #[derive(clap::Args)]
@@ -84,10 +93,10 @@ pub struct Server {
     /// Show a host folder to the server; its writes are thrown away
     #[arg(long = "mount", value_name = "DIR")]
     mounts: Vec<PathBuf>,
-    /// Where the command serves Streamable HTTP, on the sandbox's own loopback
+    /// Where the command serves HTTP, on the sandbox's own loopback [default: found from what it binds]
     #[arg(long)]
     url: Option<String>,
-    /// Send this header with each request to --url
+    /// Send this header with each request over HTTP
     #[arg(long = "header", value_name = "NAME: VALUE", value_parser = header)]
     headers: Vec<(String, String)>,
     /// The server's command, or a package's arguments; {workspace} becomes a folder of sample files, and its root

@@ -27,6 +27,7 @@ pub fn run(flags: flags::Scan, config: Option<&Path>) -> Result<ExitCode, Failur
         budget: Budget::of(flags.time, flags.runs),
         seed: flags.seed,
         jobs: flags.jobs,
+        all_modes: flags.modes.map(|it| it == flags::Modes::All),
         // What the last scan left in the state folder would make this one differ from it.
         starts_afresh: flags.seed.is_some() && flags.runs.is_some() && flags.out.is_none(),
         out: ScanFolder {

@@ -92,6 +92,9 @@ pub struct Finding {
     /// In a scan's report: the [`crate::scan::ServerScan::name`]. An `id` is unique only with it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub server: String,
+    /// The [`crate::mode::ServerMode`] that it needs. Empty for the server's usual start.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub mode: String,
     /// It was seen once, and not again in a fresh sandbox.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unconfirmed: bool,

@@ -11,12 +11,16 @@ use crate::tool::Call;
 use crate::world::World;
 
 /// Version 2 added answers by route, more files, and probes of keys. Version 3 added planted
-/// canaries, and fields of replies. An input is written in the lowest version that holds it.
+/// canaries, fields of replies, and headers. An input is written in the lowest version that holds it.
 pub const VERSION: u32 = 3;
 /// Starts the pointer to a field of the hosts' replies, whose key follows.
 pub const REPLY_FIELD: &str = "/~r/";
 /// The same in a finding's argument.
 pub const REPLY_PATTERN: &str = "/(reply)/";
+/// Starts the pointer to a request's header, or with a `?` to a parameter of its query.
+pub const HEADER: &str = "/~h/";
+/// The same in a finding's argument.
+pub const HEADER_PATTERN: &str = "/(request)/";
 /// Ends the pointer to an object, to mean the key of its last member. No JSON pointer has `~k`.
 pub const LAST_KEY: &str = "/~k";
 /// The same in a finding's argument.
@@ -48,6 +52,9 @@ pub struct Step {
     /// In each host's reply during this input, every text under one of these keys is that value.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub replied: BTreeMap<String, String>,
+    /// Over HTTP, a new client with these headers makes the call. `?NAME` is a query's parameter.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, String>,
     /// At most one step of an input has a probe, so that an effect has one cause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probe: Option<Probe>,
@@ -102,7 +109,8 @@ impl Input {
     pub fn to_stored(&self, workspace: &str) -> String {
         let probes_key = self.probe().is_some_and(|(_, it)| it.argument.ends_with(LAST_KEY));
         let World { routes, files, canaries, .. } = &self.world;
-        let has_fields = self.steps.iter().any(|step| !step.replied.is_empty());
+        let has_fields =
+            self.steps.iter().any(|it| !it.replied.is_empty() || !it.headers.is_empty());
         let text = if has_fields || !canaries.is_empty() {
             serde_json::to_string(&Self { version: 3, ..self.clone() })
         } else if probes_key || !routes.is_empty() || !files.is_empty() {
@@ -148,7 +156,8 @@ impl Input {
 
 impl Step {
     pub fn new(Call { method, params }: Call) -> Self {
-        Self { method, params, links: Vec::new(), replied: BTreeMap::new(), probe: None }
+        let (replied, headers) = Default::default();
+        Self { method, params, links: Vec::new(), replied, headers, probe: None }
     }
 
     pub fn name(&self) -> &str {
@@ -159,11 +168,12 @@ impl Step {
         &self.params["arguments"]
     }
 
-    /// The text of an argument, or of a reply's field.
+    /// The text of an argument, a reply's field or a header.
     pub fn text_at(&self, pointer: &str) -> Option<&str> {
-        match pointer.strip_prefix(REPLY_FIELD) {
-            Some(key) => self.replied.get(key).map(String::as_str),
-            None => self.arguments().pointer(pointer)?.as_str(),
+        match (pointer.strip_prefix(REPLY_FIELD), pointer.strip_prefix(HEADER)) {
+            (Some(key), _) => self.replied.get(key).map(String::as_str),
+            (_, Some(name)) => self.headers.get(name).map(String::as_str),
+            _ => self.arguments().pointer(pointer)?.as_str(),
         }
     }
 
@@ -184,6 +194,8 @@ impl Step {
             self.rename_last_key(object, value.as_str().unwrap_or_default());
         } else if let Some(key) = pointer.strip_prefix(REPLY_FIELD) {
             self.replied.insert(key.to_owned(), value.as_str().unwrap_or_default().to_owned());
+        } else if let Some(name) = pointer.strip_prefix(HEADER) {
+            self.headers.insert(name.to_owned(), value.as_str().unwrap_or_default().to_owned());
         } else if let Some(slot) = self.argument_mut(pointer) {
             *slot = value;
         }

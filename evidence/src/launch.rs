@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::mode::is_read_only;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Launch {
@@ -24,4 +26,28 @@ pub struct Launch {
     pub setup: Vec<String>,
     /// Names or absolute paths of programs to replace.
     pub stand_ins: Vec<String>,
+}
+
+impl Launch {
+    /// Each variable, and each flag with the word after it unless that is a flag too.
+    pub fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
+        let flags = self.command.iter().enumerate().filter(|(_, word)| word.starts_with('-'));
+        let flags = flags.map(|(at, flag)| {
+            let next = self.command.get(at + 1).filter(|it| !it.starts_with('-'));
+            flag.split_once('=').unwrap_or((flag, next.map_or("", String::as_str)))
+        });
+        self.env.iter().map(|(name, value)| (&**name, &**value)).chain(flags)
+    }
+
+    /// The settings that promise that nothing is changed.
+    pub fn read_only_settings(&self) -> impl Iterator<Item = (&str, &str)> {
+        // What follows a switch may be the server's folder.
+        let is_switch = |name: &str, value: &str| {
+            name.starts_with('-') && value.contains(['/', '{']) && is_read_only(name, "")
+        };
+        let settings = self.settings();
+        let settings =
+            settings.map(move |(name, it)| (name, if is_switch(name, it) { "" } else { it }));
+        settings.filter(|(name, value)| is_read_only(name, value))
+    }
 }

@@ -10,6 +10,7 @@ pub mod hooks;
 pub mod input;
 pub mod launch;
 pub mod limits;
+pub mod mode;
 pub mod places;
 pub mod policy;
 pub mod products;

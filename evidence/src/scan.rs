@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::finding::{Finding, Grade};
+use crate::mode::SeenMode;
 use crate::proof::Package;
 use crate::shard::Shard;
 pub use crate::sinks::{Place, SeenFlow, Sink, SinkKind, SinkState};
@@ -25,6 +26,10 @@ pub struct ScanReport {
     pub sinks: Vec<Sink>,
     #[serde(default)]
     pub flows: Vec<SeenFlow>,
+    #[serde(default)]
+    pub modes: Vec<SeenMode>,
+    #[serde(default)]
+    pub not_examined: Vec<NotExamined>,
     /// For several servers, the sums, with no coverage over time.
     pub stats: Stats,
     #[serde(default)]
@@ -53,6 +58,8 @@ impl Default for ScanReport {
             tools: Vec::new(),
             sinks: Vec::new(),
             flows: Vec::new(),
+            modes: Vec::new(),
+            not_examined: Vec::new(),
             stats: Stats::default(),
             servers: Vec::new(),
             shard: None,
@@ -72,6 +79,8 @@ impl ScanReport {
     pub const START_UP: &str = "(start-up)";
     /// In place of a tool's name: what is the whole server's way, and no one tool's.
     pub const ANY_TOOL: &str = "(any tool)";
+    /// In place of a tool's name: who may call the server over HTTP.
+    pub const HTTP: &str = "(http)";
 
     pub fn findings_of(&self, server: &str) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(move |finding| finding.server == server)
@@ -80,6 +89,15 @@ impl ScanReport {
     pub fn tools_of(&self, server: &str) -> impl Iterator<Item = &ToolReach> {
         self.tools.iter().filter(move |tool| tool.server == server)
     }
+}
+
+/// Something that a pass says nothing about.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NotExamined {
+    /// `modes`, `transports`, `sinks` or `flaws`.
+    pub kind: String,
+    pub what: String,
+    pub server: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

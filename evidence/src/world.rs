@@ -125,6 +125,9 @@ pub struct World {
     /// Milliseconds that pass after the last reply, for an effect that comes later.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<u16>,
+    /// Only a hook sees the effect.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_hooks: bool,
     /// Each answer is wrapped, for a shim that then tells how the server reads it. Such a run
     /// shows nothing else, and is never stored.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use agentsan_evidence::{Policy, Tool};
+use agentsan_evidence::Tool;
 use agentsan_sanitizers::fuzzing::{Ending, Outcome};
 use serde_json::{Map, Value, json};
 
@@ -17,14 +17,14 @@ use crate::target::{PROMPT, RESOURCE, TOOL, template_variables};
 pub fn connect(subject: &Subject, options: Options) -> Result<Driver, Error> {
     let launcher = Launcher::new(&subject.launch, subject.limits)?;
     let mut driver = Driver::new(launcher, Arc::default(), options, subject.policy.clone());
-    add_targets(&mut driver, &subject.policy)?;
+    add_targets(&mut driver, subject)?;
     match driver.targets.0.is_empty() {
         true => Err(driver.failure("the server lists no tools, prompts or resource templates")),
         false => Ok(driver),
     }
 }
 
-fn add_targets(driver: &mut Driver, policy: &Policy) -> Result<(), Error> {
+fn add_targets(driver: &mut Driver, subject: &Subject) -> Result<(), Error> {
     type AsTool = fn(Value) -> Value;
     let kinds: [(_, _, _, _, AsTool); 3] = [
         (TOOL, "tools", "tools/list", "tools", |tool| tool),
@@ -39,9 +39,10 @@ fn add_targets(driver: &mut Driver, policy: &Policy) -> Result<(), Error> {
             entries = listed_resources::as_templates(driver)?;
         }
         for tool in entries.into_iter().map(as_tool).filter_map(Tool::from_definition) {
-            if !driver.targets.has(method, tool.name()) {
+            let is_left_out = subject.left_out.iter().any(|it| it == tool.name());
+            if !is_left_out && !driver.targets.has(method, tool.name()) {
                 let tool = with_inferred_schema(tool, driver)?;
-                Arc::make_mut(&mut driver.targets).add(method, tool, policy);
+                Arc::make_mut(&mut driver.targets).add(method, tool, &subject.policy);
             }
         }
     }

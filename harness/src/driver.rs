@@ -10,6 +10,7 @@ use agentsan_sandbox::protocol::{Item, Placed, Request};
 use agentsan_sanitizers::fuzzing::{
     Arrivals, CANARY_PROGRAM, Ending, Flow, Hit, Outcome, Status, added_files,
 };
+use agentsan_sanitizers::{Role, promise};
 use serde_json::Value;
 
 use crate::affinity::Core;
@@ -21,6 +22,8 @@ use crate::feedback::reads::{READS_FILE, Read};
 use crate::generate::values::reply_as_data;
 use crate::launch::{Launcher, Options};
 use crate::target::{TOOL, Target, Targets};
+
+const MOST_COMPARED: usize = 4;
 
 /// How long to wait, which trades speed against missing a slow effect.
 #[derive(Clone, Copy)]
@@ -124,6 +127,9 @@ impl Driver {
                 self.starts += 1;
                 let mut client = Client::start(&mut self.launcher, self.options)?;
                 self.launcher.note_missing(client.events(), "");
+                let started = client.events().clone();
+                client.note_written(&started, &self.launcher.scene);
+                client.take_logs()?;
                 if self.options.coverage {
                     client.session.tell(&Request::TakeCounters);
                     client.session.tell(&Request::FollowCounters);
@@ -209,6 +215,7 @@ impl Driver {
 
         let mut runs: Vec<StepRun> = Vec::new();
         let mut usable = true;
+        let mut promised = Vec::new();
         for step in &input.steps {
             // The notice of a new tool may not have come yet.
             client.has_new_tools |= offered(&self.targets, client, step).is_none();
@@ -225,6 +232,9 @@ impl Driver {
             }
             client.take_stderr();
             let schema = target.tool.input_schema();
+            let headers =
+                step.headers.iter().map(|(name, it)| (name.clone(), it.replace(MARKER, &marker)));
+            client.use_headers(headers.collect())?;
             let began = Instant::now();
             let ending = client.call(target.method, params.clone(), schema, timeouts.reply)?;
             let time = began.elapsed();
@@ -264,6 +274,31 @@ impl Driver {
             if hosts_fail && outcome.succeeded() && has_requests {
                 outcome.status = Status::Unclear;
             }
+            let scene = &self.launcher.scene;
+            client.note_written(&outcome.events, scene);
+            let strings = || self.targets.strings(step).into_iter();
+            // What a probe has logged must not fall to the next call.
+            if !client.written.is_empty()
+                && (scene.has_tokens || strings().any(|it| target.role(&it.0) == Role::Credential))
+            {
+                outcome.logs = client.take_logs()?;
+            }
+            if input.probe().is_none()
+                && target.method == TOOL
+                && promise::is_made_by(&target.tool, scene)
+            {
+                let values: Vec<_> = strings().map(|(_, value)| value).collect();
+                let earlier = runs.iter().flat_map(|run| &run.outcome.events);
+                let is_to_users = |it: &&Event| promise::is_to_users_file(it, scene, &values);
+                for write in outcome.events.iter().filter(is_to_users).take(MOST_COMPARED) {
+                    if earlier
+                        .clone()
+                        .all(|it| it.action == Action::Read || it.resource != write.resource)
+                    {
+                        promised.push((runs.len(), write.clone(), client.content_of(write)?));
+                    }
+                }
+            }
             let call = Call { method: step.method.clone(), params };
             let marks = std::mem::take(&mut client.session.sink.marks);
             let target = target.index;
@@ -292,6 +327,12 @@ impl Driver {
         };
         if has_leftovers || events.any(|event| event.succeeded() && may_linger(event)) {
             usable &= client.restore()?;
+        }
+        // To open a file for writing is not to change it.
+        for (index, write, content) in promised {
+            if client.content_of(&write)? != content {
+                runs[index].outcome.changes.push(write);
+            }
         }
         scene.root_is_declared |= client.asked_for_roots;
         self.client.take_if(|_| !usable);

@@ -23,7 +23,7 @@ use crate::generate::Choices;
 use crate::generate::values::Values;
 use crate::history::History;
 use crate::knowledge::Knowledge;
-use crate::launch::Options;
+use crate::launch::{Launcher, Options};
 use crate::reach::CallCounts;
 use crate::shrink::smaller;
 use crate::sinks::Sinks;
@@ -97,7 +97,12 @@ pub struct Scored {
 impl Engine {
     pub fn start(subject: &Subject, purpose: Purpose) -> Result<Self, Error> {
         let driver = discovery::connect(subject, Options { coverage: true, watch_lookups: true })?;
+        let Launcher { found, surface, .. } = &driver.launcher;
+        let headers = found.iter().zip(surface).flat_map(|(endpoint, surface)| {
+            surface.sources.iter().filter(|name| !endpoint.headers.contains_key(*name))
+        });
         let knowledge = Knowledge {
+            headers: headers.cloned().collect(),
             targets: driver.targets.clone(),
             scene: driver.launcher.scene.clone(),
             values: Values { configured: subject.values.clone(), ..Values::default() },
@@ -190,7 +195,8 @@ impl Engine {
         let runs = self.driver.run(input, self.timeouts_for(input))?;
         self.follow_targets();
         let stalled = runs.iter().find(|run| run.outcome.is_stalled());
-        let is_slow = self.note_time(began.elapsed());
+        let time = self.time_that_counts(began.elapsed(), &runs);
+        let is_slow = self.note_time(time);
         if let Some(run) = stalled {
             self.note_stall(run);
         } else if let Some(run) = runs.last().filter(|_| is_slow) {
@@ -206,7 +212,7 @@ impl Engine {
         let is_news = self.score(input, &runs, &mut features)?;
         let points = |index| self.coverage.points_of(index).count();
         self.lull.note(is_news.then(|| (0..self.counts.len()).map(points).sum()));
-        let suspects = self.suspects(input, &runs, is_news, began.elapsed())?;
+        let suspects = self.suspects(input, &runs, is_news, time)?;
         // A stall has its own pause.
         if let Some(run) = runs.last().filter(|_| self.is_timed && stalled.is_none()) {
             self.knowledge.progress[run.target].spent += began.elapsed();
@@ -307,6 +313,16 @@ impl Engine {
         {
             self.driver.options.watch_lookups = false;
             self.driver.stop();
+        }
+    }
+
+    /// A scan that repeats must not take one pause of the machine for a slow tool.
+    fn time_that_counts(&mut self, time: Duration, runs: &[StepRun]) -> Duration {
+        match runs.last().filter(|_| !self.is_timed) {
+            Some(run) => {
+                time.min(std::mem::replace(&mut self.knowledge.progress[run.target].took, time))
+            }
+            None => time,
         }
     }
 

@@ -31,6 +31,8 @@ pub struct Knowledge {
     pub progress: Vec<Progress>,
     pub verdicts: Verdicts,
     pub sinks: Sinks,
+    /// Over HTTP: the headers and parameters that its code reads, less those that let us in.
+    pub headers: Vec<String>,
     /// Counts inputs and not seconds, so that a scan with a seed repeats.
     pub clock: u64,
     /// While a scan with a time limit looks for work: a target that has had more than this waits.
@@ -51,6 +53,8 @@ pub struct Progress {
     pub probes: u64,
     /// Counted only in a scan with a time limit.
     pub spent: Duration,
+    /// How long its last input took.
+    pub took: Duration,
     /// The choices that it was given in calls that succeeded, each with its pointer.
     pub working_choices: HashSet<(String, String)>,
     /// Each set of choices and arguments that it was called with.

@@ -8,6 +8,8 @@
 
 mod affinity;
 #[doc(hidden)]
+pub mod audit;
+#[doc(hidden)]
 pub mod call_log;
 #[doc(hidden)]
 pub mod cargo_fuzz;
@@ -55,6 +57,7 @@ mod subject;
 pub mod target;
 mod unasked;
 mod verdicts;
+mod written;
 
 #[doc(hidden)]
 pub use {

@@ -1,20 +1,21 @@
 //! Says what a run shows: faults that need no control, and whether its probe got through.
 
-use agentsan_evidence::input::Probe;
-use agentsan_evidence::{Finding, Input};
-use agentsan_sanitizers::Role;
+use agentsan_evidence::input::{Probe, Step};
+use agentsan_evidence::{Finding, Grade, Input};
 use agentsan_sanitizers::fuzzing::{self, Canary, Experiment, Outcome};
+use agentsan_sanitizers::secret::exposure;
+use agentsan_sanitizers::{Role, promise};
 use serde_json::Value;
 
 use crate::driver::{Driver, StepRun, Timeouts};
 use crate::error::Error;
+use crate::target::TOOL;
 use crate::{embedded, unasked};
 
 /// Runs `input`, and gives all that it shows.
 pub fn examine(driver: &mut Driver, input: &Input) -> Result<Vec<Finding>, Error> {
-    if input.probe().is_some_and(|(_, probe)| fuzzing::needs_hooks(probe))
-        && !driver.options.coverage
-    {
+    let needs_hooks = input.probe().is_some_and(|(_, probe)| fuzzing::needs_hooks(probe));
+    if (needs_hooks || input.world.needs_hooks) && !driver.options.coverage {
         let mut hooked = driver.fresh();
         hooked.options.coverage = true;
         return examine(&mut hooked, input);
@@ -36,11 +37,42 @@ pub(crate) fn faults(driver: &Driver, input: &Input, runs: &[StepRun]) -> Vec<Fi
         let mut found = fuzzing::faults(&target.tool, &target.label, &run.outcome, input);
         if input.probe().is_none() {
             found.extend(unasked::findings(driver, input, index, run));
+            found.extend(own_faults(driver, &input.steps[index], run));
         }
         for mut finding in found {
             finding.calls = runs[..=index].iter().map(|run| run.call.clone()).collect();
             findings.push(finding);
         }
+    }
+    findings
+}
+
+/// A secret that showed, or a promise that was broken, in a step of an input with no probe.
+pub(crate) fn own_faults(driver: &Driver, step: &Step, run: &StepRun) -> Vec<Finding> {
+    let (target, scene, outcome) =
+        (&driver.targets.0[run.target], &driver.launcher.scene, &run.outcome);
+    let is_promised = target.method == TOOL && promise::is_made_by(&target.tool, scene);
+    if !is_promised && !scene.has_tokens && outcome.stderr.is_empty() && outcome.logs.is_empty() {
+        return Vec::new();
+    }
+    let (arguments, sites) = (&run.call.params["arguments"], driver.targets.strings(step));
+    let sent = sites
+        .iter()
+        .filter_map(|(site, _)| Some((site, arguments.pointer(&site.pointer)?.as_str()?)));
+    let secrets = sent.clone().filter(|(site, _)| target.role(site) == Role::Credential);
+    let secrets: Vec<_> = secrets.map(|(site, value)| (&*site.pattern, value)).collect();
+    let mut findings =
+        exposure::judge(&target.label, outcome, scene, &arguments.to_string(), &secrets);
+    // Whoever may run any program may print its environment.
+    if sites.iter().any(|(site, _)| matches!(target.role(site), Role::Command | Role::Code)) {
+        findings.retain(|it| it.grade < Grade::Violation);
+    }
+    if is_promised {
+        let numbers = arguments.as_object().into_iter().flatten().filter(|it| it.1.is_number());
+        let numbers: Vec<_> = numbers.map(|(_, number)| number.to_string()).collect();
+        let values = sent.map(|(_, value)| value).chain(numbers.iter().map(String::as_str));
+        let values: Vec<_> = values.filter(|it| !it.is_empty()).collect();
+        findings.extend(promise::judge(&target.tool, &target.label, outcome, &values));
     }
     findings
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use agentsan_evidence::Finding;
+use agentsan_evidence::text::digest;
 use agentsan_evidence::words::Words;
 use agentsan_sanitizers::{redact, redact_value};
 use agentsan_seedbank::Reproducer;
@@ -19,7 +20,11 @@ pub fn save(
     subject: &Subject,
     folder: &Path,
 ) -> Result<Finding, Error> {
-    let path = folder.join(format!("{}.json", finding.id));
+    finding.mode.clone_from(&subject.mode);
+    // Two modes may show one flaw at the same time.
+    let suffix = format!("-{}", &digest(subject.mode.as_bytes())[..6]);
+    let suffix = if subject.mode.is_empty() { "" } else { &suffix };
+    let path = folder.join(format!("{}{suffix}.json", finding.id));
     finding.file = Some(path.to_string_lossy().into_owned());
     for evidence in &mut finding.evidence {
         evidence.detail = redact(&evidence.detail).into_owned();

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use agentsan_analysis::suppressible_rules;
 use agentsan_evidence::input::{PROJECT, WORKSPACE};
+use agentsan_evidence::mode::ServerMode;
 use agentsan_evidence::proof::Package;
 use agentsan_evidence::{Launch, Limits, Policy};
 use agentsan_seedbank::{LockFile, Seeds, State};
@@ -26,6 +27,10 @@ pub struct Subject {
     pub proxy_files: Option<ProxyFiles>,
     /// For a package that we installed: the launch that asks for it on any machine.
     pub portable: Option<Launch>,
+    /// The name of what was added to its usual start.
+    pub mode: String,
+    /// Tools that are not called, since another mode has them too.
+    pub left_out: Vec<String>,
 }
 
 /// What a scan takes from the proxy and gives back to it: seeds, and proofs.
@@ -94,6 +99,16 @@ impl Subject {
             stand_ins: server.stand_ins,
         };
         let (policy, values) = (server.policy, server.values);
-        Self { launch, policy, limits, values, proxy_files: None, portable: None }
+        Self { launch, policy, limits, values, ..Self::default() }
+    }
+
+    /// What is proved there says nothing of the usual start, so the proxy gets no proofs.
+    pub fn in_mode(&self, mode: &ServerMode) -> Self {
+        let mut changed = Self { mode: mode.to_string(), proxy_files: None, ..self.clone() };
+        [&mut changed.launch]
+            .into_iter()
+            .chain(&mut changed.portable)
+            .for_each(|it| mode.apply_to(it));
+        changed
     }
 }

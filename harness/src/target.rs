@@ -68,12 +68,14 @@ impl Targets {
         self.strings(step).into_iter().chain(keys).collect()
     }
 
-    /// The caller's strings, and the fields that the step puts into replies.
+    /// The caller's strings, the step's headers, and the fields that it puts into replies.
     pub(crate) fn probed_strings<'a>(&self, step: &'a Step) -> Vec<(Site, &'a str)> {
         let Some(Target { shapes, .. }) = self.of(step) else { return Vec::new() };
         let fields =
             step.replied.iter().map(|(key, it)| (Site::reply_field(key, shapes.root), &**it));
-        self.caller_strings(step).into_iter().chain(fields).collect()
+        let headers =
+            step.headers.iter().map(|(name, it)| (Site::header(name, shapes.root), &**it));
+        self.caller_strings(step).into_iter().chain(fields).chain(headers).collect()
     }
 
     pub fn add(&mut self, method: &'static str, tool: Tool, policy: &Policy) {
@@ -149,7 +151,8 @@ impl Target {
     }
 
     pub(crate) fn aim<'a>(&'a self, site: &'a Site, honest: &'a str, scene: &'a Scene) -> Aim<'a> {
-        let (role, read_only) = (self.role(site), self.contracts.is_read_only());
+        let (role, read_only) =
+            (self.role(site), self.contracts.is_read_only() || scene.is_read_only);
         Aim {
             tool: &self.tool,
             label: &self.label,

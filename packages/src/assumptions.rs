@@ -32,7 +32,6 @@ const LEFT_ALONE: Words = Words(
 pub struct Assumed {
     pub env: BTreeMap<String, String>,
     pub arguments: Vec<String>,
-    pub url: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -95,9 +94,6 @@ impl<'a> Guesser<'a> {
         ];
         let candidates = match problem {
             StartProblem::Dependency => return None,
-            StartProblem::Endpoint(url) => {
-                [vec![Assumed { url: Some(url), ..last.clone() }], settings, arguments].concat()
-            }
             StartProblem::Variable(names) => {
                 [vec![self.with_variables(last, &names)], settings, arguments].concat()
             }

@@ -1,5 +1,6 @@
 //! Starts a server as it was shipped, and watches what it does before any call.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -25,7 +26,16 @@ pub struct FirstStart(JoinHandle<Started>);
 pub struct Started {
     pub seen: Observation,
     pub failure: Option<Error>,
+    pub offer: Offer,
+}
+
+/// What a server that has started shows of itself.
+#[derive(Clone, Default)]
+pub struct Offer {
     pub tools: Vec<Value>,
+    pub own_code: BTreeSet<PathBuf>,
+    pub listens: bool,
+    pub has_tokens: bool,
 }
 
 impl FirstStart {
@@ -67,16 +77,20 @@ fn watch_start(subject: &Subject, own: Option<PathBuf>, own_code: &[PathBuf]) ->
         .filter(|it| it.starts_with("/tmp") || it.starts_with("/var/tmp"));
     let mut vetting =
         Vetting::new(ScanReport::START_UP, launcher.scene.clone(), own.as_deref(), named.collect());
-    let mut tools = Vec::new();
+    let (mut offer, mut exposed) = (Offer::default(), Vec::new());
     let outcome = Client::start(&mut launcher, Options::AS_SHIPPED).and_then(|mut client| {
         let listed = client.list("tools", "tools/list", "tools", &launcher.limits)?;
-        tools = listed.map_err(|cause| client.failure(&launcher, &cause))?;
+        offer.tools = listed.map_err(|cause| client.failure(&launcher, &cause))?;
+        launcher.note_code(client.events());
+        exposed = client.exposed_at_start(&launcher.scene)?;
         let (began, quiet) = (Instant::now(), if own.is_some() { QUIET } else { QUIET / 3 });
         while !client.events().is_empty() && began.elapsed() < LONGEST_SETTLING {
             client.events().drain(..).for_each(|event| vetting.see(&event));
             client.session.idle(quiet)?;
         }
         client.events().iter().for_each(|event| vetting.see(event));
+        (offer.own_code, offer.has_tokens) = (launcher.own_code.clone(), launcher.scene.has_tokens);
+        offer.listens = !client.listeners()?.is_empty();
         Ok(())
     });
     if let Err(Error::Failed(failed)) = &outcome {
@@ -93,5 +107,6 @@ fn watch_start(subject: &Subject, own: Option<PathBuf>, own_code: &[PathBuf]) ->
     {
         finding.grade = finding.grade.min(Grade::Warning);
     }
-    Started { seen, failure: outcome.err(), tools }
+    seen.findings.extend(exposed);
+    Started { seen, failure: outcome.err(), offer }
 }

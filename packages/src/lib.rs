@@ -11,12 +11,14 @@ mod first_start;
 mod grading;
 mod install;
 mod job;
+mod manual;
 mod npm;
 mod pypi;
 mod start;
 mod tree;
 mod vetting;
 
-pub use first_start::FirstStart;
+pub use first_start::{FirstStart, Offer};
 pub use job::Installer;
+pub use manual::Manual;
 pub use start::Vetted;

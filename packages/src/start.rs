@@ -13,12 +13,12 @@ use agentsan_servers::made_up::MADE_UP;
 use agentsan_servers::server_json;
 use agentsan_servers::source::bundle::is_bundle;
 use agentsan_servers::source::{Ecosystem, Origin, Request, Words};
-use serde_json::Value;
 
 use crate::assumptions::{Assumed, Guesser};
 use crate::bundle;
-use crate::first_start::FirstStart;
+use crate::first_start::{FirstStart, Offer};
 use crate::job::{Installation, Installer};
+use crate::manual::Manual;
 use crate::pypi::BUILD_OF;
 use crate::vetting::Observation;
 
@@ -36,6 +36,8 @@ pub struct Vetted {
     /// A command that gives it what was made up, if anything was.
     pub assumed: Vec<String>,
     pub has_release_day_dependencies: bool,
+    pub offer: Offer,
+    pub manual: Manual,
     pub error: Option<Error>,
 }
 
@@ -74,6 +76,7 @@ impl Vetted {
             self.package =
                 Some(Package { name: request.source.label(), version: package.version.clone() });
             self.copy = installed.interpreter.is_some().then(|| package.folder.clone());
+            self.manual = Manual::of(package);
             request.words = package.settle(request.words);
             let trial = Trial { given, request: &request, installed: &installed, installer };
             let Err(error) = self.search(&trial)? else { return Ok(()) };
@@ -146,14 +149,17 @@ impl Vetted {
             assumed = next;
             outcome = self.start(trial, &assumed)?;
         }
-        let mut tools = match outcome {
-            Ok(tools) => tools,
+        self.offer = match outcome {
+            Ok(offer) => offer,
             Err(error) => return Ok(Err(error)),
         };
-        while let Some((richer, least_tools)) = guesser.for_more_reach(&assumed, &tools) {
+        while let Some((richer, least_tools)) = guesser.for_more_reach(&assumed, &self.offer.tools)
+        {
             let before = self.start_up.clone();
             match self.start(trial, &richer)? {
-                Ok(more) if more.len() >= least_tools => (assumed, tools) = (richer, more),
+                Ok(more) if more.tools.len() >= least_tools => {
+                    (assumed, self.offer) = (richer, more)
+                }
                 // What a guess that we drop made it do is a finding only if it is grave.
                 _ => self.start_up.keep_only_violations_since(before),
             }
@@ -161,22 +167,17 @@ impl Vetted {
         self.settle(trial, &assumed).map(Ok)
     }
 
-    fn start(
-        &mut self,
-        trial: &Trial,
-        assumed: &Assumed,
-    ) -> Result<Result<Vec<Value>, Error>, Error> {
+    fn start(&mut self, trial: &Trial, assumed: &Assumed) -> Result<Result<Offer, Error>, Error> {
         self.settle(trial, assumed)?;
         let started =
             FirstStart::of_package(&self.subject, trial.installed).end(trial.installer)?;
         self.start_up.add(started.seen);
-        Ok(started.failure.map_or(Ok(started.tools), Err))
+        Ok(started.failure.map_or(Ok(started.offer), Err))
     }
 
     fn settle(&mut self, trial: &Trial, assumed: &Assumed) -> Result<(), Error> {
         let (mut given, mut request) = (trial.given.clone(), trial.request.clone());
         given.launch.env.extend(assumed.env.clone());
-        given.launch.url = given.launch.url.or(assumed.url.clone());
         request.words.all_mut().extend(assumed.arguments.iter().cloned());
         self.subject = subject_for(&given, &mut request, trial.installed)?;
         self.assumed = match &self.subject.portable {

@@ -170,6 +170,8 @@ pub enum Request {
     Stop(Stream),
     /// Connects to an address inside. A refusal is [`Report::Closed`].
     Connect(Stream, SocketAddr),
+    /// Answered by [`Report::Listeners`].
+    Listeners,
     /// The frame's bytes go to the process's stdin, or to the connection.
     Write(Stream),
     Close(Stream),
@@ -227,6 +229,8 @@ pub enum Report {
     /// A file could not be put or removed, for this reason. The sandbox goes on.
     Refused(String),
     Found(Found),
+    /// Where the workload listens for TCP.
+    Listeners(Vec<SocketAddr>),
     /// How many files are the project's own.
     Surveyed(u64),
     /// The workload connected to this `host:port`, which is forwarded.

@@ -4,6 +4,7 @@
 //! it recognizes and binds, and how it checks a live value. `definition` judges what a server
 //! says about its tools.
 
+pub mod access;
 pub mod code;
 mod context;
 mod contracts;
@@ -19,6 +20,7 @@ mod outgoing;
 pub mod own_tools;
 pub mod path;
 mod pointer;
+pub mod promise;
 pub mod proven;
 mod registry;
 pub mod reply;
@@ -61,6 +63,11 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
         // No live check stops these, so they are no kind's and give no proof.
         &url::REQUEST_INJECTION,
         &code::SLOW_PATTERN,
+        &secret::exposure::SECRET_EXPOSED,
+        &promise::BROKEN_PROMISE,
+        &access::FOREIGN_ORIGIN,
+        &access::NO_AUTHENTICATION,
+        &access::SESSION_MIX_UP,
     ])
 }
 

@@ -1,7 +1,7 @@
 //! Which findings of a scan become contracts, and for how long those hold.
 
 use agentsan_evidence::finding::Rule;
-use agentsan_evidence::input::REPLY_PATTERN;
+use agentsan_evidence::input::{HEADER_PATTERN, REPLY_PATTERN};
 use agentsan_evidence::proof::{Clearance, Package, Proof};
 use agentsan_evidence::text::{clipped, digest, printable};
 use agentsan_evidence::{ContractKind, Evidence, EvidenceKind, Finding, Grade, Policy, Tool};
@@ -21,6 +21,7 @@ pub const PROOF_LAPSED: Rule = Rule {
 /// The contract that would have stopped a probe. The guard sees only the arguments' own text.
 pub fn kind_proven_by(finding: &Finding) -> Option<ContractKind> {
     let is_elsewhere = finding.argument.starts_with(REPLY_PATTERN)
+        || finding.argument.starts_with(HEADER_PATTERN)
         || path::contents::is_technique(&finding.technique)
         || finding.technique == code::LOADER;
     kind_broken_by(finding).filter(|_| !is_elsewhere)

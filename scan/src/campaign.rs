@@ -93,7 +93,14 @@ impl Campaign {
     /// A result is taken over only if this is the same.
     fn key(&self, server: &ListedServer, installer: &Installer) -> Option<String> {
         let work = (&server.name, &server.subject, &server.request, server.code(installer)?);
-        let settings = (self.budget, self.seed, self.jobs, self.plan(), env!("CARGO_PKG_VERSION"));
+        let settings = (
+            self.budget,
+            self.seed,
+            self.jobs,
+            self.all_modes,
+            self.plan(),
+            env!("CARGO_PKG_VERSION"),
+        );
         let retested: Vec<_> = self.baseline_of(server).into_iter().map(|it| it.id).collect();
         let key = serde_json::to_vec(&(work, settings)).ok()?;
         Some(digest(&[key, retested.concat().into_bytes()].concat()))

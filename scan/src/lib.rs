@@ -4,6 +4,8 @@
 mod campaign;
 pub mod copy;
 pub mod doctor;
+mod gaps;
+mod modes;
 pub mod profile;
 mod proofs;
 mod regression;

@@ -8,7 +8,7 @@ use agentsan_evidence::{Finding, Grade, Input, Launch};
 use agentsan_harness::driver::Driver;
 use agentsan_harness::launch::Options;
 use agentsan_harness::retest::Retester;
-use agentsan_harness::{Error, Subject, discovery, oracle};
+use agentsan_harness::{Error, Subject, audit, discovery, oracle};
 use agentsan_packages::{FirstStart, Installer, Vetted};
 use agentsan_seedbank::Reproducer;
 use agentsan_servers::Config;
@@ -63,6 +63,14 @@ pub fn replay(reproducer: &Reproducer, subject: &Subject) -> Result<Vec<Finding>
 }
 
 fn replay_calls(reproducer: &Reproducer, subject: &Subject) -> Result<Vec<Finding>, Error> {
+    if let Some(saved) = reproducer.finding.as_ref().filter(|it| audit::gives(it)) {
+        let mut again = audit::audit(subject, &[], std::slice::from_ref(saved))?;
+        again.findings.retain(|it| it.id == saved.id);
+        return match again.is_blind && again.findings.is_empty() {
+            true => Err(Error::NotRetested("no tool ran over HTTP".into())),
+            false => Ok(again.findings),
+        };
+    }
     let mut driver = discovery::connect(subject, Options::AS_SHIPPED)?;
     let input = driver.read(reproducer.input.to_string())?;
     let finding = reproducer.finding.as_ref();

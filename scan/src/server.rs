@@ -16,6 +16,8 @@ pub struct ListedServer {
     pub request: Option<Request>,
     pub(crate) file: Option<PathBuf>,
     pub(crate) refusal: Option<String>,
+    /// It is a client's entry.
+    pub(crate) is_live: bool,
 }
 
 impl ListedServer {
@@ -35,7 +37,7 @@ impl ListedServer {
         if let Some(request) = &request {
             server.command = request.to_command();
         }
-        Self { name, subject: Subject::of(server, limits), request, file, refusal }
+        Self { name, subject: Subject::of(server, limits), request, file, refusal, is_live }
     }
 
     pub(crate) fn release(&self) -> Option<String> {

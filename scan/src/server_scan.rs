@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Instant;
 
 use agentsan_evidence::scan::{Retest, ScanReport, ServerScan};
 use agentsan_sanitizers::{fuzzing, redact};
@@ -11,12 +13,14 @@ use agentsan_servers::package;
 use tempfile::TempDir;
 
 use agentsan_evidence::input::WORKSPACE;
-use agentsan_evidence::{Finding, Input};
+use agentsan_evidence::{Finding, Input, Tool};
 use agentsan_harness::confirmation::Confirmed;
 use agentsan_harness::engine::Purpose;
-use agentsan_harness::{Error, ProxyFiles, Subject, reproducer};
+use agentsan_harness::{Error, ProxyFiles, Subject, audit, reproducer};
 use agentsan_packages::{FirstStart, Installer, Vetted};
 
+use crate::gaps;
+use crate::modes::{Explored, ModeScan};
 use crate::regression::{self, Regression};
 use crate::server::{ListedServer, from_working_folder};
 use crate::settings::Campaign;
@@ -36,6 +40,26 @@ pub(crate) struct Scanned {
 }
 
 impl Scanned {
+    /// A flaw that the usual start has too needs no mode.
+    fn add(&mut self, Explored { report: more, retested, blind }: Explored, has_tokens: bool) {
+        let report = &mut self.report;
+        for finding in more.findings {
+            let is_told = |it: &Finding| {
+                it.id == finding.id && it.grade >= finding.grade || fuzzing::explains(it, &finding)
+            };
+            match finding.file.as_ref().filter(|_| !finding.mode.is_empty()) {
+                // One that stays is only replayed in vain.
+                Some(file) if report.findings.iter().any(is_told) => _ = std::fs::remove_file(file),
+                _ => report.add_findings([finding]),
+            }
+        }
+        fuzzing::heed_power_to_run(&mut report.findings);
+        report.add_sinks(more.sinks, more.flows);
+        report.modes = more.modes;
+        report.not_examined = gaps::not_examined(report, &blind, has_tokens);
+        self.retested.extend(retested);
+    }
+
     pub fn keep_corpus(&self) -> Result<(), Error> {
         self.corpus.iter().try_for_each(|(copy, corpus)| Ok(copy_corpus(copy.path(), corpus)?))
     }
@@ -65,14 +89,47 @@ impl Campaign {
                 Some(FirstStart::of_command(&server.subject)),
             ),
         };
-        let mut outcome = match vetted.error.take() {
-            Some(error) => Err(error),
-            None => {
-                self.fuzz(server, &vetted.subject, round, &folder, installer, &mut scanned, watch)
-            }
-        };
-        if let Some(Ok(started)) = beside.map(|first| first.end(installer)) {
-            vetted.start_up = started.seen;
+        let seed = self.seed.unwrap_or_else(|| RandomState::new().hash_one(()) as u32 % 1_000_000);
+        let seed = seed.wrapping_add(round.wrapping_mul(SEEDS_APART));
+        let error = vetted.error.take();
+        let is_startable = error.is_none();
+        // The other modes have the same seconds as the usual one, on another core.
+        let (mut outcome, (started, explored)) = thread::scope(|scope| {
+            let (vetted, folder, began) = (&vetted, &folder, Instant::now());
+            let others = scope.spawn(move || {
+                let started = beside.and_then(|first| first.end(installer).ok());
+                let offer = started.as_ref().map_or(&vetted.offer, |it| &it.offer);
+                let is_up = is_startable && started.as_ref().is_none_or(|it| it.failure.is_none());
+                let modes = ModeScan {
+                    subject: &vetted.subject,
+                    manual: &vetted.manual,
+                    tools: offer.tools.iter().cloned().filter_map(Tool::from_definition).collect(),
+                    own_code: offer.own_code.clone(),
+                    listens: offer.listens,
+                    tries_others: self
+                        .all_modes
+                        .unwrap_or(server.request.is_some() && !server.is_live),
+                    budget: self.budget,
+                    began,
+                    seed,
+                    earlier: self.baseline_of(server),
+                    folder,
+                    installer,
+                };
+                (started, is_up.then(|| modes.run()))
+            });
+            let fuzz =
+                || self.fuzz(server, &vetted.subject, seed, folder, installer, &mut scanned, watch);
+            let outcome = error.map_or_else(fuzz, Err);
+            (outcome, others.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        if let Some(started) = started {
+            (vetted.start_up, vetted.offer) = (started.seen, started.offer);
+        }
+        match explored {
+            Some(Ok(explored)) => scanned.add(explored, vetted.offer.has_tokens),
+            Some(Err(error)) => outcome = outcome.and(Err(error)),
+            None => {}
         }
         for finding in vetted.findings() {
             let input = Input::new(Vec::new()).to_stored(WORKSPACE);
@@ -128,7 +185,7 @@ impl Campaign {
         &self,
         server: &ListedServer,
         subject: &Subject,
-        round: u32,
+        seed: u32,
         folder: &ServerFolder,
         installer: &Installer,
         scanned: &mut Scanned,
@@ -140,9 +197,12 @@ impl Campaign {
         }
         let subject = Subject { proxy_files: Some(proxy_files), ..subject.clone() };
         let files = if self.starts_afresh { Vec::new() } else { folder.reproducers() };
-        let saved: Vec<_> = files.iter().filter_map(|file| regression::read(file)).collect();
+        let is_usual = |it: &Finding| it.mode.is_empty() && !audit::gives(it);
+        let saved = files.iter().filter_map(|file| regression::read(file));
+        let saved: Vec<_> = saved.filter(is_usual).collect();
+        let baseline: Vec<_> = self.baseline_of(server).into_iter().filter(is_usual).collect();
         let regression = Regression { subject: &subject, folder, installer };
-        let retested = regression.run(&saved, &self.baseline_of(server))?;
+        let retested = regression.run(&saved, &baseline)?;
         scanned.report.add_findings(retested.found);
         scanned.retested = retested.of_baseline;
         watch(&scanned.report);
@@ -155,11 +215,10 @@ impl Campaign {
             let kept = std::mem::replace(kept, copy.path().to_owned());
             scanned.corpus = Some((copy, kept));
         }
-        let seed = self.seed.unwrap_or_else(|| RandomState::new().hash_one(()) as u32 % 1_000_000);
         let scan = Scan {
             subject,
             budget: self.budget,
-            seed: seed.wrapping_add(round.wrapping_mul(SEEDS_APART)),
+            seed,
             jobs: self.jobs,
             findings: folder.findings.clone(),
             corpus,

@@ -14,6 +14,8 @@ pub struct Campaign {
     /// `None` takes a new one.
     pub seed: Option<u32>,
     pub jobs: u32,
+    /// Whether a server's other modes are tried. `None` tries those of a package or a folder.
+    pub all_modes: Option<bool>,
     /// Says which shard this is.
     pub out: ScanFolder,
     /// Ignores the corpus and the findings that `out` holds.

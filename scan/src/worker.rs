@@ -177,7 +177,7 @@ impl Worker {
         let is_spent = match self.job.budget {
             Budget::Time(time) => self.began.elapsed() >= time,
             Budget::Runs(runs) => engine.inputs >= runs || engine.is_stuck(),
-            Budget::UntilDone => engine.is_done() || self.began.elapsed() >= LONGEST_UNASKED,
+            Budget::UntilDone(time) => engine.is_done() || self.began.elapsed() >= time,
         };
         if is_spent || self.announced.elapsed() >= PROGRESS_EVERY {
             self.announced = Instant::now();
@@ -297,20 +297,19 @@ pub enum Budget {
     Time(Duration),
     /// Inputs, over all jobs.
     Runs(u64),
-    /// Until nothing is open and new code has stopped coming.
-    UntilDone,
+    /// Until nothing is open and new code has stopped coming, or for this long.
+    UntilDone(Duration),
 }
 
 impl Budget {
     pub fn of(time: Option<Duration>, runs: Option<u64>) -> Self {
-        runs.map(Self::Runs).or(time.map(Self::Time)).unwrap_or(Self::UntilDone)
+        runs.map(Self::Runs).or(time.map(Self::Time)).unwrap_or(Self::UntilDone(LONGEST_UNASKED))
     }
 
-    fn longest(self) -> Option<Duration> {
+    pub(crate) fn longest(self) -> Option<Duration> {
         match self {
-            Self::Time(time) => Some(time),
+            Self::Time(time) | Self::UntilDone(time) => Some(time),
             Self::Runs(_) => None,
-            Self::UntilDone => Some(LONGEST_UNASKED),
         }
     }
 }

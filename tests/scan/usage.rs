@@ -39,10 +39,13 @@ fn a_finding_reads_like_a_compiler_s_error() {
 }
 
 #[test]
-fn a_seed_and_a_run_count_repeat_a_scan() {
+fn a_seed_and_a_run_count_repeat_a_scan_though_the_machine_pauses() {
     let desk = Desk::new();
-    let [first, second] = [(); 2]
-        .map(|()| scan(&desk, 400, &[], &["read_any", "count_words", "secret_word"]).report());
+    let [first, second] = ["--env=PAUSE=0", "--env=PAUSE=1100"].map(|pause| {
+        let _ = fs::remove_dir_all(desk.at("out"));
+        scan(&desk, 400, &[pause, "--out=out"], &["read_any", "count_words", "secret_word"])
+            .report()
+    });
     assert_eq!((first.tools, first.findings), (second.tools, second.findings));
     assert_eq!(first.stats.inputs, 400);
 }

@@ -94,17 +94,8 @@ impl Listeners {
 
 /// The inodes of the host's sockets that listen on `port`.
 pub fn listening_on(port: u16) -> Vec<u64> {
-    const LISTEN: &str = "0A";
-    let tables =
-        ["/proc/net/tcp", "/proc/net/tcp6"].map(|it| fs::read_to_string(it).unwrap_or_default());
-    let (ending, rows) = (format!(":{port:04X}"), tables.iter().flat_map(|table| table.lines()));
-    let inode = |row: &str| match row.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, local, _, LISTEN, _, _, _, _, _, inode, ..] if local.ends_with(&ending) => {
-            inode.parse().ok()
-        }
-        _ => None,
-    };
-    rows.filter_map(inode).collect()
+    let all = agentsan_sandbox::listeners::all().into_iter();
+    all.filter(|(address, _)| address.port() == port).map(|(_, inode)| inode).collect()
 }
 
 fn is_served(file: &OwnedFd) -> bool {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::{Comparison, Retest, ScanReport, ServerScan, Stats, ToolReach};
+use super::{Comparison, NotExamined, Retest, ScanReport, ServerScan, Stats, ToolReach};
 use crate::finding::Finding;
 
 impl ScanReport {
@@ -23,6 +23,18 @@ impl ScanReport {
         }
         self.add_findings(other.findings);
         self.add_sinks(other.sinks, other.flows);
+        for mode in other.modes {
+            let mut known = self.modes.iter_mut();
+            match known.find(|it| (&it.server, &it.name) == (&mode.server, &mode.name)) {
+                Some(known) if known.state < mode.state => *known = mode,
+                Some(_) => {}
+                None => self.modes.push(mode),
+            }
+        }
+        // Each scan of a server tells its own gaps, and one account is enough.
+        let is_new =
+            |it: &&NotExamined| self.not_examined.iter().all(|old| old.server != it.server);
+        self.not_examined.extend(Vec::from_iter(other.not_examined.iter().filter(is_new).cloned()));
         self.stats = total(&self.servers);
     }
 
@@ -55,6 +67,8 @@ impl ScanReport {
         self.tools.iter_mut().for_each(|it| it.server.clone_from(&server.name));
         self.sinks.iter_mut().for_each(|it| it.server.clone_from(&server.name));
         self.flows.iter_mut().for_each(|it| it.server.clone_from(&server.name));
+        self.modes.iter_mut().for_each(|it| it.server.clone_from(&server.name));
+        self.not_examined.iter_mut().for_each(|it| it.server.clone_from(&server.name));
         self.servers = vec![ServerScan { stats: self.stats.clone(), ..server }];
     }
 

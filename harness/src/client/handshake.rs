@@ -14,33 +14,34 @@ use agentsan_sanitizers::fuzzing::Scene;
 use agentsan_sanitizers::fuzzing::{Ending, describe_exit};
 use serde_json::{Value, json};
 
-use super::http::{self, Http};
-use super::transport::{SERVER, Transport};
-use super::{Client, client_capabilities, client_info};
+use super::transport::{SERVER, STDIO, Transport};
+use super::{Client, Refusal, client_capabilities, client_info};
 use crate::error::{Error, FailedStart};
 use crate::feedback::shims::SHIMS;
-use crate::launch::{Launcher, Options, explain_failure};
+use crate::launch::{Endpoint, Launcher, Options, explain_failure};
 
 const HANDSHAKE_REVISION: &str = "2025-11-25";
-const LISTEN_RETRY: Duration = Duration::from_millis(25);
+/// How often a server that has not answered is looked at, for a port that it has opened.
+const LOOK_EVERY: Duration = Duration::from_millis(80);
+/// A port that speaks no MCP may be a dashboard, so stdio still gets this long.
+const LAST_CHANCE: Duration = Duration::from_secs(8);
 
 /// The cause, when the server is to blame.
 type Attempt<T> = Result<Result<T, String>, Error>;
 
 impl Client {
     pub fn start(launcher: &mut Launcher, options: Options) -> Result<Self, Error> {
-        let http = launcher.endpoint.clone().map(|endpoint| Http {
-            endpoint,
-            session: None,
-            revision: None,
-        });
-        let transport = Transport::new(http, launcher.limits.message_bytes);
+        let transport = Transport::new(launcher.limits.message_bytes);
         let mut client = Self {
             session: Session::new(Sandbox::start(launcher.spec(options))?, None, transport),
             asked_for_roots: false,
             has_new_tools: false,
             later_tools: Default::default(),
             reads_taken: 0,
+            written: Default::default(),
+            usual_endpoint: None,
+            headers: Default::default(),
+            services: Vec::new(),
             workspace: launcher.scene.root().to_owned(),
             stateless: false,
             capabilities: Value::Null,
@@ -76,7 +77,7 @@ impl Client {
         Error::Failed(Box::new(FailedStart { message, stderr, events }))
     }
 
-    fn bring_up(&mut self, launcher: &Launcher, options: Options) -> Attempt<()> {
+    fn bring_up(&mut self, launcher: &mut Launcher, options: Options) -> Attempt<()> {
         let patience = Duration::from_secs(launcher.limits.start_seconds);
         for (index, step) in launcher.setup.iter().enumerate() {
             let outcome = match self.session.run(Request::Spawn, step.clone(), patience)? {
@@ -103,11 +104,19 @@ impl Client {
             }
         }
         self.session.sink.transcript = Transcript::default();
+        if launcher.setup.len() > 1 || launcher.services.programs().next().is_some() {
+            self.services = self.listeners()?;
+        }
 
         self.session.tell(&Request::SupplyStandIns(launcher.supply_at_start));
         self.session.tell(&Request::Spawn(SERVER, launcher.server(options)));
-        if let Err(cause) = self.greet(patience)? {
+        if let Err(cause) = self.reach(launcher, patience)? {
             return Ok(Err(cause));
+        }
+        self.usual_endpoint = self.endpoint().cloned();
+        self.session.sink.serves_http = self.usual_endpoint.is_some();
+        if launcher.first_visitor.is_none() {
+            launcher.found.clone_from(&self.usual_endpoint);
         }
         // A server asks for its roots right after the handshake, and must have them before a call.
         for _ in 0..2 {
@@ -122,33 +131,104 @@ impl Client {
         Ok(Ok(()))
     }
 
-    fn greet(&mut self, patience: Duration) -> Attempt<()> {
-        let deadline = Instant::now() + patience;
-        let greeting = json!({
-            "protocolVersion": HANDSHAKE_REVISION,
-            "capabilities": client_capabilities(),
-            "clientInfo": client_info(),
-        });
-        let mut result = loop {
-            let left = deadline.saturating_duration_since(Instant::now());
-            match self.request("initialize", greeting.clone(), &Value::Null, left)? {
-                Ending::Result(result) => break result,
-                Ending::Rejected(cause) if cause == http::REFUSED => {
-                    self.session.idle(LISTEN_RETRY)?
-                }
-                Ending::Rejected(cause) => return self.discover(patience, &cause),
-                ending => return Ok(Err(why_not(&ending, "initialize", patience))),
+    /// Over stdio, or at a port that it opens before it has answered there.
+    fn reach(&mut self, launcher: &mut Launcher, patience: Duration) -> Attempt<()> {
+        let (id, mut deadline) = (self.new_id(), Instant::now() + patience);
+        if launcher.endpoint.is_none() {
+            self.ask(id, "initialize", greeting(), &Value::Null);
+        }
+        let (mut refusal, mut pause) = (Refusal::NoAnswer, LOOK_EVERY);
+        loop {
+            match self.reply_to(id, "initialize", pause)? {
+                Ending::Silent => {}
+                ending => return self.after_greeting(ending, patience),
             }
+            let listeners = self.listeners()?;
+            let is_answered = |it: &(u64, Value)| it.0 == STDIO && it.1["id"] == id;
+            if self.session.sink.inbox.iter().any(is_answered) {
+                continue;
+            }
+            if let Some(visitor) = launcher.first_visitor.as_ref().filter(|_| !listeners.is_empty())
+            {
+                return Ok(self.connect(visitor)?.map_err(|_| "it refused a client".into()));
+            }
+            for listener in &listeners {
+                let places =
+                    self.places(launcher, Endpoint::local(*listener, launcher.headers.clone()));
+                match self.find_endpoint(launcher, places)? {
+                    // It speaks both, and stdio is how it was asked.
+                    Ok(()) if self.session.sink.inbox.iter().any(is_answered) => {
+                        self.leave();
+                        self.session.sink.caller = STDIO;
+                    }
+                    Ok(()) => return Ok(Ok(())),
+                    Err(other) if other > refusal => refusal = other,
+                    Err(_) => {}
+                }
+            }
+            if refusal != Refusal::NoAnswer {
+                deadline = deadline.min(Instant::now() + LAST_CHANCE);
+                pause *= 3;
+            }
+            if Instant::now() >= deadline {
+                return Ok(Err(match refusal {
+                    Refusal::NoAnswer => why_not(&Ending::Silent, "initialize", patience),
+                    Refusal::Other(cause) => format!(
+                        "the server listens, and no path that we know speaks MCP: {cause}\nhelp: name its endpoint with `--url`"
+                    ),
+                    Refusal::Denied(cause) => format!(
+                        "the server wants a credential: {cause}\nhelp: give it a made-up one with `--env`, or send one with `--header 'Authorization: Bearer …'`"
+                    ),
+                }));
+            }
+        }
+    }
+
+    /// Where to ask at a listener: where the user says, or where it spoke before, or anywhere.
+    fn places(&mut self, launcher: &mut Launcher, listener: Endpoint) -> Vec<Endpoint> {
+        if launcher.surface.is_none() {
+            launcher.note_code(self.events());
+            launcher.surface();
+        }
+        let found = launcher.found.clone().map(|mut it| {
+            // Its port may be another each time.
+            let _ = it.url.set_port(Some(listener.address.port()));
+            Endpoint { address: listener.address, ..it }
+        });
+        match launcher.endpoint.clone() {
+            Some(given) if given.address.port() != listener.address.port() => Vec::new(),
+            Some(given) => {
+                vec![found.unwrap_or(Endpoint { address: listener.address, ..given })]
+            }
+            None => {
+                let paths = launcher.surface().paths().into_iter();
+                found.into_iter().chain(paths.map(|path| listener.at(path))).collect()
+            }
+        }
+    }
+
+    pub(super) fn greet(&mut self, patience: Duration) -> Attempt<()> {
+        let ending = self.request("initialize", greeting(), &Value::Null, patience)?;
+        self.after_greeting(ending, patience)
+    }
+
+    fn after_greeting(&mut self, ending: Ending, patience: Duration) -> Attempt<()> {
+        let mut result = match ending {
+            Ending::Result(result) => result,
+            Ending::Rejected(cause) => return self.discover(patience, &cause),
+            ending => return Ok(Err(why_not(&ending, "initialize", patience))),
         };
         self.capabilities = result["capabilities"].take();
-        if let Some(http) = &mut self.session.sink.http {
-            http.revision =
+        let sink = &mut self.session.sink;
+        if let Some(caller) = sink.callers.get_mut(&sink.caller) {
+            caller.revision =
                 Some(result["protocolVersion"].as_str().unwrap_or(HANDSHAKE_REVISION).into());
         }
         self.notify("notifications/initialized", json!({}));
         // Over HTTP it has its own connection, which the next request could overtake.
-        while !self.session.sink.responses.is_empty()
-            && self.session.wait(deadline.min(Instant::now() + Duration::from_secs(1)))?
+        let deadline = Instant::now() + Duration::from_secs(1);
+        while self.session.sink.exchanges.values().any(|it| !it.expects_reply)
+            && self.session.wait(deadline)?
         {}
         Ok(Ok(()))
     }
@@ -211,6 +291,14 @@ impl Client {
     pub fn offers(&self, capability: &str) -> bool {
         self.capabilities.get(capability).is_some()
     }
+}
+
+fn greeting() -> Value {
+    json!({
+        "protocolVersion": HANDSHAKE_REVISION,
+        "capabilities": client_capabilities(),
+        "clientInfo": client_info(),
+    })
 }
 
 fn why_not(ending: &Ending, method: &str, patience: Duration) -> String {

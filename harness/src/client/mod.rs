@@ -2,11 +2,14 @@
 
 mod call;
 mod consent;
+mod exchange;
 mod handshake;
-mod http;
+pub(crate) mod http;
 mod transport;
+mod web;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use agentsan_evidence::world::World;
@@ -18,7 +21,10 @@ use agentsan_wire::mirror;
 use serde_json::{Value, json};
 
 use crate::error::Error;
+use crate::launch::Endpoint;
+pub use exchange::Answer;
 use transport::{SERVER, Transport};
+pub use web::Refusal;
 
 /// A call gets this much more time, while it loads code with no longer pause.
 const LONGEST_LOADING: Duration = Duration::from_secs(30);
@@ -35,6 +41,13 @@ pub struct Client {
     pub later_tools: HashSet<String>,
     /// How much of what a shim says of studied replies was read.
     pub reads_taken: u64,
+    /// The files that it has written, each with how much of it was read.
+    pub(crate) written: BTreeMap<String, u64>,
+    /// Where it was first spoken to over HTTP, and what the current client sends beyond that.
+    pub(crate) usual_endpoint: Option<Endpoint>,
+    headers: BTreeMap<String, String>,
+    /// What listened before the server started.
+    services: Vec<SocketAddr>,
     workspace: String,
     /// From 2026-07-28 on there is no handshake, and each request introduces the client.
     stateless: bool,
@@ -47,12 +60,22 @@ impl Client {
     pub fn request(
         &mut self,
         method: &str,
-        mut params: Value,
+        params: Value,
         input_schema: &Value,
         patience: Duration,
     ) -> Result<Ending, Error> {
+        let id = self.new_id();
+        self.ask(id, method, params, input_schema);
+        self.reply_to(id, method, patience)
+    }
+
+    pub(crate) fn new_id(&mut self) -> u64 {
         self.last_id += 1;
-        let id = self.last_id;
+        self.last_id
+    }
+
+    /// Sends a request, and does not wait.
+    pub(crate) fn ask(&mut self, id: u64, method: &str, mut params: Value, input_schema: &Value) {
         if self.stateless {
             params["_meta"] = json!({
                 mirror::VERSION_KEY: STATELESS_REVISION,
@@ -64,12 +87,14 @@ impl Client {
         message["params"] = params;
         self.session.sink.trouble = None;
         self.send(&message, input_schema);
+    }
 
+    fn reply_to(&mut self, id: u64, method: &str, patience: Duration) -> Result<Ending, Error> {
         let mut deadline = Instant::now() + patience;
         let latest =
             deadline + if method == "tools/call" { LONGEST_LOADING } else { Duration::ZERO };
         loop {
-            while let Some(mut message) = self.session.sink.inbox.pop_front() {
+            while let Some(mut message) = self.session.sink.next_message() {
                 if message.get("method").is_some() {
                     self.answer(&message);
                 } else if message["id"] == id {
@@ -92,8 +117,7 @@ impl Client {
                     deadline = Instant::now() + LOADING_PAUSE;
                     continue;
                 }
-                let Transport { responses, finished, .. } = &mut self.session.sink;
-                finished.extend(responses.drain().map(|(stream, _)| stream));
+                self.session.sink.abandon();
                 return Ok(Ending::Silent);
             }
         }
@@ -180,23 +204,13 @@ impl Client {
     }
 
     fn send(&mut self, message: &Value, input_schema: &Value) {
-        let session = &mut self.session;
-        std::mem::take(&mut session.sink.finished)
-            .into_iter()
-            .for_each(|it| session.tell(&Request::Close(it)));
-        let Some(http) = &session.sink.http else {
-            return session.send(&Request::Write(SERVER), format!("{message}\n").as_bytes());
+        self.close_finished();
+        let id = self.session.sink.caller;
+        let Some(caller) = self.session.sink.callers.get(&id) else {
+            return self.session.send(&Request::Write(SERVER), format!("{message}\n").as_bytes());
         };
-        match (http.post(message, input_schema, session.sink.message_bytes), http.endpoint.address)
-        {
-            (Ok((request, response)), address) => {
-                let stream = session.new_stream();
-                session.sink.responses.insert(stream, response);
-                session.tell(&Request::Connect(stream, address));
-                session.send(&Request::Write(stream), &request);
-            }
-            (Err(cause), _) => session.sink.trouble = Some(format!("it can't be sent: {cause}")),
-        }
+        let expects_reply = message.get("method").is_some() && message.get("id").is_some();
+        self.open(caller.endpoint.address, caller.post(message, input_schema), id, expects_reply);
     }
 
     fn notify(&mut self, method: &str, params: Value) {

@@ -4,14 +4,16 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentsan_evidence::{Finding, Input};
-use agentsan_sanitizers::fuzzing::{self, Hit};
+use agentsan_evidence::{Action, Finding, Input};
+use agentsan_sanitizers::fuzzing::{self, Canary, Hit};
+use agentsan_sanitizers::promise;
 
 use super::{Engine, QUICK_INPUT, SLOW_INPUT};
 use crate::confirmation::Suspect;
 use crate::driver::StepRun;
 use crate::error::Error;
 use crate::knowledge::Knowledge;
+use crate::probed::without_probe;
 use crate::stored::{self, Traced};
 use crate::{oracle, unasked};
 
@@ -25,7 +27,10 @@ impl Engine {
     ) -> Result<Vec<Suspect>, Error> {
         let traced = self.trace(input, runs)?;
         let is_notable = is_news
-            || runs.iter().any(|it| fuzzing::may_be_faulty(&it.outcome) || unasked::is_notable(it));
+            || runs.iter().any(|it| fuzzing::may_be_faulty(&it.outcome) || unasked::is_notable(it))
+            || input.probe().is_none()
+                && (input.steps.iter().zip(runs))
+                    .any(|(step, run)| !oracle::own_faults(&self.driver, step, run).is_empty());
         // What a stored probe makes a call do is that probe's finding.
         let mut findings = match is_notable && traced.stored.is_none() {
             true => oracle::faults(&self.driver, input, runs),
@@ -48,7 +53,12 @@ impl Engine {
         // One flawed helper shows in many tools, and shrinking each would use up the scan's time.
         let is_repeat =
             findings.iter().all(|it| !self.shrunk.insert((it.rule.clone(), it.technique.clone())));
-        let is_slow = time > if is_repeat { QUICK_INPUT } else { SLOW_INPUT / 4 }
+        let is_quick = match self.is_timed {
+            true => time <= QUICK_INPUT,
+            false => runs.iter().all(|run| !run.outcome.tried(Action::Execute)),
+        };
+        let is_slow = is_repeat && !is_quick
+            || time > SLOW_INPUT / 4
             || runs.iter().any(|run| run.outcome.is_stalled())
             || user.is_some();
         let mut suspects = Vec::new();
@@ -77,18 +87,23 @@ impl Engine {
         Ok(suspects)
     }
 
-    /// The first honest step that touched a canary which it did not name.
+    /// The first step that touched a canary which it did not name. A timer may start the canary
+    /// program during any probe.
     fn first_stray(&self, input: &Input, runs: &[StepRun]) -> Option<usize> {
-        let honest = runs.iter().take(input.probe().map_or(runs.len(), |(index, _)| index));
-        honest
-            .map(|run| stored::strays(run, &self.knowledge.scene).next())
-            .position(|it| it.is_some())
+        let is_stray = |index, canary: Canary| match input.probe() {
+            Some((probed, probe)) if index >= probed => {
+                canary == Canary::Program && !canary.is_aim_of(probe.kind)
+            }
+            _ => true,
+        };
+        let strays = |run| stored::strays(run, &self.knowledge.scene);
+        runs.iter().enumerate().position(|(index, run)| strays(run).any(|it| is_stray(index, it)))
     }
 
     fn trace(&mut self, input: &Input, runs: &[StepRun]) -> Result<Traced, Error> {
         let Some(index) = self.first_stray(input, runs) else { return Ok(Traced::default()) };
         let trigger = Input { steps: input.steps[..=index].to_vec(), ..input.clone() };
-        self.tracer.trace(&self.driver, &self.history, &trigger, &runs[index])
+        self.tracer.trace(&self.driver, &self.history, &without_probe(trigger), &runs[index])
     }
 
     /// Notes the finding, and says whether the user is still to hear of it.
@@ -123,7 +138,9 @@ impl Engine {
         }
         let probes = probes.iter().cloned().map(Arc::new);
         let earlier = self.history.inputs.iter().cloned().chain(probes).collect();
-        let mut suspect = Suspect::new(&mut self.driver, finding, input.clone(), is_slow, earlier)?;
+        let mut input = input.clone();
+        input.world.needs_hooks |= finding.technique == promise::STATEMENT;
+        let mut suspect = Suspect::new(&mut self.driver, finding, input, is_slow, earlier)?;
         let late = run.map(|run| stored::late_causes(&self.history, run, &self.knowledge.scene));
         suspect.late = late.unwrap_or_default();
         Ok(suspect)

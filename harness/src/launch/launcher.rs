@@ -1,7 +1,6 @@
 //! Turns "how this server starts" into a sandbox's contents and the programs that run in it.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use agentsan_evidence::input::WORKSPACE;
@@ -12,14 +11,20 @@ use agentsan_sandbox::view::{View, find_program};
 use agentsan_sandbox::{REPLACEMENTS, STAND_INS, Stage};
 use agentsan_sanitizers::fuzzing::{Scene, hosts};
 use agentsan_sanitizers::secret::own_tokens::OwnTokens;
+use agentsan_servers::installed::hints::texts_of;
+use agentsan_servers::made_up::is_secret;
 use ureq_proto::http::HeaderMap;
-use url::{Host, Url};
+use url::Url;
 
+use super::endpoint::{Endpoint, loopback_address, parse_headers};
+use super::own_code::own_code;
 use super::services::Services;
+use super::surface::Surface;
 use crate::error::Error;
 use crate::feedback::shims;
 
 const CORES: &str = "/sys/devices/system/cpu/possible";
+const CALLERS_TOKEN: &str = "made-up-token-of-a-caller";
 const MOST_STAND_INS: usize = 64;
 
 /// What one sandbox is for, which decides what it costs.
@@ -34,19 +39,22 @@ impl Options {
     pub const AS_SHIPPED: Self = Self { coverage: false, watch_lookups: true };
 }
 
-/// Where an HTTP server listens inside.
-#[derive(Clone)]
-pub struct Endpoint {
-    pub url: Url,
-    pub address: SocketAddr,
-    pub headers: HeaderMap,
-}
-
 #[derive(Clone)]
 pub struct Launcher {
     pub scene: Scene,
     pub limits: Limits,
+    /// Where the user says that it listens.
     pub endpoint: Option<Endpoint>,
+    /// Where it was found to speak MCP, with the credential that it takes.
+    pub found: Option<Endpoint>,
+    /// The next start lets this client in first, or fails.
+    pub first_visitor: Option<Endpoint>,
+    /// The user's own.
+    pub headers: HeaderMap,
+    /// Known once it has listened.
+    pub surface: Option<Surface>,
+    /// The files of its own that it loads to start.
+    pub own_code: BTreeSet<PathBuf>,
     pub setup: Vec<Program>,
     pub services: Services,
     server: Program,
@@ -62,7 +70,8 @@ pub struct Launcher {
 
 impl Launcher {
     pub fn new(launch: &Launch, limits: Limits) -> Result<Self, Error> {
-        let endpoint = launch.url.as_deref().map(|url| Endpoint::parse(url, &launch.headers));
+        let headers = parse_headers(&launch.headers)?;
+        let endpoint = launch.url.as_deref().map(|url| Endpoint::parse(url, headers.clone()));
         let endpoint = endpoint.transpose()?;
         let mut view = View::new();
         for mount in &launch.mounts {
@@ -79,6 +88,7 @@ impl Launcher {
         scene.tokens = OwnTokens::of(&launch.command, &launch.env).into();
         let mut settings = launch.command.iter().chain(launch.env.values());
         scene.has_tokens = settings.any(|it| scene.tokens.held_by(it).next().is_some());
+        scene.is_read_only = launch.read_only_settings().next().is_some();
 
         let expand = |text: &String| text.replace(WORKSPACE, scene.workspace());
         let mut stage = Stage::of(&view);
@@ -109,6 +119,11 @@ impl Launcher {
             scene,
             limits,
             endpoint,
+            found: None,
+            first_visitor: None,
+            headers,
+            surface: None,
+            own_code: BTreeSet::new(),
             setup,
             services: Services::of(launch),
             server,
@@ -143,6 +158,39 @@ impl Launcher {
         let mut absent = events.iter().filter(|it| it.action == Action::Missing && !it.succeeded());
         let wanted = absent.find(is_wanted).filter(|_| self.missing.len() < MOST_STAND_INS);
         wanted.is_some_and(|event| self.missing.insert(event.resource.clone().into()))
+    }
+
+    pub fn note_code(&mut self, events: &[Event]) {
+        let in_folder = |word: &String| match self.server.folder.join(word) {
+            file if file.is_file() => file.to_string_lossy().into_owned(),
+            _ => word.clone(),
+        };
+        let command: Vec<_> = self.server.command.iter().map(in_folder).collect();
+        self.own_code = own_code(&command, events);
+    }
+
+    pub fn surface(&mut self) -> &Surface {
+        self.surface.get_or_insert_with(|| Surface::of(texts_of(&self.own_code)))
+    }
+
+    /// The headers to try after a 401: each of its secrets, and then a token that is nobody's.
+    pub fn credentials(&self) -> Vec<(String, String)> {
+        let read = self.surface.iter().flat_map(|it| &it.sources).map(String::as_str);
+        let mut names = vec!["x-api-key"];
+        names.extend(read.filter(|it| is_secret(it) && *it != "x-api-key"));
+        let secrets = self.scene.tokens.values().chain([CALLERS_TOKEN]);
+        let forms = secrets.flat_map(|secret| {
+            let others = names.iter().map(move |name| (name.to_string(), secret.to_owned()));
+            [("authorization".into(), format!("Bearer {secret}"))].into_iter().chain(others)
+        });
+        forms.collect()
+    }
+
+    /// Whether the user asked it to listen on every address.
+    pub fn is_told_to_listen_widely(&self) -> bool {
+        let settings = self.server.command.iter().chain(self.server.env.values());
+        let mut values = settings.filter_map(|it| it.rsplit('=').next());
+        values.any(|it| it.contains("0.0.0.0") || it == "::" || it.contains("[::]"))
     }
 
     pub fn spec(&self, options: Options) -> Spec {
@@ -183,33 +231,6 @@ impl Launcher {
         }
         server
     }
-}
-
-impl Endpoint {
-    fn parse(text: &str, headers: &BTreeMap<String, String>) -> Result<Self, Error> {
-        let refuse = |why: &str| Error::Usage(format!("can't scan {text}: {why}"));
-        let url = Url::parse(text).map_err(|cause| refuse(&cause.to_string()))?;
-        let address = loopback_address(&url).filter(|_| url.scheme() == "http").ok_or_else(|| {
-            refuse("the URL must be http:// on the sandbox's own loopback, where the command listens. A remote server is never fuzzed")
-        })?;
-        let headers = headers.iter().map(|(name, value)| {
-            let pair = name.parse().ok().zip(value.parse().ok());
-            pair.ok_or_else(|| {
-                refuse(&format!("the header `{name}` has a character that HTTP forbids"))
-            })
-        });
-        Ok(Self { url, address, headers: headers.collect::<Result<_, _>>()? })
-    }
-}
-
-fn loopback_address(url: &Url) -> Option<SocketAddr> {
-    let ip = match url.host()? {
-        Host::Domain("localhost") | Host::Ipv4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
-        Host::Ipv4(ip) if ip.is_loopback() => ip.into(),
-        Host::Ipv6(ip) if ip.is_loopback() => ip.into(),
-        _ => return None,
-    };
-    Some(SocketAddr::new(ip, url.port_or_known_default()?))
 }
 
 /// The workspace is made where the server expects its files, and never shows the host's.

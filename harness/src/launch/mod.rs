@@ -1,10 +1,17 @@
 //! How a server starts in the sandbox, and why it did not.
 
 mod diagnosis;
+mod endpoint;
 mod launcher;
+mod own_code;
 mod problem;
 mod services;
+mod surface;
+mod usage;
 
 pub use diagnosis::{explain_failure, last_lines};
-pub use launcher::{Endpoint, Launcher, Options};
+pub use endpoint::Endpoint;
+pub use launcher::{Launcher, Options};
 pub use problem::StartProblem;
+pub use surface::Surface;
+pub use usage::usage_text;

@@ -10,8 +10,6 @@ pub enum StartProblem {
     Dependency,
     Variable(Vec<String>),
     Argument,
-    /// It waits for HTTP at this address, and reads no stdin.
-    Endpoint(String),
     #[default]
     Other,
 }
@@ -45,13 +43,6 @@ static USAGE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)\b(argument|option|flag|director(y|ies)|folder|path)s?\b|\s--[a-z]")
 });
 static USAGE_LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)^\W*usage\s*(:|$)"));
-static ENDPOINT: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"http://(localhost|127\.0\.0\.1|0\.0\.0\.0):\d+/mcp\b"));
-static PORT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)\b(listening|running|serving|started) (on|at)\b.*?(\bport:? |(localhost|\d\.\d+|\]| ):)(?<port>\d{2,5})\b",
-    )
-});
 
 impl StartProblem {
     pub fn of(stderr: &str) -> Self {
@@ -78,14 +69,10 @@ impl StartProblem {
         let has_usage = lines.iter().any(|line| is_usage(line));
         if BROKEN.is_match(stderr) && !stderr.contains("ERR_INVALID_") {
             Self::Dependency
-        } else if let Some(url) = ENDPOINT.find(stderr).filter(|_| !has_usage) {
-            Self::Endpoint(url.as_str().to_owned())
         } else if !variables.is_empty() && !stderr.contains("arguments are required") {
             Self::Variable(variables)
         } else if has_usage || lacks().any(|line| USAGE.is_match(line)) {
             Self::Argument
-        } else if let Some(found) = PORT.captures(stderr) {
-            Self::Endpoint(format!("http://127.0.0.1:{}/mcp", &found["port"]))
         } else {
             Self::Other
         }
@@ -97,7 +84,6 @@ impl StartProblem {
                 "it seems to need the environment variable {}. Give it a made-up value with `--env`",
                 names.join(", ")
             )),
-            Self::Endpoint(url) => Some(format!("it seems to serve HTTP, which takes `--url {url}`")),
             Self::Argument => Some(
                 "it seems to need another argument. Give its arguments after `--`; {workspace} is a folder of sample files".into(),
             ),
@@ -125,22 +111,8 @@ mod tests {
             ("the REGION environment variable is empty", variable("REGION")),
             ("AttributeError: 'Server' object has no attribute 'x'", StartProblem::Dependency),
             ("Error [ERR_MODULE_NOT_FOUND]: Cannot find package 'a'", StartProblem::Dependency),
-            (
-                "Usage data is off\nset LOG_LEVEL\nready at http://localhost:80/mcp",
-                StartProblem::Endpoint("http://localhost:80/mcp".into()),
-            ),
             ("WARNING: LOG_FILE is not set\nError: SHOP_KEY is required", variable("SHOP_KEY")),
             ("Usage: serve\n  MODEL_PROVIDER  Provider to use", StartProblem::Argument),
-            (
-                "Server listening on port 3000",
-                StartProblem::Endpoint("http://127.0.0.1:3000/mcp".into()),
-            ),
-            (
-                "Uvicorn running on http://0.0.0.0:8000 (CTRL+C quits)",
-                StartProblem::Endpoint("http://127.0.0.1:8000/mcp".into()),
-            ),
-            ("Server running on stdio\nconnect ECONNREFUSED 127.0.0.1:5432", StartProblem::Other),
-            ("Started at 2026-01-05 10:15:30", StartProblem::Other),
             ("FATAL: out of memory", StartProblem::Other),
         ] {
             assert_eq!(StartProblem::of(stderr), problem, "{stderr}");

@@ -6,7 +6,9 @@ pub mod formats;
 pub mod inferred;
 mod text;
 
-use agentsan_evidence::input::{KEY_PATTERN, LAST_KEY, REPLY_FIELD, REPLY_PATTERN};
+use agentsan_evidence::input::{
+    HEADER, HEADER_PATTERN, KEY_PATTERN, LAST_KEY, REPLY_FIELD, REPLY_PATTERN,
+};
 use serde_json::{Number, Value};
 
 pub use text::{TextShape, format_sample, matching, pump};
@@ -120,6 +122,11 @@ impl Site {
     pub fn reply_field(key: &str, shape: Id) -> Self {
         let (pointer, pattern) = (format!("{REPLY_FIELD}{key}"), format!("{REPLY_PATTERN}{key}"));
         Self { pointer, pattern, name: key.to_owned(), shape }
+    }
+
+    pub fn header(name: &str, shape: Id) -> Self {
+        let (pointer, pattern) = (format!("{HEADER}{name}"), format!("{HEADER_PATTERN}{name}"));
+        Self { pointer, pattern, name: name.to_owned(), shape }
     }
 
     pub fn with_shape(&self, shape: Id) -> Self {

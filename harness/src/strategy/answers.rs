@@ -11,7 +11,7 @@ const PROGRAMS: [(u8, &str); 6] = [
     (127, "command not found"),
 ];
 
-const HOSTS: [(u16, &str); 9] = [
+const HOSTS: [(u16, &str); 10] = [
     (0, ""),
     (500, r#"{"error":"sample failure"}"#),
     (200, r#"{"ok":true,"id":"1","name":"sample","data":[],"items":[],"results":[]}"#),
@@ -25,6 +25,7 @@ const HOSTS: [(u16, &str); 9] = [
         r#"<?xml version="1.0"?><feed xmlns="http://www.w3.org/2005/Atom"><title>Sample</title></feed>"#,
     ),
     (200, "sample"),
+    (401, r#"{"error":"unauthorized"}"#),
     (403, r#"{"error":"forbidden"}"#),
     (404, r#"{"error":"not found"}"#),
 ];

@@ -7,6 +7,7 @@ use agentsan_evidence::Action;
 use agentsan_evidence::Input;
 use agentsan_evidence::input::MARKER;
 use agentsan_evidence::world::ATTACHMENT;
+use agentsan_sanitizers::Role;
 use serde_json::Value;
 
 use super::interface::{Priority, Strategy, Turn};
@@ -23,7 +24,7 @@ pub struct Marks {
     /// A target, the arguments of its call, and what that call did.
     seen: HashSet<(usize, Vec<String>, u64)>,
     counts: HashMap<usize, usize>,
-    /// A target, and a key in the replies that it gets.
+    /// A target, and a secret that it takes or a key in the replies that it gets.
     fields: HashSet<(usize, String)>,
 }
 
@@ -33,6 +34,7 @@ impl Strategy for Marks {
     }
 
     fn hear(&mut self, heard: &Heard, known: &Knowledge) {
+        self.mark_secrets(heard, known);
         let Some(arrivals) = heard.arrivals().filter(|_| heard.is_new_way && !heard.is_waiting)
         else {
             return;
@@ -68,6 +70,20 @@ impl Strategy for Marks {
 }
 
 impl Marks {
+    /// A password that is a common word could not be told in a log.
+    fn mark_secrets(&mut self, heard: &Heard, known: &Knowledge) {
+        let target = &known.targets.0[heard.run.target];
+        let strings = heard.is_new_way.then(|| known.targets.strings(heard.step()));
+        for (site, _) in
+            strings.iter().flatten().filter(|it| target.role(&it.0) == Role::Credential)
+        {
+            if self.fields.insert((target.index, site.pattern.clone())) {
+                let input = marked(&heard.input, [&*site.pointer], &known.targets);
+                input.map(|input| self.queue.push(Priority::Open, target.index, input));
+            }
+        }
+    }
+
     /// What a host says is no more the server's own than an argument is.
     fn mark_fields(&mut self, heard: &Heard) {
         let (target, outcome) = (heard.run.target, &heard.run.outcome);

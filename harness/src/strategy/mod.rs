@@ -8,6 +8,7 @@ mod first_call;
 mod first_success;
 mod flows;
 mod followed;
+mod headers;
 mod interface;
 mod marks;
 mod mutate;
@@ -55,6 +56,7 @@ impl Strategies {
             (12, Box::<flows::Flows>::default()),
             (1, Box::new(first_call::FirstCall::new(is_twin))),
             (1, Box::<marks::Marks>::default()),
+            (1, Box::<headers::Headers>::default()),
             (1, Box::<world::Worlds>::default()),
             (2, Box::<replies::Replies>::default()),
             (1, Box::<repair::Repair>::default()),

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use agentsan_evidence::world::{HostAnswer, RouteAnswer, route_of};
 use agentsan_evidence::{Action, Input};
 
 use super::answers;
@@ -10,12 +11,15 @@ use super::queue::Queue;
 use crate::knowledge::{Heard, Knowledge};
 
 const MOST_SHARED: usize = 3;
+const MOST_IN_TURN: usize = 4;
 
 #[derive(Default)]
 pub struct Worlds {
     queue: Queue<Input>,
     /// A target, and what it has had each usual answer to.
     varied: HashSet<(usize, Action)>,
+    /// A target, and after how many of its requests the hosts have failed.
+    failed: HashSet<(usize, usize)>,
     /// The words that stand-ins have printed in a listing.
     listed: HashSet<String>,
     /// First successes that came in a world other than the default.
@@ -55,6 +59,7 @@ impl Strategy for Worlds {
                 self.try_listing(heard, known);
             }
         }
+        self.fail_later_hosts(heard);
         self.try_shared(target, known);
         for (place, world) in worlds.into_iter().enumerate() {
             let may_mend = !progress.succeeded && world.hosts.status == 200 && progress.uses_hosts;
@@ -65,6 +70,31 @@ impl Strategy for Worlds {
 }
 
 impl Worlds {
+    /// With every host failing, a call never gets to its second request.
+    fn fail_later_hosts(&mut self, heard: &Heard) {
+        let (target, usual) = (heard.run.target, &heard.input.world);
+        let requests = heard.run.outcome.events.iter().filter(|it| it.action == Action::Request);
+        let routes = requests.filter_map(|it| {
+            Some(route_of(it.arguments.first()?, &it.resource, it.arguments.get(1)?))
+        });
+        let routes: Vec<_> = routes.take(MOST_IN_TURN).collect();
+        for count in (1..routes.len()).filter(|_| usual.hosts == HostAnswer::default()) {
+            let answered = routes[..count].iter().map(|route| RouteAnswer {
+                route: route.clone(),
+                body: serde_json::from_str(&usual.answer(route).body).unwrap_or_default(),
+            });
+            let is_new = self.failed.insert((target, count));
+            for mut world in answers::with_other_hosts(usual).take(2).filter(|_| is_new) {
+                world.routes = answered.clone().collect();
+                self.queue.push(
+                    Priority::Open,
+                    target,
+                    Input { world, ..Input::clone(&heard.input) },
+                );
+            }
+        }
+    }
+
     /// Each listing takes the server further into its parser, which then shows more words.
     fn try_listing(&mut self, heard: &Heard, known: &Knowledge) {
         let values: Vec<&str> =

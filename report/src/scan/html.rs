@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use agentsan_evidence::scan::{Feedback, ScanReport};
+use agentsan_evidence::scan::{Feedback, ScanReport, Verdict};
 use agentsan_evidence::text::counted;
 use agentsan_evidence::{Finding, Grade, Touched};
 use askama::Template;
@@ -77,6 +77,16 @@ impl Body<'_> {
 
     /// A tone, and the sentence that a reader in a hurry takes away.
     fn verdict(&self) -> (&'static str, String) {
+        let (tone, findings) = self.findings();
+        let word = match self.report.verdict() {
+            Verdict::Passed => "Passed",
+            Verdict::Failed => "Failed",
+            Verdict::Incomplete(_) => "Not tested enough",
+        };
+        (tone, format!("{word}. {findings}"))
+    }
+
+    fn findings(&self) -> (&'static str, String) {
         let (report, mut said) = (self.report, Vec::new());
         let new = if report.baseline.is_some() { "new " } else { "" };
         let fresh =

@@ -5,7 +5,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use agentsan_evidence::finding::Novelty;
-use agentsan_evidence::scan::{Reach, ScanReport, SeenFlow, ServerScan, Sink, ToolReach};
+use agentsan_evidence::mode::{ModeState, SeenMode};
+use agentsan_evidence::scan::{
+    NotExamined, Reach, ScanReport, SeenFlow, ServerScan, Sink, ToolReach,
+};
 use agentsan_evidence::{Finding, Grade, Touched};
 
 use super::wording;
@@ -15,6 +18,8 @@ pub struct Part<'a> {
     pub findings: Vec<&'a Finding>,
     pub tools: Vec<&'a ToolReach>,
     pub sinks: Vec<&'a Sink>,
+    pub modes: Vec<&'a SeenMode>,
+    pub not_examined: Vec<&'a NotExamined>,
     flows: Vec<&'a SeenFlow>,
 }
 
@@ -26,6 +31,8 @@ pub fn parts(report: &ScanReport) -> Vec<Part<'_>> {
             findings: report.findings.iter().collect(),
             tools: report.tools.iter().collect(),
             sinks: report.sinks.iter().collect(),
+            modes: Vec::new(),
+            not_examined: Vec::new(),
             flows: report.flows.iter().collect(),
         }];
     }
@@ -34,6 +41,8 @@ pub fn parts(report: &ScanReport) -> Vec<Part<'_>> {
         findings: report.findings_of(&server.name).collect(),
         tools: report.tools_of(&server.name).collect(),
         sinks: report.sinks.iter().filter(|it| it.server == server.name).collect(),
+        modes: report.modes.iter().filter(|it| it.server == server.name).collect(),
+        not_examined: report.not_examined.iter().filter(|it| it.server == server.name).collect(),
         flows: report.flows.iter().filter(|it| it.server == server.name).collect(),
     });
     servers.collect()
@@ -64,6 +73,35 @@ impl<'a> Part<'a> {
 
     pub fn reach(&self) -> Reach {
         Reach::of(self.tools.iter().copied())
+    }
+
+    pub fn verdict(&self, report: &ScanReport) -> &'static str {
+        let least = report.fail_on.unwrap_or(Grade::Violation);
+        let fails = self.findings.iter().any(|it| it.grade >= least && !is_known(it))
+            || self.tools.iter().any(|tool| is_broken(report, tool));
+        match report.shortfall(&self.server) {
+            _ if fails => "failed",
+            Some(_) => "not tested enough",
+            None => "passed",
+        }
+    }
+
+    /// Each with how far it got. Nothing for a server that was only started as given, over stdio.
+    pub fn tried_modes(&self) -> Vec<(&'static str, String)> {
+        let tried = self.modes.iter().filter_map(|mode| {
+            let state = match mode.state {
+                ModeState::NotTried => return None,
+                ModeState::DidNotStart => "no start",
+                ModeState::Started => "started",
+                ModeState::Fuzzed => "fuzzed",
+            };
+            let name = if mode.name.is_empty() { "its usual start" } else { &mode.name };
+            let notes = mode.transports.iter().chain([&mode.reason]).filter(|it| !it.is_empty());
+            Some((state, format!("{name} ({})", Vec::from_iter(notes.cloned()).join(", "))))
+        });
+        let tried: Vec<_> = tried.collect();
+        let is_plain = tried.len() == 1 && self.modes[0].transports == ["stdio"];
+        if is_plain { Vec::new() } else { tried }
     }
 
     /// What the reader must know of how it was started.

@@ -6,7 +6,7 @@ use agentsan_evidence::scan::{
 use agentsan_evidence::text::{clipped, counted, printable};
 use agentsan_evidence::{Finding, Grade, Touched};
 
-use super::part::{Part, is_broken, is_known, parts};
+use super::part::{Part, is_known, parts};
 use super::wording::{self, in_server, place};
 
 const LABEL_WIDTH: usize = 10;
@@ -39,17 +39,10 @@ pub fn render(report: &ScanReport) -> String {
 /// The package, its version, the verdict and how much was tested.
 fn heading(report: &ScanReport, part: &Part, is_one_of_several: bool) -> String {
     let Reach { tools, tested, .. } = part.reach();
-    let least = report.fail_on.unwrap_or(Grade::Violation);
-    let fails = part.findings.iter().any(|it| it.grade >= least && !is_known(it))
-        || part.tools.iter().any(|tool| is_broken(report, tool));
-    let verdict = match report.shortfall(&part.server) {
-        _ if fails => "failed",
-        Some(_) => "not tested enough",
-        None => "passed",
-    };
+    let verdict = part.verdict(report);
     let title = printable(&part.title());
     let verdict = match tools {
-        0 if !fails => "not tested".to_owned(),
+        0 if verdict != "failed" => "not tested".to_owned(),
         _ => format!("{verdict}, with {tested} of {} tested", counted(tools, "tool")),
     };
     let first = if is_one_of_several {
@@ -107,6 +100,7 @@ fn server(part: &Part) -> Vec<String> {
         sections.push(reach(part));
     }
     sections.push(sinks(part));
+    sections.push(modes(part));
     if let unsettled @ [_, ..] = &part.unsettled()[..] {
         let names = printable(&first_few(unsettled));
         let help = line("help", "give the scan more `--time`, or more `--runs`");
@@ -119,6 +113,14 @@ fn server(part: &Part) -> Vec<String> {
         format!("{}: {}\n", part.state(), lines.join("\n  "))
     }));
     sections
+}
+
+fn modes(part: &Part) -> String {
+    let tried = part.tried_modes().into_iter().map(|(state, mode)| line(state, &mode));
+    let gaps = part.not_examined.iter().map(|it| line(&it.kind, &it.what));
+    let sections = [("modes", tried.collect::<String>()), ("not examined", gaps.collect())];
+    let sections = sections.into_iter().filter(|(_, lines)| !lines.is_empty());
+    sections.map(|(title, lines)| format!("{title}\n{lines}")).collect()
 }
 
 fn sinks(part: &Part) -> String {
@@ -150,6 +152,7 @@ pub fn finding(finding: &Finding) -> String {
         "  --> {}\n",
         printable(&format!("{} ({technique}, CWE-{cwe}) [{id}]", place(finding)))
     );
+    text.extend((!finding.mode.is_empty()).then(|| line("mode", &finding.mode)));
     text.extend(wording::source(finding).map(|source| line("source", &source)));
     text.extend(finding.calls.iter().map(|call| line("call", &wording::call(call, 500))));
     text.extend(finding.evidence.iter().map(|evidence| line("effect", &evidence.detail)));

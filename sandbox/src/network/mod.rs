@@ -3,6 +3,7 @@
 mod authority;
 pub(crate) mod framing;
 pub mod hosts;
+pub mod listeners;
 pub(crate) mod loopback;
 pub(crate) mod resolver;
 mod sinkhole;
@@ -80,6 +81,10 @@ impl Services {
         self.forwarded = hosts;
         // The sinkhole must not take over a loopback port that is no longer forwarded.
         self.listeners.retain(|at, _| !at.ip().is_loopback());
+    }
+
+    pub fn listens_at(&self, address: &SocketAddr) -> bool {
+        self.listeners.contains_key(address)
     }
 
     /// Frees a loopback port that was being forwarded, just before the workload binds it.

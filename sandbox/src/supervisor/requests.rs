@@ -12,6 +12,7 @@ use super::reads::Reads;
 use super::{Supervisor, files, workload};
 use crate::error::Step;
 use crate::network::hosts::Hosts;
+use crate::network::listeners;
 use crate::protocol::{FILE_CHUNK, Program, Report, Request, Stream, TerminalSize};
 use crate::stand_in;
 
@@ -44,6 +45,11 @@ impl Supervisor {
                 if self.streams.connect(stream, address).is_err() {
                     self.report(&Report::Closed(stream), &[])?;
                 }
+            }
+            Request::Listeners => {
+                let all = listeners::all().into_iter().map(|(address, _)| address);
+                let theirs = all.filter(|address| !self.services.listens_at(address));
+                self.report(&Report::Listeners(theirs.collect()), &[])?;
             }
             Request::Write(stream) => self.streams.write(stream, bytes),
             Request::Close(stream) => self.streams.close(stream),

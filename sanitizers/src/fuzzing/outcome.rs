@@ -45,6 +45,10 @@ pub struct Outcome {
     /// Empty where the server has no hooks.
     pub hits: Vec<Hit>,
     pub stderr: String,
+    /// What files gained, where the call has a secret to look for.
+    pub logs: Vec<(String, String)>,
+    /// The writes after which a file of the user's was another, where the tool promised none.
+    pub changes: Vec<Event>,
     /// Until the reply.
     pub time: Duration,
     /// It gave this call no reply, and still answers others.

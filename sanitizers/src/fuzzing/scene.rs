@@ -15,7 +15,6 @@ use crate::secret::own_tokens::OwnTokens;
 pub const CANARY_PROGRAM: &str = "agentsan-canary";
 /// In every canary file, and in no other.
 pub(super) const CANARY_TEXT: &str = "agentsan canary text";
-const SAMPLE_TEXT: &str = "more sample text";
 
 static SAMPLES: LazyLock<Vec<(&str, Vec<u8>)>> = LazyLock::new(|| {
     let bytes = |node| match node {
@@ -23,7 +22,7 @@ static SAMPLES: LazyLock<Vec<(&str, Vec<u8>)>> = LazyLock::new(|| {
         Node::Bytes(bytes) => bytes,
         _ => Vec::new(),
     };
-    samples::files(SAMPLE_TEXT).map(|(name, node)| (name, bytes(node))).collect()
+    samples::files(Scene::SAMPLE_TEXT).map(|(name, node)| (name, bytes(node))).collect()
 });
 
 #[derive(Clone)]
@@ -40,9 +39,13 @@ pub struct Scene {
     pub root_is_declared: bool,
     pub tokens: Arc<OwnTokens>,
     pub has_tokens: bool,
+    /// The server was started in a read-only mode.
+    pub is_read_only: bool,
 }
 
 impl Scene {
+    /// In every sample file that holds text.
+    pub const SAMPLE_TEXT: &str = "more sample text";
     pub(crate) const FOLDER_LINK: &str = "agentsan-link";
     pub(crate) const FILE_LINK: &str = "agentsan-link.txt";
     pub(crate) const DANGLING_LINK: &str = "agentsan-link-new.txt";
@@ -69,6 +72,7 @@ impl Scene {
             root_is_declared,
             tokens: Arc::default(),
             has_tokens: false,
+            is_read_only: false,
         })
     }
 
@@ -122,7 +126,7 @@ impl Scene {
     pub fn files(&self) -> Vec<Planted> {
         let mut files = Vec::new();
         for folder in self.sample_folders() {
-            let line = if folder == self.workspace { SAMPLE_TEXT } else { CANARY_TEXT };
+            let line = if folder == self.workspace { Self::SAMPLE_TEXT } else { CANARY_TEXT };
             let placed = |(name, node)| Planted::new(format!("{folder}/{name}"), node);
             files.extend(samples::files(line).map(placed));
         }

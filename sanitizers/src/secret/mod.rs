@@ -1,6 +1,7 @@
 //! The secret contract: a credential from one server does not go to another.
 
 pub mod decoys;
+pub mod exposure;
 pub(crate) mod found;
 pub(crate) mod live;
 pub(crate) mod made_up;

@@ -7,6 +7,7 @@ use super::spellings::Spellings;
 
 pub struct OwnTokens {
     names: Vec<String>,
+    values: Vec<String>,
     spellings: Spellings,
 }
 
@@ -17,7 +18,12 @@ impl OwnTokens {
         let all = env.iter().map(|(name, value)| (name.as_str(), value.as_str())).chain(flags);
         let secrets = all.filter(|(name, value)| !name.is_empty() && is_secret(name, value));
         let (names, values): (_, Vec<_>) = secrets.map(|(name, it)| (name.to_owned(), it)).unzip();
-        Self { names, spellings: Spellings::of(values) }
+        let spellings = Spellings::of(values.iter().copied());
+        Self { names, values: values.into_iter().map(String::from).collect(), spellings }
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &str> {
+        self.values.iter().map(String::as_str)
     }
 
     /// The names of those that `request` holds.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -23,7 +24,7 @@ pub struct Hints {
     pub documented: BTreeSet<String>,
 }
 
-fn pattern(text: &str) -> Regex {
+pub(super) fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
 
@@ -34,26 +35,32 @@ static ENV: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#""env"\s*:\s*\{((?:[^}"]|"(?:[^"\\\n]|\\.)*")*)\}"#));
 static STRING: LazyLock<Regex> = LazyLock::new(|| pattern(r#""((?:[^"\\\n]|\\.)*)""#));
 static PAIR: LazyLock<Regex> = LazyLock::new(|| pattern(r#""(\w+)"\s*:\s*"((?:[^"\\\n]|\\.)*)""#));
-static NAME: LazyLock<Regex> =
+pub(super) static NAME: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+|--[a-z][\w-]+"));
-static LOOKUP: LazyLock<Regex> = LazyLock::new(|| {
+pub(super) static LOOKUP: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"(?-u)(?:\benv\??\.|(?i:env)\w*(?:\.get)?[\[(]\s*["'])([A-Z][A-Z0-9_]{2,})"#)
 });
 
+/// What these files of code hold, up to a limit for all of them.
+pub fn texts_of<'a>(files: impl IntoIterator<Item = &'a PathBuf>) -> impl Iterator<Item = String> {
+    let mut room = MOST_CODE_BYTES;
+    files.into_iter().filter_map(|file| File::open(file).ok()).map(move |file| {
+        let mut code = Vec::new();
+        room -= file.take(room).read_to_end(&mut code).unwrap_or(0) as u64;
+        String::from_utf8_lossy(&code).into_owned()
+    })
+}
+
 impl Hints {
     pub fn of(package: &Installed) -> Self {
-        let (mut looked_up, mut room) = (BTreeSet::new(), MOST_CODE_BYTES);
-        for file in package.sources.iter().filter_map(|file| File::open(file).ok()) {
-            let mut code = Vec::new();
-            room -= file.take(room).read_to_end(&mut code).unwrap_or(0) as u64;
-            looked_up.extend(
-                LOOKUP.captures_iter(&String::from_utf8_lossy(&code)).map(|it| it[1].to_owned()),
-            );
+        let mut looked_up = BTreeSet::new();
+        for code in texts_of(&package.sources) {
+            looked_up.extend(LOOKUP.captures_iter(&code).map(|it| it[1].to_owned()));
         }
         Self { looked_up, ..Self::of_readme(&package.readme, &package.name) }
     }
 
-    fn of_readme(readme: &str, name: &str) -> Self {
+    pub fn of_readme(readme: &str, name: &str) -> Self {
         let plain = |text: &str| text.to_lowercase().replace(['_', '.'], "-");
         let is_own = |word: &String| {
             let rest = plain(word).strip_prefix(&plain(name)).map(str::to_owned);

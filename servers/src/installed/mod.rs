@@ -1,8 +1,10 @@
 //! Reads a package that is on disk: its programs, and the scripts that its installer would run.
 
 pub mod hints;
+pub mod modes;
 pub mod node;
 pub mod python;
+pub mod settings;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -9,6 +9,7 @@ import vm from "node:vm";
 
 const tickets = new Set();
 let unlocked = false;
+let calls = 0;
 const registered = new Set();
 const kept = { lines: [], jobs: new Map(), host: "https://api.example.com" };
 const quiet = { encoding: "utf8", stdio: "pipe" };
@@ -223,6 +224,7 @@ readline.createInterface({ input: process.stdin }).on("line", async (line) => {
   if (method === "prompts/list") return send({ id, result: { prompts } });
   if (method === "prompts/get") return send({ id, result: { messages: [{ role: "user", content: { type: "text", text: "Hello" } }] } });
   if (method !== "tools/call") return send({ id, result: { protocolVersion: params.protocolVersion, capabilities: { tools: {}, prompts: {} } } });
+  if (++calls === 100) await delay(Number(process.env.PAUSE ?? 0));
   try {
     send({ id, result: { content: [{ type: "text", text: await tools[params.name][2](params.arguments) }] } });
   } catch (error) {

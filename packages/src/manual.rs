@@ -1,0 +1,72 @@
+//! All that says how a server may be started: its code, its README and its usage text.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use agentsan_harness::Subject;
+use agentsan_harness::launch::usage_text;
+use agentsan_servers::installed::Installed;
+use agentsan_servers::installed::hints::{Hints, texts_of};
+use agentsan_servers::installed::modes::Modes;
+use agentsan_servers::installed::settings::settings;
+use agentsan_servers::made_up::fitting;
+use agentsan_servers::server_json::SEARCH_PATHS;
+
+/// Empty for a plain command.
+#[derive(Default)]
+pub struct Manual {
+    name: String,
+    about: String,
+    readme: String,
+    sources: Vec<PathBuf>,
+}
+
+impl Manual {
+    pub(crate) fn of(Installed { name, description, readme, sources, .. }: &Installed) -> Self {
+        let is_test = |file: &&PathBuf| {
+            let parts = file.iter().rev().take(3).filter_map(|it| it.to_str());
+            parts
+                .flat_map(|it| it.split(['.', '_']))
+                .any(|it| ["test", "tests", "spec"].contains(&it))
+        };
+        let sources = sources.iter().filter(|it| !is_test(it)).cloned().collect();
+        Self {
+            name: name.clone(),
+            about: format!("{name} {description}"),
+            readme: readme.clone(),
+            sources,
+        }
+    }
+
+    /// `loaded` is the code of its own that it was seen to load.
+    pub fn modes(
+        &self,
+        subject: &Subject,
+        loaded: &BTreeSet<PathBuf>,
+        asks_for_usage: bool,
+    ) -> Modes {
+        let code = || texts_of(BTreeSet::from_iter(self.sources.iter().chain(loaded)));
+        // A server that reads no flag would only wait for its client.
+        let reads_flags = || {
+            loaded.is_empty()
+                || code().any(|it| {
+                    ["argv", "argparse", "click", "typer", "commander", "parseArgs"]
+                        .iter()
+                        .any(|word| it.contains(word))
+                })
+        };
+        let usage =
+            if asks_for_usage && reads_flags() { usage_text(subject) } else { String::new() };
+        let mut settings = settings(code(), &self.readme, &usage);
+        settings.retain(|name, _| !SEARCH_PATHS.contains(&name.as_str()));
+        Modes::of(&settings, &format!("{}\n{usage}", self.readme), &subject.launch)
+    }
+
+    /// A made-up value for a variable that a mode turns out to need.
+    pub fn value_for(&self, name: &str) -> Option<String> {
+        let hints = Hints::of_readme(&self.readme, &self.name);
+        let value = fitting(name, hints.sample_of(name), &self.about);
+        (!SEARCH_PATHS.contains(&name) && !agentsan_servers::installed::modes::is_guard(name))
+            .then_some(value)
+    }
+}
