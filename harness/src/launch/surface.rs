@@ -26,7 +26,7 @@ static ROUTE: LazyLock<Regex> = LazyLock::new(|| {
 });
 static HEADER: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"(?-u)(?:[Hh]eaders(?:\(\))?\??(?:\.get\(|\[|\.\[)|\breq\w*\.(?:get|header)\()\s*b?["']([\w-]+)["'](?:\]\s*=[^=])?|\breq\w*\.headers\??\.(authorization)"#,
+        r#"(?-u)(?:[Hh]eaders(?:\(\))?\??(?:\.get\(|\[|\.\[)|\breq\w*\.(?:get|header)\()\s*b?["']([\w-]+)["'](?:\] ?= ?[\w"`'])?|\breq\w*\.headers\??\.(authorization)"#,
     )
 });
 static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {

@@ -42,7 +42,7 @@ static DECLARING: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i-u)(option|argument|arg\w*\.|arg\w* ?==|case |flag)[ -~\s]{0,40}$")
 });
 static LISTED: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?i-u)(?:choices?|literal|enum)\W{1,4}((?:["'][\w-]+["'],?\s*)+)"#)
+    pattern(r#"(?i-u)(?:choices?|literal|enum)[ =:(\[]{1,4}((?:["'][\w-]+["'],?\s*)+)"#)
 });
 static OFFERED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"[{\[<(]([a-z][\w-]*(?: ?\\?[|,] ?[a-z][\w-]*)+)[}\]>)]"));
