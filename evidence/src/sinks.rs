@@ -17,10 +17,12 @@ pub enum SinkKind {
     Archive,
     Xml,
     Pattern,
-    /// Asks whether a file exists. This and the next two are hooked, and never reported.
+    /// Asks whether a file exists. This and the rest are hooked, and never reported.
     LookUp,
     /// Decodes base64.
     Decoder,
+    /// Looks up an attribute by a name that varies.
+    Attribute,
     /// The call has a common name, such as `get`, so only its text can tell what it is.
     Unknown,
 }

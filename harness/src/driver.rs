@@ -258,6 +258,15 @@ impl Driver {
             (outcome.hits, outcome.time) = (hits.collect(), time);
             outcome.is_left_waiting = usable && matches!(outcome.ending, Ending::Silent);
             let mut is_lacking = self.launcher.services.note_dialled(&outcome.events);
+            if input.probe().is_none()
+                && !outcome.succeeded()
+                && !has_requests
+                && outcome.tried(Action::Connect)
+            {
+                let own: Vec<_> = client.listeners()?.iter().map(|it| it.port()).collect();
+                is_lacking |=
+                    self.launcher.note_refused(&outcome.events, &format!("{params} {own:?}"));
+            }
             if outcome.tried(Action::Missing) {
                 let (launcher, sent) = (&mut self.launcher, params["arguments"].to_string());
                 launcher.note_missing(&outcome.events, &sent);

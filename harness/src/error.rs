@@ -2,11 +2,21 @@
 
 use agentsan_evidence::Event;
 
+use crate::start_problem::StartProblem;
+
 #[derive(Debug)]
 pub struct FailedStart {
     pub message: String,
     pub stderr: String,
     pub events: Vec<Event>,
+}
+
+impl FailedStart {
+    pub fn problem(&self) -> StartProblem {
+        // A library that no longer allows what the server does with it fails only at a request.
+        let is_broken = self.message.lines().next().is_some_and(|it| it.contains("HTTP 500"));
+        if is_broken { StartProblem::Dependency } else { StartProblem::of(&self.stderr) }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

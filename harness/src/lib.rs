@@ -50,6 +50,7 @@ pub mod retest;
 mod schema;
 mod shrink;
 mod sinks;
+mod start_problem;
 mod stored;
 mod strategy;
 mod subject;
@@ -63,5 +64,6 @@ mod written;
 pub use {
     error::Error,
     libfuzzer_sys,
+    start_problem::StartProblem,
     subject::{ProxyFiles, Subject},
 };

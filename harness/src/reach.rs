@@ -13,7 +13,7 @@ use agentsan_sanitizers::secret::proof::CREDENTIAL_FORWARDED;
 use crate::driver::StepRun;
 use crate::footprint;
 use crate::knowledge::Progress;
-use crate::launch::StartProblem;
+use crate::start_problem::StartProblem;
 use crate::target::Target;
 
 const MOST_ERRORS: usize = 64;

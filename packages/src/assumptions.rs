@@ -7,9 +7,10 @@ use agentsan_evidence::Launch;
 use agentsan_evidence::input::WORKSPACE;
 use agentsan_evidence::products::PRODUCTS;
 use agentsan_evidence::words::{Words, of_name};
-use agentsan_harness::launch::StartProblem;
+use agentsan_harness::StartProblem;
 use agentsan_servers::installed::Installed;
 use agentsan_servers::installed::hints::Hints;
+use agentsan_servers::installed::modes::is_guard;
 use agentsan_servers::made_up::{fitting, is_secret};
 use agentsan_servers::server_json::SEARCH_PATHS;
 use agentsan_servers::source::{self, Request};
@@ -95,7 +96,9 @@ impl<'a> Guesser<'a> {
         let candidates = match problem {
             StartProblem::Dependency => return None,
             StartProblem::Variable(names) => {
-                [vec![self.with_variables(last, &names)], settings, arguments].concat()
+                // An error may list several ways to log in, of which one is enough.
+                let plain = self.with_variables(last, names.iter().filter(|it| !is_guard(it)));
+                [vec![plain, self.with_variables(last, &names)], settings, arguments].concat()
             }
             StartProblem::Argument => [arguments, settings].concat(),
             StartProblem::Other => [settings, arguments].concat(),

@@ -7,7 +7,7 @@ use agentsan_harness::Subject;
 use agentsan_harness::launch::usage_text;
 use agentsan_servers::installed::Installed;
 use agentsan_servers::installed::hints::{Hints, texts_of};
-use agentsan_servers::installed::modes::Modes;
+use agentsan_servers::installed::modes::{Modes, is_guard};
 use agentsan_servers::installed::settings::settings;
 use agentsan_servers::made_up::fitting;
 use agentsan_servers::server_json::SEARCH_PATHS;
@@ -62,11 +62,13 @@ impl Manual {
         Modes::of(&settings, &format!("{}\n{usage}", self.readme), &subject.launch)
     }
 
-    /// A made-up value for a variable that a mode turns out to need.
-    pub fn value_for(&self, name: &str) -> Option<String> {
+    /// A value for a variable that a mode turns out to need. The error that `said` so may name one.
+    pub fn value_for(&self, name: &str, said: &str) -> Option<String> {
+        let named = said.split_once(&format!("{name}=")).and_then(|(_, rest)| {
+            rest.split(|it: char| !it.is_alphanumeric()).next().filter(|it| !it.is_empty())
+        });
         let hints = Hints::of_readme(&self.readme, &self.name);
-        let value = fitting(name, hints.sample_of(name), &self.about);
-        (!SEARCH_PATHS.contains(&name) && !agentsan_servers::installed::modes::is_guard(name))
-            .then_some(value)
+        let value = fitting(name, named.unwrap_or(hints.sample_of(name)), &self.about);
+        (!SEARCH_PATHS.contains(&name) && !is_guard(name)).then_some(value)
     }
 }

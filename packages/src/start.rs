@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use agentsan_evidence::proof::Package;
 use agentsan_evidence::{Finding, Launch};
-use agentsan_harness::launch::StartProblem;
+use agentsan_harness::StartProblem;
 use agentsan_harness::{Error, Subject};
 use agentsan_sandbox::view::View;
 use agentsan_sanitizers::redact;
@@ -56,6 +56,13 @@ impl Vetted {
         let mut vetted = Self { subject: subject.clone(), install, ..Self::default() };
         vetted.error = vetted.find_start(subject, request, installer).err();
         vetted
+    }
+
+    /// The same for a subject whose command asks for a package, as a stored one may.
+    pub fn stored(subject: &mut Subject, installer: &Installer) -> Result<Option<Self>, Error> {
+        let request =
+            Request::unless_installed(&mut subject.launch.command, &subject.launch.folder);
+        Ok(request.map_err(Error::Usage)?.map(|it| Self::package(subject, &it, installer)))
     }
 
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
@@ -189,11 +196,7 @@ impl Vetted {
 }
 
 fn problem_of(error: &Error) -> StartProblem {
-    if let Error::Failed(failed) = error {
-        StartProblem::of(&failed.stderr)
-    } else {
-        StartProblem::Other
-    }
+    if let Error::Failed(failed) = error { failed.problem() } else { StartProblem::Other }
 }
 
 fn command_for(launch: &Launch) -> Vec<String> {

@@ -8,12 +8,12 @@ use agentsan_evidence::mode::{ModeState, SeenMode, ServerMode};
 use agentsan_evidence::scan::{Reach, Retest, ScanReport};
 use agentsan_evidence::text::clipped;
 use agentsan_evidence::{Finding, Tool};
+use agentsan_harness::StartProblem;
 use agentsan_harness::audit::{self, Audit};
 use agentsan_harness::confirmation::Confirmed;
 use agentsan_harness::engine::Purpose;
-use agentsan_harness::launch::StartProblem;
 use agentsan_harness::{Error, Subject, reproducer};
-use agentsan_packages::{Installer, Manual};
+use agentsan_packages::{Installer, Manual, Vetted};
 use agentsan_sanitizers::redact;
 use agentsan_seedbank::ServerFolder;
 use agentsan_servers::installed::modes::{Kind, Modes};
@@ -62,6 +62,8 @@ pub(crate) struct Explored {
 /// Why a mode is worth fuzzing, the best reason first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Promise {
+    /// It reads headers or parameters.
+    Sources,
     NewTools,
     ReadOnly,
     Requests,
@@ -116,7 +118,12 @@ impl ModeScan<'_> {
                 }
                 _ => {
                     started += 1;
+                    let before = worth.len();
                     let working = self.start(mode, &mut explored, &mut worth)?;
+                    // It was only to give a transport, and gave none or a known one.
+                    if matches!(kind, Kind::Transport | Kind::Port) && worth.len() > before {
+                        worth.pop_if(|it| it.0 >= Promise::NewCode);
+                    }
                     served =
                         served.or(working.filter(|_| matches!(kind, Kind::Transport | Kind::Port)));
                     continue;
@@ -238,14 +245,20 @@ impl ModeScan<'_> {
                 Err(Error::Failed(failed)) => failed,
                 Err(error) => return Err(error),
             };
-            let mut lacking = match StartProblem::of(&failed.stderr) {
+            if failed.problem() == StartProblem::Dependency
+                && let Some(older) = self.with_older_dependencies(&subject)?
+                && let Ok(audit) = self.audit(&older, &self.tools, explored)
+            {
+                break (older, audit);
+            }
+            let mut lacking = match failed.problem() {
                 StartProblem::Variable(names) if mends < MOST_MENDS => names,
                 _ => Vec::new(),
             };
             lacking.retain(|name| !subject.launch.env.contains_key(name));
-            let made_up = lacking
-                .iter()
-                .filter_map(|it| self.manual.value_for(it).map(|value| (it.clone(), value)));
+            let made_up = lacking.iter().filter_map(|it| {
+                self.manual.value_for(it, &failed.stderr).map(|value| (it.clone(), value))
+            });
             let made_up: Vec<_> = made_up.collect();
             if made_up.is_empty() {
                 let last_words =
@@ -275,18 +288,21 @@ impl ModeScan<'_> {
             self.tools.iter().any(|it| it.name() == tool.name())
                 || fuzzed.any(|it| it == tool.name())
         });
-        let is_first_to_listen = listens && worth.iter().all(|it| it.0 != Promise::Requests);
+        let is_first_to_listen = listens
+            && worth.iter().all(|it| ![Promise::Requests, Promise::Sources].contains(&it.0));
         let promise = match () {
             _ if subject.launch.read_only_settings().count()
                 > self.subject.launch.read_only_settings().count() =>
             {
                 Promise::ReadOnly
             }
-            _ if is_first_to_listen
-                || listens && !audit.sources.is_empty() && mode.env.len() > 1 =>
+            _ if listens
+                && !audit.sources.is_empty()
+                && (is_first_to_listen || mode.env.len() > 1) =>
             {
-                Promise::Requests
+                Promise::Sources
             }
+            _ if is_first_to_listen => Promise::Requests,
             _ if !new.is_empty() => {
                 subject.left_out = known.iter().map(|it| it.name().to_owned()).collect();
                 Promise::NewTools
@@ -303,6 +319,13 @@ impl ModeScan<'_> {
         });
         worth.push((promise, subject));
         Ok(listens.then_some(mode))
+    }
+
+    /// A mode may be all that today's dependencies have broken.
+    fn with_older_dependencies(&self, subject: &Subject) -> Result<Option<Subject>, Error> {
+        let Some(launch) = subject.portable.clone() else { return Ok(None) };
+        let vetted = Vetted::stored(&mut Subject { launch, ..subject.clone() }, self.installer)?;
+        Ok(vetted.filter(|it| it.error.is_none()).map(|it| it.subject))
     }
 
     fn fuzz(

@@ -12,7 +12,6 @@ use agentsan_harness::{Error, Subject, audit, discovery, oracle};
 use agentsan_packages::{FirstStart, Installer, Vetted};
 use agentsan_seedbank::Reproducer;
 use agentsan_servers::Config;
-use agentsan_servers::source::Request;
 
 /// Whether it comes before any call.
 fn is_early(finding: &Finding) -> bool {
@@ -43,10 +42,9 @@ pub fn subject_of(reproducer: &Reproducer, file: &Path, config: &Config) -> Subj
 pub fn replay(reproducer: &Reproducer, subject: &Subject) -> Result<Vec<Finding>, Error> {
     let installer = Installer { limits: subject.limits, stop: &AtomicBool::new(false), out: None };
     let mut subject = subject.clone();
-    let request = Request::unless_installed(&mut subject.launch.command, &subject.launch.folder);
     let early = reproducer.finding.as_ref().filter(|finding| is_early(finding));
-    let mut vetted = match request.map_err(Error::Usage)? {
-        Some(request) => Vetted::package(&subject, &request, &installer),
+    let mut vetted = match Vetted::stored(&mut subject, &installer)? {
+        Some(vetted) => vetted,
         None if early.is_some() => {
             let started = FirstStart::of_command(&subject).end(&installer)?;
             let error = started.failure;

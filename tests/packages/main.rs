@@ -10,3 +10,4 @@ mod registries;
 #[path = "../scan/run.rs"]
 mod run;
 mod starting;
+mod twins;

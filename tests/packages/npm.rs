@@ -180,12 +180,12 @@ fn the_error_names_the_argument_or_the_variable_that_is_missing() {
 }
 
 #[test]
-fn a_server_that_announces_an_http_endpoint_is_spoken_to_there() {
+fn a_server_that_opens_a_port_is_spoken_to_there() {
     let desk = Desk::new();
     desk.write("web/package/rpc.mjs", include_str!("../../servers/examples/release-desk/rpc.mjs"));
     let start = "(await import('./rpc.mjs')).serveHttp([{name: 'hello', inputSchema: {type: 'object'}, \
         run: async () => 'hello'}], 8123); await new Promise(() => {});";
     desk.npm_package("web", "", start);
     let report = desk.scan(15, &["web.tgz"]).exits(0).report();
-    assert!(report.servers[0].assumed.contains(&"--url".into()), "{:?}", report.servers[0]);
+    assert_eq!(report.modes[0].transports, ["streamable-http"]);
 }

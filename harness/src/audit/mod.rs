@@ -107,7 +107,9 @@ fn sign_of_running(outcome: &Outcome) -> Option<Evidence> {
     let replied = outcome.succeeded().then_some(Evidence { kind: EvidenceKind::Reply, detail });
     let mut events = outcome.events.iter().filter(|_| outcome.result().is_some());
     let acted = events.find(|it| matches!(it.action, Action::Request | Action::Execute));
-    acted.map(observed).or(replied)
+    let dialled =
+        outcome.events.iter().find(|it| it.action == Action::Connect && outcome.result().is_some());
+    acted.map(observed).or(replied).or(dialled.map(observed))
 }
 
 fn call_hidden(driver: &mut Driver, call: Call) -> Result<Option<Finding>, Error> {

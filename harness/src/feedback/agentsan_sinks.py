@@ -37,6 +37,7 @@ AUDITED = {
 with open(os.path.join(os.path.dirname(__file__), "sinks.json"), "rb") as table:
     GROUPS: list[dict[str, Any]] = json.load(table)
 own_files: set[str] = set()
+SECRETS = [value for value in os.environ.values() if len(value) >= 12 and "/" not in value]
 
 
 def can_vary(operand: ast.expr) -> bool:
@@ -103,6 +104,8 @@ class Hooker(ast.NodeVisitor):
         self.generic_visit(node)
         if not (group := self.group_of(whole)):
             return
+        if group["kind"] == "attribute" and not any(map(can_vary, node.args[1:2])):
+            return
         # Python says that a call is where its name is.
         line, column = node.func.end_lineno or node.lineno, node.func.end_col_offset or 0
         kind, hooked = group["kind"], []
@@ -121,7 +124,7 @@ class Hooker(ast.NodeVisitor):
         for keyword in node.keywords[: 0 if node.args else count]:
             keyword.value = hook(keyword.value)
         node.args[:count] = map(hook, node.args[:count])
-        is_dangerous = kind not in ("look-up", "decoder", "unknown")
+        is_dangerous = kind not in ("look-up", "decoder", "attribute", "unknown")
         if is_dangerous and not all(last_name(it).isupper() for it in hooked):
             is_module = whole.split(".")[0] in sys.stdlib_module_names and count > 0
             self.sinks.append((line, column, kind, whole if is_module else whole.split(".")[-1]))
@@ -138,6 +141,19 @@ def texts_of(value: object, depth: int = 1) -> list[str]:
     if depth and (type(value) is list or type(value) is tuple):
         return [text for item in value[:MOST_TEXTS] for text in texts_of(item, 0)]
     return []
+
+
+def secrets_in(owner: object) -> list[str]:
+    """Each attribute that holds a value of the environment, with the key where it is a table."""
+    try:
+        attributes = dict(object.__getattribute__(owner, "__dict__"))
+    except (AttributeError, TypeError):
+        return []
+    places = [(str(name), value) for name, value in attributes.items()]
+    for name, table in [it for it in places if type(it[1]) is dict]:
+        places += [(f"{name} {key}", value) for key, value in table.items() if type(key) is str]
+    held = [name for name, it in places if type(it) is str and any(part in it for part in SECRETS)]
+    return held[:MOST_TEXTS]
 
 
 def install(marks: mmap.mmap) -> None:
@@ -176,7 +192,13 @@ def install(marks: mmap.mmap) -> None:
             pass
 
     def at_call(kind: str, line: int, column: int, value: object) -> object:
-        if kind != "unknown":
+        if kind == "attribute":
+            if marks[-1] == 0 or (line, column) not in told:
+                held = secrets_in(value)
+                if held:
+                    tell(kind, held, (line, column))
+                told.add((line, column))
+        elif kind != "unknown":
             tell(kind, texts_of(value), (line, column))
         elif type(value) is str and (" " in value or "/" in value):
             tell(kind, texts_of(value), (line, column))

@@ -8,7 +8,7 @@ use agentsan_evidence::{Action, Event};
 use rustix::io::Errno;
 
 use super::launcher::Launcher;
-use super::problem::StartProblem;
+use crate::start_problem::StartProblem;
 
 const STDERR_LINES: usize = 15;
 const MOST_PATHS: usize = 3;

@@ -1,6 +1,7 @@
 //! Turns "how this server starts" into a sandbox's contents and the programs that run in it.
 
 use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use agentsan_evidence::input::WORKSPACE;
@@ -25,6 +26,7 @@ use crate::feedback::shims;
 
 const CORES: &str = "/sys/devices/system/cpu/possible";
 const CALLERS_TOKEN: &str = "made-up-token-of-a-caller";
+const MOST_PORTS: usize = 8;
 const MOST_STAND_INS: usize = 64;
 
 /// What one sandbox is for, which decides what it costs.
@@ -160,6 +162,23 @@ impl Launcher {
         wanted.is_some_and(|event| self.missing.insert(event.resource.clone().into()))
     }
 
+    /// True if a failed call dialled a local port of its own choice. The next sandbox answers there.
+    pub fn note_refused(&mut self, events: &[Event], arguments: &str) -> bool {
+        let dialled = events.iter().filter(|it| it.action == Action::Connect);
+        let addresses = dialled.filter_map(|it| it.resource.parse::<SocketAddr>().ok());
+        let ports = &mut self.stage.spec.network.private_ports;
+        let mut new = addresses.filter(|it| it.ip().is_loopback()).map(|it| it.port());
+        let port = new.find(|port| {
+            *port > 1024
+                && !ports.contains(port)
+                && !self.services.knows(*port)
+                && !arguments.contains(&port.to_string())
+        });
+        let port = port.filter(|_| self.setup.len() == 1 && ports.len() < MOST_PORTS);
+        ports.extend(port);
+        port.is_some()
+    }
+
     pub fn note_code(&mut self, events: &[Event]) {
         let in_folder = |word: &String| match self.server.folder.join(word) {
             file if file.is_file() => file.to_string_lossy().into_owned(),
@@ -173,12 +192,12 @@ impl Launcher {
         self.surface.get_or_insert_with(|| Surface::of(texts_of(&self.own_code)))
     }
 
-    /// The headers to try after a 401: each of its secrets, and then a token that is nobody's.
+    /// The headers to try after a 401: a token that is nobody's, and then each of its secrets.
     pub fn credentials(&self) -> Vec<(String, String)> {
         let read = self.surface.iter().flat_map(|it| &it.sources).map(String::as_str);
         let mut names = vec!["x-api-key"];
         names.extend(read.filter(|it| is_secret(it) && *it != "x-api-key"));
-        let secrets = self.scene.tokens.values().chain([CALLERS_TOKEN]);
+        let secrets = [CALLERS_TOKEN].into_iter().chain(self.scene.tokens.values());
         let forms = secrets.flat_map(|secret| {
             let others = names.iter().map(move |name| (name.to_string(), secret.to_owned()));
             [("authorization".into(), format!("Bearer {secret}"))].into_iter().chain(others)

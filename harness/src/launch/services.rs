@@ -73,6 +73,10 @@ impl Services {
         ports.filter(|port| self.need(*port)).count() > 0
     }
 
+    pub fn knows(&self, port: u16) -> bool {
+        self.known.contains_key(&port)
+    }
+
     fn need(&mut self, port: u16) -> bool {
         let service = self.known.get(&port).filter(|_| !self.needed.contains_key(&port));
         service.is_some_and(|it| self.needed.entry(port).or_insert(installed(it)).is_some())

@@ -29,11 +29,12 @@ impl Strategy for Headers {
         if !is_due || self.effects.len() == MOST_TOOLS || !self.effects.insert(heard.effects()) {
             return;
         }
+        let priority = if heard.arrivals().is_some() { Priority::Urgent } else { Priority::Open };
         for name in &known.headers {
             for value in [MARKER.to_owned(), format!("https://{MARKER}.example.com")] {
                 let mut input = Input::clone(&heard.input);
                 input.steps[heard.input.steps.len() - 1].headers.insert(name.clone(), value);
-                self.queue.push(Priority::Open, heard.run.target, input);
+                self.queue.push(priority, heard.run.target, input);
             }
         }
     }

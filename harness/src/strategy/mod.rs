@@ -1,6 +1,7 @@
 //! The sources of inputs, and whose turn it is. Each strategy is one file, and owns its state.
 
 mod answers;
+mod attributes;
 mod blind;
 mod combinations;
 mod explore;
@@ -57,6 +58,7 @@ impl Strategies {
             (1, Box::new(first_call::FirstCall::new(is_twin))),
             (1, Box::<marks::Marks>::default()),
             (1, Box::<headers::Headers>::default()),
+            (1, Box::<attributes::Attributes>::default()),
             (1, Box::<world::Worlds>::default()),
             (2, Box::<replies::Replies>::default()),
             (1, Box::<repair::Repair>::default()),

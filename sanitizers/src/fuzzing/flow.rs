@@ -177,7 +177,9 @@ pub(super) fn sink_kinds(place: Place) -> &'static [SinkKind] {
 /// The sandbox shows programs and requests better than a hook does.
 fn place_of(kind: SinkKind, text: &str) -> Option<Place> {
     Some(match kind {
-        SinkKind::Program | SinkKind::Request | SinkKind::Unknown => return None,
+        SinkKind::Program | SinkKind::Request | SinkKind::Attribute | SinkKind::Unknown => {
+            return None;
+        }
         SinkKind::Query => starts_like_statement(text).then_some(Place::Sql)?,
         SinkKind::Path | SinkKind::LookUp => Place::Path,
         SinkKind::Code => Place::Script,

@@ -36,6 +36,12 @@ static SWITCHED: LazyLock<Regex> =
 static CASE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?-u)\bcase ["']([\w-]+)["']"#));
 static ASSIGNED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?-u)(\w{4,})(?:: ?[\w\[\]| ]+)? ?[=:] ?[\w.( !]*$"));
+/// A variable's name as the last argument of the server's own helper.
+static ASKED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?-u)(?i:config|setting|bool|flag)\w*\((?:["'][\w-]+["'], ?)?["']([A-Z][A-Z0-9_]{2,})"#,
+    )
+});
 static FLAG: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?-u)["'](?:-\w, )?(--[a-z][\w-]+)(=| [<\[][\w.|-]+[>\]])?["']"#));
 static DECLARING: LazyLock<Regex> = LazyLock::new(|| {
@@ -123,7 +129,7 @@ fn read_code(text: &str, all: &mut BTreeMap<String, Setting>, aliases: &mut Vec<
         setting.values.extend(values);
         setting.choices.extend(choices);
     };
-    for found in LOOKUP.captures_iter(text) {
+    for found in LOOKUP.captures_iter(text).chain(ASKED.captures_iter(text)) {
         let (whole, rest) = (found.get_match(), near(text, found.get_match().end()));
         let line =
             rest.trim_start_matches(['"', '\'']).split(['\n', ';']).next().unwrap_or_default();
