@@ -17,6 +17,7 @@ use agentsan_packages::{Installer, Manual, Vetted};
 use agentsan_sanitizers::redact;
 use agentsan_seedbank::ServerFolder;
 use agentsan_servers::installed::modes::{Kind, Modes};
+use agentsan_servers::made_up::is_secret;
 
 use crate::regression::Regression;
 use crate::worker::Budget;
@@ -60,8 +61,8 @@ pub(crate) struct Explored {
 }
 
 /// Why a mode is worth fuzzing, the best reason first.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Promise {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Interest {
     /// It reads headers or parameters.
     Sources,
     NewTools,
@@ -122,10 +123,14 @@ impl ModeScan<'_> {
                     let working = self.start(mode, &mut explored, &mut worth)?;
                     // It was only to give a transport, and gave none or a known one.
                     if matches!(kind, Kind::Transport | Kind::Port) && worth.len() > before {
-                        worth.pop_if(|it| it.0 >= Promise::NewCode);
+                        worth.pop_if(|it| it.0 >= Interest::NewCode);
                     }
-                    served =
-                        served.or(working.filter(|_| matches!(kind, Kind::Transport | Kind::Port)));
+                    // Few servers keep a client's headers apart over HTTP+SSE.
+                    let is_new = |it: &ServerMode| {
+                        served.is_none() || !it.to_string().to_lowercase().contains("sse")
+                    };
+                    let is_transport = matches!(kind, Kind::Transport | Kind::Port);
+                    served = working.filter(|it| is_transport && is_new(it)).or(served);
                     continue;
                 }
             };
@@ -136,8 +141,13 @@ impl ModeScan<'_> {
             .modes
             .extend(others.into_iter().map(|(name, reason)| not_tried(name, reason)));
 
-        worth.retain(|(promise, _)| *promise < Promise::NewCode || self.budget.longest().is_some());
-        worth.sort_by(|one, other| one.0.cmp(&other.0));
+        worth.retain(|(interest, _)| {
+            *interest < Interest::NewCode || self.budget.longest().is_some()
+        });
+        // A mode that builds on another comes before it.
+        worth.sort_by_key(|(interest, it)| {
+            (*interest, *interest == Interest::Sources && !it.mode.contains(' '))
+        });
         worth.truncate(if self.tries_others { MOST_FUZZED } else { 0 });
         for (at, (_, subject)) in worth.iter().enumerate() {
             if let Some(budget) = self.share(worth.len() - at) {
@@ -163,7 +173,7 @@ impl ModeScan<'_> {
     fn share(&self, sharers: usize) -> Option<Budget> {
         let of = |time: Duration| {
             let left = time.saturating_sub(self.began.elapsed());
-            (left >= LEAST_TIME).then(|| (left / sharers as u32).max(LEAST_TIME))
+            (left >= LEAST_TIME).then(|| (left / sharers.min(2) as u32).max(LEAST_TIME))
         };
         match self.budget {
             Budget::Runs(runs) => Some(Budget::Runs(runs.div_ceil(SHARE_OF_RUNS))),
@@ -233,7 +243,7 @@ impl ModeScan<'_> {
         &self,
         mut mode: ServerMode,
         explored: &mut Explored,
-        worth: &mut Vec<(Promise, Subject)>,
+        worth: &mut Vec<(Interest, Subject)>,
     ) -> Result<Option<ServerMode>, Error> {
         let mut mends = 0;
         let (mut subject, audit) = loop {
@@ -283,33 +293,43 @@ impl ModeScan<'_> {
         explored.retested.extend(retested.of_baseline);
 
         let listens = audit.transports.iter().any(|it| it != "stdio");
-        let (known, new): (Vec<_>, Vec<_>) = audit.tools.iter().partition(|tool| {
-            let mut fuzzed = worth.iter().flat_map(|it| &it.1.left_out);
-            self.tools.iter().any(|it| it.name() == tool.name())
-                || fuzzed.any(|it| it == tool.name())
-        });
+        let (known, new): (Vec<_>, Vec<_>) = audit
+            .tools
+            .iter()
+            .partition(|tool| self.tools.iter().any(|it| it.name() == tool.name()));
         let is_first_to_listen = listens
-            && worth.iter().all(|it| ![Promise::Requests, Promise::Sources].contains(&it.0));
-        let promise = match () {
+            && worth.iter().all(|it| ![Interest::Requests, Interest::Sources].contains(&it.0));
+        let interest = match () {
             _ if subject.launch.read_only_settings().count()
                 > self.subject.launch.read_only_settings().count() =>
             {
-                Promise::ReadOnly
+                Interest::ReadOnly
             }
             _ if listens
                 && !audit.sources.is_empty()
                 && (is_first_to_listen || mode.env.len() > 1) =>
             {
-                Promise::Sources
+                Interest::Sources
             }
-            _ if is_first_to_listen => Promise::Requests,
+            _ if is_first_to_listen => Interest::Requests,
             _ if !new.is_empty() => {
                 subject.left_out = known.iter().map(|it| it.name().to_owned()).collect();
-                Promise::NewTools
+                Interest::NewTools
             }
-            _ if !listens && !audit.own_code.is_subset(&self.own_code) => Promise::NewCode,
-            _ => Promise::Unknown,
+            _ if !listens && !audit.own_code.is_subset(&self.own_code) => Interest::NewCode,
+            _ => Interest::Unknown,
         };
+        if matches!(interest, Interest::Sources | Interest::Requests) {
+            // The tools are the same as over stdio. What a transport adds shows in any that runs,
+            // and in a log of those that take a secret.
+            let is_idle = |tool: &&&Tool| {
+                let arguments = tool.input_schema()["properties"].as_object().into_iter().flatten();
+                !audit.working.iter().any(|it| it == tool.name())
+                    && !arguments.map(|it| &**it.0).chain([tool.name()]).any(is_secret)
+            };
+            let idle = known.iter().filter(is_idle).filter(|_| !audit.working.is_empty());
+            subject.left_out = idle.map(|it| it.name().to_owned()).collect();
+        }
         let (name, transports) = (subject.mode.clone(), audit.transports);
         explored.report.modes.push(SeenMode {
             name,
@@ -317,7 +337,7 @@ impl ModeScan<'_> {
             transports,
             ..SeenMode::default()
         });
-        worth.push((promise, subject));
+        worth.push((interest, subject));
         Ok(listens.then_some(mode))
     }
 

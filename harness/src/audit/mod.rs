@@ -35,6 +35,8 @@ pub struct Audit {
     pub transports: Vec<String>,
     /// The headers and parameters that it reads.
     pub sources: Vec<String>,
+    /// A few tools that run.
+    pub working: Vec<String>,
     pub own_code: BTreeSet<PathBuf>,
     /// It speaks MCP over HTTP, and no tool ran, so nothing is known of who may run one.
     pub is_blind: bool,
@@ -80,6 +82,7 @@ pub fn audit(subject: &Subject, others: &[Tool], earlier: &[Finding]) -> Result<
         let transports = BTreeSet::from_iter(site.doors().map(|it| it.transport().to_owned()));
         audit.is_blind = !transports.is_empty() && site.proofs.is_empty();
         audit.transports.extend(transports);
+        audit.working.extend(site.proofs.iter().map(|it| it.steps[0].name().to_owned()));
         audit.sources.clone_from(&site.surface.sources);
     }
     audit.findings.retain(|it| !subject.policy.suppresses(it));
@@ -105,11 +108,12 @@ fn honest_step(target: &Target, subject: &Subject, driver: &Driver, seed: u64) -
 fn sign_of_running(outcome: &Outcome) -> Option<Evidence> {
     let detail = format!("it replied: {}", clipped(outcome.reply.trim(), 200));
     let replied = outcome.succeeded().then_some(Evidence { kind: EvidenceKind::Reply, detail });
-    let mut events = outcome.events.iter().filter(|_| outcome.result().is_some());
-    let acted = events.find(|it| matches!(it.action, Action::Request | Action::Execute));
-    let dialled =
-        outcome.events.iter().find(|it| it.action == Action::Connect && outcome.result().is_some());
-    acted.map(observed).or(replied).or(dialled.map(observed))
+    // A request that is refused as HTTP may still have made the server ask who sent it.
+    let is_answered = !outcome.is_stalled() && !outcome.reply.starts_with("HTTP ");
+    let first = |kinds: &[Action]| {
+        outcome.events.iter().find(|it| is_answered && kinds.contains(&it.action)).map(observed)
+    };
+    first(&[Action::Request, Action::Execute]).or(replied).or_else(|| first(&[Action::Connect]))
 }
 
 fn call_hidden(driver: &mut Driver, call: Call) -> Result<Option<Finding>, Error> {

@@ -23,8 +23,11 @@ use crate::launch::{Endpoint, Launcher, Options, explain_failure};
 const HANDSHAKE_REVISION: &str = "2025-11-25";
 /// How often a server that has not answered is looked at, for a port that it has opened.
 const LOOK_EVERY: Duration = Duration::from_millis(80);
-/// A port that speaks no MCP may be a dashboard, so stdio still gets this long.
-const LAST_CHANCE: Duration = Duration::from_secs(8);
+/// A port that speaks no MCP may be a dashboard, so stdio is given up only after so long a quiet.
+const LAST_CHANCE: Duration = Duration::from_secs(3);
+
+/// A server that refuses us may still log that.
+const QUIET_EVENTS: usize = 20;
 
 /// The cause, when the server is to blame.
 type Attempt<T> = Result<Result<T, String>, Error>;
@@ -133,11 +136,12 @@ impl Client {
 
     /// Over stdio, or at a port that it opens before it has answered there.
     fn reach(&mut self, launcher: &mut Launcher, patience: Duration) -> Attempt<()> {
-        let (id, mut deadline) = (self.new_id(), Instant::now() + patience);
+        let (id, deadline) = (self.new_id(), Instant::now() + patience);
         if launcher.endpoint.is_none() {
             self.ask(id, "initialize", greeting(), &Value::Null);
         }
         let (mut refusal, mut pause) = (Refusal::NoAnswer, LOOK_EVERY);
+        let mut active = (Instant::now(), 0);
         loop {
             match self.reply_to(id, "initialize", pause)? {
                 Ending::Silent => {}
@@ -166,11 +170,17 @@ impl Client {
                     Err(_) => {}
                 }
             }
-            if refusal != Refusal::NoAnswer {
-                deadline = deadline.min(Instant::now() + LAST_CHANCE);
-                pause *= 3;
+            if self.events().len() > active.1 + QUIET_EVENTS || refusal == Refusal::NoAnswer {
+                active = (Instant::now(), self.events().len());
             }
-            if Instant::now() >= deadline {
+            if refusal != Refusal::NoAnswer {
+                pause = (pause * 3).min(LAST_CHANCE / 2);
+            }
+            if Instant::now() >= deadline.min(active.0 + LAST_CHANCE) {
+                // It has started, so our instrumentation is not to blame.
+                if refusal != Refusal::NoAnswer {
+                    launcher.takes_shims.get_or_insert(true);
+                }
                 return Ok(Err(match refusal {
                     Refusal::NoAnswer => why_not(&Ending::Silent, "initialize", patience),
                     Refusal::Other(cause) => format!(

@@ -125,12 +125,14 @@ impl Transport {
             let body =
                 if is_whole { std::mem::take(&mut exchange.answer.body) } else { Vec::new() };
             let (status, is_posted) = (exchange.answer.status, caller.post_to.is_some());
-            let is_json = body.trim_ascii_start().starts_with(b"{") || body.starts_with(b"[");
-            if is_whole && status < 300 && is_json && !caller.endpoint.is_sse {
-                messages.push(body);
-            } else if is_whole && (status >= 300 || !is_posted) && trouble.is_none() {
+            if is_whole && status < 300 && !caller.endpoint.is_sse {
+                messages.push(body.clone());
+            }
+            // A reply among the messages comes first.
+            if exchange.is_over && open.expects_reply && (status >= 300 || !is_posted) {
                 let body = String::from_utf8_lossy(&body);
-                trouble = Some(format!("HTTP {status}: {}", clipped(&body, 300)));
+                trouble =
+                    trouble.or_else(|| Some(format!("HTTP {status}: {}", clipped(&body, 300))));
             }
             let session = exchange.answer.header("mcp-session-id").map(str::to_owned);
             caller.session = session.or(caller.session.take());
