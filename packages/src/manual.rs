@@ -45,7 +45,9 @@ impl Manual {
         loaded: &BTreeSet<PathBuf>,
         asks_for_usage: bool,
     ) -> Modes {
-        let code = || texts_of(BTreeSet::from_iter(self.sources.iter().chain(loaded)));
+        // A package may hold other programs, with flags of their own.
+        let unloaded = self.sources.iter().filter(|_| loaded.is_empty());
+        let code = || texts_of(loaded.iter().chain(unloaded.clone()));
         // A server that reads no flag would only wait for its client.
         let reads_flags = || {
             loaded.is_empty()

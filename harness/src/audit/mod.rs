@@ -107,7 +107,8 @@ fn honest_step(target: &Target, subject: &Subject, driver: &Driver, seed: u64) -
 /// What shows that a tool ran: its success, or else what it did before it failed.
 fn sign_of_running(outcome: &Outcome) -> Option<Evidence> {
     let detail = format!("it replied: {}", clipped(outcome.reply.trim(), 200));
-    let replied = outcome.succeeded().then_some(Evidence { kind: EvidenceKind::Reply, detail });
+    let replied = (outcome.succeeded() && !outcome.reply.is_empty())
+        .then_some(Evidence { kind: EvidenceKind::Reply, detail });
     // A request that is refused as HTTP may still have made the server ask who sent it.
     let is_answered = !outcome.is_stalled() && !outcome.reply.starts_with("HTTP ");
     let first = |kinds: &[Action]| {

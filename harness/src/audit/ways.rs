@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use agentsan_evidence::input::MARKER;
 use agentsan_evidence::text::clipped;
 use agentsan_evidence::world::{HostAnswer, World};
-use agentsan_evidence::{Action, Call, Event, Evidence, EvidenceKind, Input};
+use agentsan_evidence::{Action, Call, Event, Evidence, EvidenceKind, Input, Limits};
 use agentsan_sanitizers::fuzzing::{Scene, observed};
 use agentsan_sanitizers::secret::exposure::credential_in;
 use regex::Regex;
@@ -22,7 +22,8 @@ use crate::probed::marked;
 use crate::subject::Subject;
 use crate::target::TOOL;
 
-const MOST_TOOLS_TRIED: usize = 16;
+/// The more are tried only until one has run.
+const TOOLS_TRIED: [usize; 2] = [16, 200];
 const MOST_PROOFS: usize = 3;
 const HOSTS_WORD: &str = "agentsan-data-of-a-host";
 static PLACEHOLDER: LazyLock<Regex> =
@@ -91,7 +92,7 @@ impl<'a> Site<'a> {
         let mut tools: Vec<_> = targets.0.iter().filter(|it| it.method == TOOL).collect();
         tools.sort_by_key(|it| it.tool.input_schema()["required"].as_array().map_or(0, Vec::len));
         let (mut ranked, mut stalls) = (Vec::new(), 0);
-        for target in tools.into_iter().take(MOST_TOOLS_TRIED) {
+        for (tried, target) in tools.into_iter().take(TOOLS_TRIED[1]).enumerate() {
             let plain = Input::new(vec![honest_step(target, subject, self.driver, 0)]);
             let strings = targets.strings(&plain.steps[0]);
             // What it keeps of these words is data that a route may give away.
@@ -109,7 +110,7 @@ impl<'a> Site<'a> {
                     break;
                 }
             }
-            if stalls > 1 {
+            if stalls > 1 || tried >= TOOLS_TRIED[0] && !ranked.is_empty() {
                 break;
             }
         }
@@ -126,7 +127,8 @@ impl<'a> Site<'a> {
             (Endpoint::local(listener, HeaderMap::new()), listener.ip().is_unspecified());
         let own = self.driver.client()?.usual_endpoint.clone();
         let own = own.filter(|it| it.address.port() == listener.port());
-        let is_shared = own.is_some();
+        let (is_shared, limits) =
+            (own.is_some(), Limits { start_seconds: 2, ..self.driver.launcher.limits });
         let mut doors =
             Vec::from_iter(own.map(|it| Endpoint { is_sse: it.is_sse, ..base.at(it.url.path()) }));
         for path in self.surface.paths() {
@@ -139,7 +141,12 @@ impl<'a> Site<'a> {
             let before = client.session.sink.caller;
             match client.connect_either(&endpoint)? {
                 Ok(()) => {
-                    let found = client.endpoint().cloned();
+                    // A route for tests may answer every method alike.
+                    let listed = client.list("tools", "tools/list", "tools", &limits)?;
+                    let found = client
+                        .endpoint()
+                        .cloned()
+                        .filter(|_| listed.is_ok_and(|it| !it.is_empty()));
                     doors.extend(found.map(|it| Endpoint { headers: HeaderMap::new(), ..it }));
                     client.leave();
                     client.session.sink.caller = before;

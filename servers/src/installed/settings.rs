@@ -80,7 +80,9 @@ pub fn settings(
     for text in code {
         has_code = true;
         read_code(&text, &mut all, &mut aliases);
-        for found in COMPARED.captures_iter(&text) {
+        let is_of_value =
+            |it: &regex::Captures| !text[..it.get_match().start()].ends_with("typeof ");
+        for found in COMPARED.captures_iter(&text).filter(is_of_value) {
             let against = found.name("one").or(found.name("many")).map_or("", |it| it.as_str());
             // `args.transport` is known by its last part, and `mode.lower()` by its first.
             let names = found[0].split(['=', '!', ' ']).next().unwrap_or_default().split('.');
@@ -135,6 +137,8 @@ fn read_code(text: &str, all: &mut BTreeMap<String, Setting>, aliases: &mut Vec<
             rest.trim_start_matches(['"', '\'']).split(['\n', ';']).next().unwrap_or_default();
         let against = COMPARED_HERE.captures(line);
         let against = against.as_ref().and_then(|it| it.name("one").or(it.name("many")));
+        let is_of_type = before(whole.start()).contains("typeof ");
+        let against = against.filter(|_| !is_of_type);
         let choices = literals(against.map_or("", |it| it.as_str())).collect();
         note(&found[1], literals(line).take(1).collect(), choices, true);
         let alias = ASSIGNED.captures(before(whole.start())).filter(|_| against.is_none());
