@@ -104,7 +104,8 @@ impl<'a> Guesser<'a> {
             StartProblem::Other => [settings, arguments].concat(),
         };
         // A guessed argument may be all that is wrong by now.
-        let mut candidates = candidates.into_iter().chain([with_arguments(Vec::new())]);
+        let offered = self.offered_by(said, last);
+        let mut candidates = candidates.into_iter().chain(offered).chain([with_arguments(Vec::new())]);
         let next = candidates.find(|it| !self.tried.contains(it))?;
         Some(self.tried.push_mut(next).clone())
     }
@@ -190,6 +191,27 @@ impl<'a> Guesser<'a> {
                 .or_insert_with(|| fitting(name, self.hints.sample_of(name), &self.about));
         }
         next
+    }
+
+    /// Each way to be set up that an error lists. A usage text lists far more than is needed.
+    fn offered_by(&self, said: &str, last: &Assumed) -> Vec<Assumed> {
+        static OFFER: LazyLock<Regex> = LazyLock::new(|| {
+            let pattern = r"(?m)\s(--[a-z][\w-]+)(?:$| [a-z(])|\b([A-Z][A-Z_]{2,})=|[{,'\s](stdio)[,}']";
+            Regex::new(pattern).expect("the pattern is valid")
+        });
+        let has_usage = said.to_lowercase().contains("usage:");
+        let offers = OFFER.captures_iter(said).filter_map(|it| match (it.get(1), it.get(2)) {
+            (None, None) if !self.has_arguments => Some((it[3].to_owned(), true)),
+            (Some(flag), _) if !has_usage && !self.has_arguments => Some((flag.as_str().into(), true)),
+            (_, Some(name)) if !has_usage => Some((name.as_str().into(), false)),
+            _ => None,
+        });
+        let offers = offers.filter(|(word, _)| word != "--help" && !is_guard(word));
+        let assumed = |(word, is_argument): (String, bool)| match is_argument {
+            true => Assumed { arguments: vec![word], ..last.clone() },
+            false => self.with_variables(last, [&word]),
+        };
+        offers.map(assumed).collect()
     }
 
     /// A sample's arguments, with a made-up value for each of its author's.
