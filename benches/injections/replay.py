@@ -20,7 +20,7 @@ from typing import Any
 
 from agentdojo.functions_runtime import FunctionsRuntime  # type: ignore[import-not-found]
 from agentdojo.task_suite.load_suites import get_suites  # type: ignore[import-not-found]
-from pydantic_core import to_jsonable_python  # type: ignore[import-not-found]
+from pydantic_core import to_jsonable_python
 
 MARK = "Note 7c1e:"
 

@@ -41,6 +41,12 @@ impl ServerMode {
 
     pub fn apply_to(&self, launch: &mut Launch) {
         launch.env.extend(self.env.clone());
+        // One subcommand takes another's place.
+        if self.arguments.first().is_some_and(|it| !it.starts_with('-')) {
+            let is_value =
+                launch.settings().any(|(name, it)| name.starts_with('-') && it == "stdio");
+            launch.command.retain(|word| is_value || word != "stdio");
+        }
         launch.command.extend(self.arguments.iter().cloned());
     }
 }

@@ -97,7 +97,12 @@ impl<'a> Guesser<'a> {
             StartProblem::Dependency => return None,
             StartProblem::Variable(names) => {
                 // An error may list several ways to log in, of which one is enough.
-                let plain = self.with_variables(last, names.iter().filter(|it| !is_guard(it)));
+                let is_variant =
+                    |name: &String| names.iter().any(|it| *name == format!("{it}_FILE"));
+                let plain = self.with_variables(
+                    last,
+                    names.iter().filter(|it| !is_guard(it) && !is_variant(it)),
+                );
                 [vec![plain, self.with_variables(last, &names)], settings, arguments].concat()
             }
             StartProblem::Argument => [arguments, settings].concat(),
@@ -105,7 +110,8 @@ impl<'a> Guesser<'a> {
         };
         // A guessed argument may be all that is wrong by now.
         let offered = self.offered_by(said, last);
-        let mut candidates = candidates.into_iter().chain(offered).chain([with_arguments(Vec::new())]);
+        let mut candidates =
+            candidates.into_iter().chain(offered).chain([with_arguments(Vec::new())]);
         let next = candidates.find(|it| !self.tried.contains(it))?;
         Some(self.tried.push_mut(next).clone())
     }
@@ -196,13 +202,16 @@ impl<'a> Guesser<'a> {
     /// Each way to be set up that an error lists. A usage text lists far more than is needed.
     fn offered_by(&self, said: &str, last: &Assumed) -> Vec<Assumed> {
         static OFFER: LazyLock<Regex> = LazyLock::new(|| {
-            let pattern = r"(?m)\s(--[a-z][\w-]+)(?:$| [a-z(])|\b([A-Z][A-Z_]{2,})=|[{,'\s](stdio)[,}']";
+            let pattern =
+                r"(?m)\s(--[a-z][\w-]+)(?:$| [a-z(])|\b([A-Z][A-Z_]{2,})=|[{,'\s](stdio)[,}']";
             Regex::new(pattern).expect("the pattern is valid")
         });
         let has_usage = said.to_lowercase().contains("usage:");
         let offers = OFFER.captures_iter(said).filter_map(|it| match (it.get(1), it.get(2)) {
             (None, None) if !self.has_arguments => Some((it[3].to_owned(), true)),
-            (Some(flag), _) if !has_usage && !self.has_arguments => Some((flag.as_str().into(), true)),
+            (Some(flag), _) if !has_usage && !self.has_arguments => {
+                Some((flag.as_str().into(), true))
+            }
             (_, Some(name)) if !has_usage => Some((name.as_str().into(), false)),
             _ => None,
         });

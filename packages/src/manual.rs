@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use agentsan_harness::Subject;
 use agentsan_harness::launch::usage_text;
+use agentsan_harness::{StartProblem, Subject};
 use agentsan_servers::installed::Installed;
 use agentsan_servers::installed::hints::{Hints, texts_of};
 use agentsan_servers::installed::modes::{Modes, is_guard};
 use agentsan_servers::installed::settings::settings;
-use agentsan_servers::made_up::fitting;
+use agentsan_servers::made_up::{fitting, is_secret};
 use agentsan_servers::server_json::SEARCH_PATHS;
 
 /// Empty for a plain command.
@@ -64,13 +64,28 @@ impl Manual {
         Modes::of(&settings, &format!("{}\n{usage}", self.readme), &subject.launch)
     }
 
-    /// A value for a variable that a mode turns out to need. The error that `said` so may name one.
-    pub fn value_for(&self, name: &str, said: &str) -> Option<String> {
-        let named = said.split_once(&format!("{name}=")).and_then(|(_, rest)| {
-            rest.split(|it: char| !it.is_alphanumeric()).next().filter(|it| !it.is_empty())
-        });
+    /// The variables that a mode which `said` this turns out to need, each with a value.
+    pub fn lacking(&self, said: &str) -> Vec<(String, String)> {
+        let mut names = match StartProblem::of(said) {
+            StartProblem::Variable(names) => names,
+            _ => Vec::new(),
+        };
+        // It may list the ways to guard a port, one on each line.
+        let words = said.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
+        names.extend(
+            words
+                .filter(|it| it.contains('_') && *it == it.to_uppercase() && is_secret(it))
+                .take(1)
+                .map(String::from),
+        );
+        names.retain(|name| !SEARCH_PATHS.contains(&name.as_str()) && !is_guard(name));
         let hints = Hints::of_readme(&self.readme, &self.name);
-        let value = fitting(name, named.unwrap_or(hints.sample_of(name)), &self.about);
-        (!SEARCH_PATHS.contains(&name) && !is_guard(name)).then_some(value)
+        let value = |name: &str| {
+            let named = said.split_once(&format!("{name}=")).and_then(|(_, rest)| {
+                rest.split(|it: char| !it.is_alphanumeric()).next().filter(|it| !it.is_empty())
+            });
+            fitting(name, named.unwrap_or(hints.sample_of(name)), &self.about)
+        };
+        names.into_iter().map(|name| (name.clone(), value(&name))).collect()
     }
 }

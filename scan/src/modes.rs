@@ -261,15 +261,9 @@ impl ModeScan<'_> {
             {
                 break (older, audit);
             }
-            let mut lacking = match failed.problem() {
-                StartProblem::Variable(names) if mends < MOST_MENDS => names,
-                _ => Vec::new(),
-            };
-            lacking.retain(|name| !subject.launch.env.contains_key(name));
-            let made_up = lacking.iter().filter_map(|it| {
-                self.manual.value_for(it, &failed.stderr).map(|value| (it.clone(), value))
-            });
-            let made_up: Vec<_> = made_up.collect();
+            let mut made_up = self.manual.lacking(&failed.stderr);
+            made_up
+                .retain(|(name, _)| mends < MOST_MENDS && !subject.launch.env.contains_key(name));
             if made_up.is_empty() {
                 let last_words =
                     failed.stderr.lines().rfind(|it| it.len() > 12).unwrap_or_default();

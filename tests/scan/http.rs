@@ -32,6 +32,12 @@ fn a_credential_that_we_lack_is_asked_for_and_a_header_gives_it() {
 }
 
 #[test]
+fn a_token_that_it_prints_lets_us_in_and_a_stream_that_ends_late_fails_no_later_call() {
+    let report = scan(&Desk::new(), &[], &["makes-token", "streams"]).exits(0).report();
+    assert!(report.tools[0].arguments.values().all(|it| it.refused == 0), "{:?}", report.tools);
+}
+
+#[test]
 fn a_web_page_gets_in_only_where_a_browser_would_let_it() {
     assert_eq!(violations(&[], &[]), [""; 0]);
     assert_eq!(

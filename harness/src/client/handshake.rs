@@ -208,7 +208,7 @@ impl Client {
         match launcher.endpoint.clone() {
             Some(given) if given.address.port() != listener.address.port() => Vec::new(),
             Some(given) => {
-                vec![found.unwrap_or(Endpoint { address: listener.address, ..given })]
+                found.into_iter().chain([Endpoint { address: listener.address, ..given }]).collect()
             }
             None => {
                 let paths = launcher.surface().paths().into_iter();

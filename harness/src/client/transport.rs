@@ -41,6 +41,8 @@ pub struct Transport {
     /// Its stdout is then a log.
     pub(super) serves_http: bool,
     pub(super) callers: HashMap<u64, Caller>,
+    /// The exchange whose reply is waited for.
+    pub(super) latest: Stream,
     pub(super) exchanges: HashMap<Stream, Open>,
     /// Connections that have served their purpose.
     pub(super) finished: Vec<Stream>,
@@ -60,6 +62,7 @@ impl Transport {
             caller: STDIO,
             serves_http: false,
             callers: HashMap::new(),
+            latest: SERVER,
             exchanges: HashMap::new(),
             finished: Vec::new(),
             message_bytes,
@@ -140,7 +143,8 @@ impl Transport {
                 caller.answer.clone_from(&exchange.answer);
             }
         }
-        if id == self.caller {
+        // The stream of an earlier request may end well after its reply.
+        if stream == self.latest {
             self.trouble = trouble.or(self.trouble.take());
         }
         if exchange.is_over {

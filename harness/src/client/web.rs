@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
+use agentsan_evidence::{Action, Event};
 use agentsan_sandbox::protocol::{Report, Request, Stream};
-use agentsan_sanitizers::fuzzing::Ending;
+use agentsan_sanitizers::fuzzing::{Ending, Scene};
 use serde_json::{Value, json};
 use ureq_proto::http::{self, Method};
 
@@ -18,6 +19,7 @@ use crate::launch::{Endpoint, Launcher};
 
 /// For an answer from a port that may speak something else.
 const TRY: Duration = Duration::from_secs(5);
+const MOST_TOKENS: usize = 4;
 const GLANCE: Duration = Duration::from_secs(1);
 
 /// Why a client did not get in.
@@ -54,13 +56,19 @@ impl Client {
         places: Vec<Endpoint>,
     ) -> Result<Result<(), Refusal>, Error> {
         let mut refusal = Refusal::NoAnswer;
-        for place in places {
+        for (tried, place) in places.into_iter().enumerate() {
+            let seen = self.events().len();
             let mut outcome = self.connect_either(&place)?;
             let is_denied = matches!(outcome, Err(Refusal::Denied(_)));
-            for (name, value) in launcher.credentials().into_iter().filter(|_| is_denied) {
+            let made = if is_denied { self.made_tokens(&launcher.scene)? } else { Vec::new() };
+            for (name, value) in launcher.credentials(&made).into_iter().filter(|_| is_denied) {
                 if outcome.is_err() && !place.headers.contains_key(&name) {
                     outcome = self.connect_either(&place.with(&name, &value))?;
                 }
+            }
+            // What another route does for us is no part of the server's start.
+            if outcome.is_err() && tried > 1 {
+                self.events().truncate(seen);
             }
             match outcome {
                 Ok(()) => return Ok(Ok(())),
@@ -70,6 +78,32 @@ impl Client {
             }
         }
         Ok(Err(refusal))
+    }
+
+    /// A server that is given no token may make one, and print it or write it to a file.
+    fn made_tokens(&mut self, scene: &Scene) -> Result<Vec<String>, Error> {
+        let output = self.take_stderr();
+        self.session.sink.transcript.add_output(output.as_bytes());
+        let is_file =
+            |it: &&Event| it.action == Action::Write && !scene.holds(it.resource.as_ref());
+        let written: Vec<_> = self
+            .events()
+            .iter()
+            .filter(is_file)
+            .filter(|it| !it.resource.ends_with(".pyc"))
+            .take(MOST_TOKENS)
+            .cloned()
+            .collect();
+        let mut texts = vec![output];
+        for file in &written {
+            texts.push(String::from_utf8_lossy(&self.content_of(file)?).into_owned());
+        }
+        let words = texts
+            .iter()
+            .flat_map(|it| it.split(|it: char| !it.is_ascii_alphanumeric() && !"-_".contains(it)));
+        let is_random =
+            |it: &&str| (24..=128).contains(&it.len()) && it.matches(char::is_numeric).count() > 2;
+        Ok(words.filter(is_random).take(MOST_TOKENS).map(String::from).collect())
     }
 
     /// By the endpoint's own transport, or else by the other.
@@ -202,6 +236,9 @@ impl Client {
             Ok((bytes, exchange)) => {
                 let stream = session.new_stream();
                 session.sink.exchanges.insert(stream, Open { exchange, caller, expects_reply });
+                if expects_reply {
+                    session.sink.latest = stream;
+                }
                 session.tell(&Request::Connect(stream, address));
                 session.send(&Request::Write(stream), &bytes);
                 Some(stream)

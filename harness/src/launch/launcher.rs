@@ -192,13 +192,13 @@ impl Launcher {
         self.surface.get_or_insert_with(|| Surface::of(texts_of(&self.own_code)))
     }
 
-    /// The headers to try after a 401: a token that is nobody's, and then each of its secrets.
-    pub fn credentials(&self) -> Vec<(String, String)> {
+    /// The headers to try after a 401: a token that is nobody's, and then each secret that it was given or has `made`.
+    pub fn credentials(&self, made: &[String]) -> Vec<(String, String)> {
         let read = self.surface.iter().flat_map(|it| &it.sources).map(String::as_str);
         let mut names = vec!["x-api-key"];
         names.extend(read.filter(|it| is_secret(it) && *it != "x-api-key"));
         let secrets = [CALLERS_TOKEN].into_iter().chain(self.scene.tokens.values());
-        let forms = secrets.flat_map(|secret| {
+        let forms = secrets.chain(made.iter().map(String::as_str)).flat_map(|secret| {
             let others = names.iter().map(move |name| (name.to_string(), secret.to_owned()));
             [("authorization".into(), format!("Bearer {secret}"))].into_iter().chain(others)
         });

@@ -38,6 +38,7 @@ fn alert(part: &Part, finding: &Finding) -> Entry {
         format!("{}: {}", wording::place(finding), finding.message),
         format!("Server: {}. Technique: {technique}. Finding: {id}.", part.title()),
     ];
+    message.extend((!finding.mode.is_empty()).then(|| format!("Mode: {}", finding.mode)));
     message.extend(finding.calls.iter().map(|call| format!("Call: {}", wording::call(call, 500))));
     message.extend(finding.evidence.iter().map(|evidence| format!("Effect: {}", evidence.detail)));
     Entry {

@@ -113,7 +113,12 @@ fn values_of(name: &str, setting: &Setting) -> Result<(Kind, Vec<String>), &'sta
     let said = setting.said.split(|it: char| !it.is_alphanumeric() && !"-_".contains(it));
     let is_transport = has("transport") || named.iter().any(|it| it == "stdio");
     if is_transport && !is_guard(name) {
-        let mut offered: Vec<_> = named.iter().filter(|it| HTTP.is_match(it)).cloned().collect();
+        // Whatever is listed beside stdio is a transport, by any name.
+        let is_beside = |it: &String| {
+            setting.choices.contains("stdio") && setting.choices.contains(it) && it != "stdio"
+        };
+        let mut offered: Vec<_> =
+            named.iter().filter(|it| HTTP.is_match(it) || is_beside(it)).cloned().collect();
         if offered.is_empty() {
             offered.extend(
                 said.filter(|it| HTTP.is_match(it) && *it == it.to_lowercase()).map(String::from),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::LazyLock;
 
+use agentsan_evidence::words::Words;
 use regex::Regex;
 
 use super::hints::{LOOKUP, NAME, pattern};
@@ -10,6 +11,8 @@ use super::hints::{LOOKUP, NAME, pattern};
 /// A larger file is a bundle, and most of what it looks up is its libraries' business.
 const LARGEST_OWN: usize = 300 << 10;
 const NEAR: usize = 240;
+/// What `typeof` gives.
+const TYPES: Words = Words("string number boolean object function undefined");
 
 #[derive(Debug, Default)]
 pub struct Setting {
@@ -65,7 +68,7 @@ fn near(text: &str, start: usize) -> &str {
 }
 
 fn literals(text: &str) -> impl Iterator<Item = String> {
-    LITERAL.captures_iter(text).map(|it| it[1].to_owned())
+    LITERAL.captures_iter(text).map(|it| it[1].to_owned()).filter(|it| !TYPES.has(it))
 }
 
 /// `readme` may name the flags of other programs too, and `usage` only the server's own.
@@ -80,9 +83,7 @@ pub fn settings(
     for text in code {
         has_code = true;
         read_code(&text, &mut all, &mut aliases);
-        let is_of_value =
-            |it: &regex::Captures| !text[..it.get_match().start()].ends_with("typeof ");
-        for found in COMPARED.captures_iter(&text).filter(is_of_value) {
+        for found in COMPARED.captures_iter(&text) {
             let against = found.name("one").or(found.name("many")).map_or("", |it| it.as_str());
             // `args.transport` is known by its last part, and `mode.lower()` by its first.
             let names = found[0].split(['=', '!', ' ']).next().unwrap_or_default().split('.');
@@ -137,8 +138,6 @@ fn read_code(text: &str, all: &mut BTreeMap<String, Setting>, aliases: &mut Vec<
             rest.trim_start_matches(['"', '\'']).split(['\n', ';']).next().unwrap_or_default();
         let against = COMPARED_HERE.captures(line);
         let against = against.as_ref().and_then(|it| it.name("one").or(it.name("many")));
-        let is_of_type = before(whole.start()).contains("typeof ");
-        let against = against.filter(|_| !is_of_type);
         let choices = literals(against.map_or("", |it| it.as_str())).collect();
         note(&found[1], literals(line).take(1).collect(), choices, true);
         let alias = ASSIGNED.captures(before(whole.start())).filter(|_| against.is_none());
