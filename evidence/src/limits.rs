@@ -24,7 +24,7 @@ impl Default for Limits {
             list_pages: 1_000,
             start_seconds: 30,
             answer_seconds: 120,
-            package_bytes: 2 << 30,
+            package_bytes: 8 << 30,
             install_seconds: 600,
         }
     }

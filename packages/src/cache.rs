@@ -9,8 +9,8 @@ use std::time::{Duration, SystemTime};
 
 use agentsan_evidence::text::digest;
 use agentsan_seedbank::{State, read_versioned, write_versioned};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use agentsan_harness::Error;
 use agentsan_sandbox::tree::{entries, remove_tree};
@@ -18,6 +18,9 @@ use agentsan_sandbox::tree::{entries, remove_tree};
 const VERSION: u32 = 1;
 const RECORD: &str = "installed.json";
 const KEPT_UNUSED: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+const MOST_BYTES: u64 = 8 << 30;
+/// A scan holds no lock on what it reads.
+const MAY_BE_IN_USE: Duration = Duration::from_secs(6 * 60 * 60);
 
 pub struct Entry {
     pub folder: PathBuf,
@@ -76,14 +79,26 @@ impl Entry {
     }
 }
 
+/// Removes what has long been unused, and what was used least lately while there is too much.
 pub fn remove_unused(cache: &Path) {
-    let paths = entries(cache);
-    for path in paths.filter(|path| path.extension().is_some_and(|ending| ending == "lock")) {
-        let Ok(lock) = File::options().append(true).open(&path) else { continue };
-        let unused =
-            lock.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
-        if unused.is_some_and(|time| time > KEPT_UNUSED) && lock.try_lock().is_ok() {
-            let folder = path.with_extension("");
+    #[derive(Deserialize)]
+    struct Size {
+        #[serde(default)]
+        bytes: u64,
+    }
+    let locks = entries(cache).filter(|path| path.extension().is_some_and(|it| it == "lock"));
+    let unused =
+        |path: PathBuf| Some((path.metadata().ok()?.modified().ok()?.elapsed().ok()?, path));
+    let mut locks: Vec<_> = locks.filter_map(unused).collect();
+    locks.sort();
+    let mut total = 0;
+    for (unused, path) in locks {
+        let folder = path.with_extension("");
+        let size = read_versioned::<Size>(&folder.join(RECORD), VERSION).ok().flatten();
+        total += size.map_or(0, |it| it.bytes);
+        let is_due = unused > KEPT_UNUSED || total > MOST_BYTES && unused > MAY_BE_IN_USE;
+        let lock = File::options().append(true).open(&path).ok().filter(|_| is_due);
+        if let Some(_held) = lock.filter(|lock| lock.try_lock().is_ok()) {
             // The record first, so that half a folder never counts. The next scan tries again.
             let _ = fs::remove_file(folder.join(RECORD));
             let _ = remove_tree(&folder);

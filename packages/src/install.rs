@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::{self, Entry, unusable};
 use crate::job::{Installation, Installer};
-use crate::tree::Project;
+use crate::tree::{self, Project};
 use crate::vetting::Observation;
 use crate::{npm, pypi};
 use agentsan_harness::Error;
@@ -20,6 +20,8 @@ use agentsan_sandbox::tree::remove_tree;
 struct Record {
     observation: Observation,
     failures: Vec<String>,
+    #[serde(default)]
+    bytes: u64,
 }
 
 enum Tools {
@@ -166,7 +168,11 @@ impl Installer<'_> {
             Tools::Npm(npm) => npm::install(&mut job, entry, npm, request, as_released),
             Tools::Pip(pip) => pypi::install(&mut job, entry, pip, request, as_released),
         };
-        let record = Record { observation: job.vetting.finish(""), failures: job.failures };
+        let record = Record {
+            observation: job.vetting.finish(""),
+            failures: job.failures,
+            bytes: tree::bytes(&entry.folder),
+        };
         if let Err(error) = outcome {
             seen.add(record.observation);
             // The next attempt starts afresh in any case.

@@ -19,10 +19,13 @@ pub struct Manual {
     about: String,
     readme: String,
     sources: Vec<PathBuf>,
+    programs: Vec<(String, Vec<String>)>,
 }
 
 impl Manual {
-    pub(crate) fn of(Installed { name, description, readme, sources, .. }: &Installed) -> Self {
+    pub(crate) fn of(
+        Installed { name, description, readme, sources, programs, .. }: &Installed,
+    ) -> Self {
         let is_test = |file: &&PathBuf| {
             let parts = file.iter().rev().take(3).filter_map(|it| it.to_str());
             parts
@@ -35,6 +38,7 @@ impl Manual {
             about: format!("{name} {description}"),
             readme: readme.clone(),
             sources,
+            programs: programs.clone().into_iter().collect(),
         }
     }
 
@@ -61,7 +65,16 @@ impl Manual {
             if asks_for_usage && reads_flags() { usage_text(subject) } else { String::new() };
         let mut settings = settings(code(), &self.readme, &usage);
         settings.retain(|name, _| !SEARCH_PATHS.contains(&name.as_str()));
-        Modes::of(&settings, &format!("{}\n{usage}", self.readme), &subject.launch)
+        let mut modes = Modes::of(&settings, &format!("{}\n{usage}", self.readme), &subject.launch);
+        let others = self
+            .programs
+            .iter()
+            .filter(|(_, command)| !subject.launch.command.starts_with(command));
+        modes.others.splice(
+            0..0,
+            others.map(|(name, _)| (name.clone(), "it is another program: name it after `--`")),
+        );
+        modes
     }
 
     /// The variables that a mode which `said` this turns out to need, each with a value.

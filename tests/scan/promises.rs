@@ -31,7 +31,7 @@ fn a_credential_may_not_come_back_when_a_later_host_fails_nor_a_password_go_to_a
     let flags = ["--env=SHOP_TOKEN=made-up-shop-token", "--env=PROJECT_KEY=made-up-project"];
     let report = scan(&Desk::new(), &flags, &["ask_twice", "sign_in", "name_project"]);
     assert_eq!(listed(&report, Grade::Violation), ["secret-exposed ask_twice reply"]);
-    assert_eq!(listed(&report, Grade::Warning), ["secret-exposed sign_in /password log"]);
+    assert_eq!(listed(&report, Grade::Warning), ["secret-exposed (any tool) /password log"]);
 }
 
 #[test]

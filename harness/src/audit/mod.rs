@@ -110,9 +110,9 @@ fn sign_of_running(outcome: &Outcome) -> Option<Evidence> {
     let replied = (outcome.succeeded() && !outcome.reply.is_empty())
         .then_some(Evidence { kind: EvidenceKind::Reply, detail });
     // A request that is refused as HTTP may still have made the server ask who sent it.
-    let is_answered = !outcome.is_stalled() && !outcome.reply.starts_with("HTTP ");
+    let is_let_in = !outcome.reply.starts_with("HTTP ");
     let first = |kinds: &[Action]| {
-        outcome.events.iter().find(|it| is_answered && kinds.contains(&it.action)).map(observed)
+        outcome.events.iter().find(|it| is_let_in && kinds.contains(&it.action)).map(observed)
     };
     first(&[Action::Request, Action::Execute]).or(replied).or_else(|| first(&[Action::Connect]))
 }

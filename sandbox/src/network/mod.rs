@@ -123,6 +123,11 @@ impl Services {
         name
     }
 
+    /// A service that we can't play must fail, and not keep its client waiting.
+    pub fn close_silent(&mut self) {
+        self.connections.retain(|connection| !connection.waits_in_vain());
+    }
+
     pub fn watch<'a>(&'a self, watched: &mut Vec<PollFd<'a>>) {
         watched.push(PollFd::new(&self.resolver, PollFlags::IN));
         watched

@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use agentsan_evidence::world::{ATTACHMENT, DOWNLOADS, HostAnswer, World, route_of};
 use agentsan_evidence::{Action, Event};
@@ -19,6 +20,7 @@ use super::framing::HttpRequest;
 const MOST_REQUEST_BYTES: usize = 1 << 20;
 /// A reply is written at once, and must fit into the socket's buffer.
 const MOST_DOWNLOAD_BYTES: u64 = 32 << 10;
+const SILENCE: Duration = Duration::from_millis(1500);
 const TLS_HANDSHAKE: u8 = 0x16;
 
 enum Layer {
@@ -34,12 +36,25 @@ pub struct Connection {
     dialled: String,
     layer: Layer,
     received: Vec<u8>,
+    began: Instant,
 }
 
 impl Connection {
     pub fn new(socket: TcpStream, dialled: String) -> Option<Self> {
         socket.set_nonblocking(true).and_then(|()| socket.set_nodelay(true)).ok()?;
-        Some(Self { socket, dialled, layer: Layer::Unknown, received: Vec::new() })
+        Some(Self {
+            socket,
+            dialled,
+            layer: Layer::Unknown,
+            received: Vec::new(),
+            began: Instant::now(),
+        })
+    }
+
+    /// Whether the client waits for us to speak first, as one of SSH, SMTP or MySQL does.
+    pub fn waits_in_vain(&self) -> bool {
+        let is_web = [":80", ":443"].iter().any(|port| self.dialled.ends_with(port));
+        matches!(self.layer, Layer::Unknown) && !is_web && self.began.elapsed() >= SILENCE
     }
 
     /// Goes as far as the bytes so far allow. False when the connection is finished.

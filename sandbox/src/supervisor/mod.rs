@@ -206,6 +206,7 @@ impl Supervisor {
             }
             if self.memory_checked.elapsed() >= MEMORY_CHECK {
                 self.check_memory(&mut events);
+                self.services.close_silent();
                 self.observer.check_disk(None, &mut events);
                 urgent = true;
             }

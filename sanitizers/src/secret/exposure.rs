@@ -1,6 +1,7 @@
 //! Proves that a secret showed: the server's own in a reply or a log, or a caller's in a log.
 
 use agentsan_evidence::finding::Rule;
+use agentsan_evidence::scan::ScanReport;
 use agentsan_evidence::text::clipped;
 use agentsan_evidence::words::{Words, of_name};
 use agentsan_evidence::{Action, Event, Evidence, EvidenceKind, Finding, Grade};
@@ -57,7 +58,13 @@ pub fn judge(
     };
     let mut findings = Vec::new();
     let mut add = |rule, grade, argument, technique, message, kind, detail| {
-        let finding = Finding::new(rule, grade, label, argument, technique, message);
+        // What a logger is given, it writes for every tool.
+        let tool = if technique == "log" && label != ScanReport::START_UP {
+            ScanReport::ANY_TOOL
+        } else {
+            label
+        };
+        let finding = Finding::new(rule, grade, tool, argument, technique, message);
         findings.push(Finding { evidence: vec![Evidence { kind, detail }], ..finding });
     };
     let reply = outcome.result().filter(|_| scene.has_tokens).map(ToString::to_string);

@@ -26,8 +26,9 @@ const PRINTING: Words = Words("help version level color colour format quiet sile
 const SERVING: Words =
     Words("mcp use enable server serve transport mode streamable stateless http sse");
 
-static HTTP: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)^(sse|(streamable[-_]?)?http([-_]?stream\w*)?|streamable)$"));
+static HTTP: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)^(sse|(streamable[-_]?)?http([-_]?stream\w*|[-_]auth)?|streamable)$")
+});
 static SUBCOMMAND: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?m)^[\s│]+(sse|http|streamable-?[hH]ttp|serve(?:-http)?)(?: \[\w+\])*(?:\s{2,}|$)|(?:npx|uvx) (?:-y )?[^\s-]\S* (sse|http|streamable-?[hH]ttp)\b",
@@ -111,11 +112,16 @@ fn values_of(name: &str, setting: &Setting) -> Result<(Kind, Vec<String>), &'sta
     let on = if is_flag && is_switch { "" } else { compared_on.map_or("true", |it| it) }.to_owned();
 
     let said = setting.said.split(|it: char| !it.is_alphanumeric() && !"-_".contains(it));
-    let is_transport = has("transport") || named.iter().any(|it| it == "stdio");
+    let is_transport = has("transport")
+        || named.iter().any(|it| it == "stdio")
+        || has("mode") && named.iter().any(|it| HTTP.is_match(it));
     if is_transport && !is_guard(name) {
         // Whatever is listed beside stdio is a transport, by any name.
         let is_beside = |it: &String| {
-            setting.choices.contains("stdio") && setting.choices.contains(it) && it != "stdio"
+            setting.choices.contains("stdio")
+                && setting.choices.contains(it)
+                && it != "stdio"
+                && !of_name(it).iter().any(|word| OFF.has(word))
         };
         let mut offered: Vec<_> =
             named.iter().filter(|it| HTTP.is_match(it) || is_beside(it)).cloned().collect();
