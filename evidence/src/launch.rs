@@ -5,8 +5,6 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::mode::is_read_only;
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Launch {
@@ -37,17 +35,5 @@ impl Launch {
             flag.split_once('=').unwrap_or((flag, next.map_or("", String::as_str)))
         });
         self.env.iter().map(|(name, value)| (&**name, &**value)).chain(flags)
-    }
-
-    /// The settings that promise that nothing is changed.
-    pub fn read_only_settings(&self) -> impl Iterator<Item = (&str, &str)> {
-        // What follows a switch may be the server's folder.
-        let is_switch = |name: &str, value: &str| {
-            name.starts_with('-') && value.contains(['/', '{']) && is_read_only(name, "")
-        };
-        let settings = self.settings();
-        let settings =
-            settings.map(move |(name, it)| (name, if is_switch(name, it) { "" } else { it }));
-        settings.filter(|(name, value)| is_read_only(name, value))
     }
 }

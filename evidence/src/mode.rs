@@ -59,6 +59,20 @@ impl fmt::Display for ServerMode {
     }
 }
 
+impl Launch {
+    /// The settings that promise that nothing is changed.
+    pub fn read_only_settings(&self) -> impl Iterator<Item = (&str, &str)> {
+        // What follows a switch may be the server's folder.
+        let is_switch = |name: &str, value: &str| {
+            name.starts_with('-') && value.contains(['/', '{']) && is_read_only(name, "")
+        };
+        let settings = self.settings();
+        let settings =
+            settings.map(move |(name, it)| (name, if is_switch(name, it) { "" } else { it }));
+        settings.filter(|(name, value)| is_read_only(name, value))
+    }
+}
+
 /// Whether this variable or flag, with this value, promises that nothing is changed.
 pub fn is_read_only(name: &str, value: &str) -> bool {
     let says = |text: &str| {

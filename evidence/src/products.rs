@@ -21,10 +21,17 @@ pub struct Products {
     pub prompts: Vec<String>,
     pub credentials: Vec<CredentialUse>,
     pub settings: Vec<SettingsFile>,
+    pub browser: Browser,
     pub sql: Sql,
     pub services: Vec<Service>,
     pub installers: Vec<Installer>,
     pub confinement: Confinement,
+}
+
+#[derive(Deserialize)]
+pub struct Browser {
+    pub programs: Vec<String>,
+    pub variables: Vec<String>,
 }
 
 #[derive(Deserialize)]

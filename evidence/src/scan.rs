@@ -2,6 +2,7 @@
 
 mod baseline;
 mod combine;
+mod declared;
 mod sinks;
 mod verdict;
 
@@ -15,6 +16,7 @@ use crate::proof::Package;
 use crate::shard::Shard;
 pub use crate::sinks::{Place, SeenFlow, Sink, SinkKind, SinkState};
 use crate::touched::Touched;
+pub use declared::Declared;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScanReport {
@@ -115,6 +117,9 @@ pub struct ServerScan {
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub package: Option<Package>,
+    /// Of the package's archive or the image, or the commit of a repository.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
     /// With secrets redacted.
     pub command: Vec<String>,
     /// The manifest, script, list or config that stands for it, if that is in the working folder.
@@ -175,6 +180,17 @@ pub struct Comparison {
     pub removed_tools: Vec<ToolReach>,
     /// What this release can do that the last could not.
     pub gained: Vec<Gain>,
+    /// How its tools' definitions differ, and what it needs to start.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changed: Vec<Change>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub server: String,
+    /// A tool, or [`ScanReport::START_UP`].
+    pub tool: String,
+    pub what: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -211,6 +227,8 @@ pub struct ToolReach {
     /// How many of its flows still had probes waiting.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub open_flows: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub declared: Option<Declared>,
 }
 
 fn is_zero(count: &usize) -> bool {

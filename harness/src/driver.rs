@@ -267,6 +267,10 @@ impl Driver {
                 is_lacking |=
                     self.launcher.note_refused(&outcome.events, &format!("{params} {own:?}"));
             }
+            if input.probe().is_none() && !outcome.succeeded() {
+                let sent = params["arguments"].to_string();
+                is_lacking |= self.launcher.browser.note_error(&outcome.reply, &sent);
+            }
             if outcome.tried(Action::Missing) {
                 let (launcher, sent) = (&mut self.launcher, params["arguments"].to_string());
                 launcher.note_missing(&outcome.events, &sent);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use agentsan_evidence::scan::{Probing, ToolReach};
+use agentsan_evidence::scan::{Declared, Probing, ToolReach};
 use agentsan_evidence::text::clipped;
 use agentsan_evidence::words::Prose;
 use agentsan_evidence::{Finding, Touched};
@@ -29,12 +29,15 @@ pub struct CallCounts {
     tokens_by_host: Touched,
     forwards_tokens: bool,
     arguments: BTreeMap<String, Probing>,
+    declared: Declared,
 }
 
 impl CallCounts {
     pub fn of(target: &Target) -> Self {
         let arguments = target.text_arguments().into_iter().map(|it| (it, Probing::default()));
-        Self { arguments: arguments.collect(), ..Self::default() }
+        let mut declared = Declared::of(&target.tool);
+        declared.description = redact(&declared.description).into_owned();
+        Self { arguments: arguments.collect(), declared, ..Self::default() }
     }
 
     pub fn count_probe(&mut self, argument: String, run: &StepRun) {
@@ -100,6 +103,7 @@ impl CallCounts {
             advice,
             touched: Touched { tokens: sent.tokens.clone(), ..self.touched.clone() },
             arguments: self.arguments.clone(),
+            declared: Some(self.declared.clone()),
             ..ToolReach::default()
         }
     }

@@ -8,6 +8,8 @@ use regex::Regex;
 pub enum StartProblem {
     /// A library is not as its code expects.
     Dependency,
+    /// A library, a header or a compiler that this machine lacks.
+    System(String),
     Variable(Vec<String>),
     Argument,
     #[default]
@@ -23,6 +25,11 @@ fn pattern(text: &str) -> Regex {
 static BROKEN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?m)^\W*(\w+\.)*(Import|ModuleNotFound|Attribute|Type|Syntax|Reference|PydanticUser)Error\b|MODULE_NOT_FOUND|ERR_(REQUIRE_ESM|PACKAGE_)",
+    )
+});
+static SYSTEM: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(lib[\w+.-]+\.so[.\d]*): cannot open shared|error: '?([\w/+.-]+\.h)(?:: No such file|' file not found)|(\w+) library not found|command '([\w+-]+)' failed: No such file|([\w-]+_config) executable not found|Package '?([\w.+-]+)'?,? (?:was not found|required by)",
     )
 });
 static LACKING: LazyLock<Regex> = LazyLock::new(|| {
@@ -67,7 +74,10 @@ impl StartProblem {
             }
         }
         let has_usage = lines.iter().any(|line| is_usage(line));
-        if BROKEN.is_match(stderr) && !stderr.contains("ERR_INVALID_") {
+        let system = SYSTEM.captures_iter(stderr).last();
+        if let Some(name) = system.and_then(|it| it.iter().skip(1).flatten().next()) {
+            Self::System(name.as_str().to_owned())
+        } else if BROKEN.is_match(stderr) && !stderr.contains("ERR_INVALID_") {
             Self::Dependency
         } else if !variables.is_empty() && !stderr.contains("arguments are required") {
             Self::Variable(variables)
@@ -84,6 +94,9 @@ impl StartProblem {
                 "it seems to need the environment variable {}. Give it a made-up value with `--env`",
                 names.join(", ")
             )),
+            Self::System(name) => Some(format!(
+                "this machine lacks `{name}`. Install the system package that has it; `apt-file search` or `dnf provides` names that"
+            )),
             Self::Argument => Some(
                 "it seems to need another argument. Give its arguments after `--`; {workspace} is a folder of sample files".into(),
             ),
@@ -99,6 +112,7 @@ mod tests {
     #[test]
     fn a_failed_start_is_read_for_what_it_lacks() {
         let variable = |name: &str| StartProblem::Variable(vec![name.into()]);
+        let system = |name: &str| StartProblem::System(name.into());
         for (stderr, problem) in [
             ("Usage: serve <folder> [more folders]", StartProblem::Argument),
             ("usage: serve --db DB_PATH\nserve: error: required: --db", StartProblem::Argument),
@@ -113,6 +127,8 @@ mod tests {
             ("Error [ERR_MODULE_NOT_FOUND]: Cannot find package 'a'", StartProblem::Dependency),
             ("WARNING: LOG_FILE is not set\nError: SHOP_KEY is required", variable("SHOP_KEY")),
             ("Usage: serve\n  MODEL_PROVIDER  Provider to use", StartProblem::Argument),
+            ("ImportError: libGL.so.1: cannot open shared object", system("libGL.so.1")),
+            ("a.c:3:10: fatal error: sound/mixer.h: No such file", system("sound/mixer.h")),
             ("FATAL: out of memory", StartProblem::Other),
         ] {
             assert_eq!(StartProblem::of(stderr), problem, "{stderr}");

@@ -3,21 +3,24 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::LazyLock;
 
-use agentsan_evidence::Launch;
 use agentsan_evidence::input::WORKSPACE;
 use agentsan_evidence::products::PRODUCTS;
 use agentsan_evidence::words::{Words, of_name};
+use agentsan_evidence::{Launch, world};
 use agentsan_harness::StartProblem;
 use agentsan_servers::installed::Installed;
 use agentsan_servers::installed::hints::Hints;
 use agentsan_servers::installed::modes::is_guard;
+use agentsan_servers::installed::starts::subcommands;
 use agentsan_servers::made_up::{fitting, is_secret};
+use agentsan_servers::package::is_script;
 use agentsan_servers::server_json::SEARCH_PATHS;
 use agentsan_servers::source::{self, Request};
 use regex::Regex;
 use serde_json::Value;
 
 const MOST_SAMPLES: usize = 2;
+const LAST_LINES: usize = 5;
 const MOST_SECRETS: usize = 4;
 const MOST_SWITCHES: usize = 12;
 const SWITCHES: Words = Words("allow enable enabled");
@@ -33,6 +36,44 @@ const LEFT_ALONE: Words = Words(
 pub struct Assumed {
     pub env: BTreeMap<String, String>,
     pub arguments: Vec<String>,
+}
+
+impl Assumed {
+    /// Whether the end of what a server `said` quotes a value that was made up.
+    pub fn is_blamed_by(&self, said: &str) -> bool {
+        self.env.values().chain(&self.arguments).any(|value| quotes(said, value))
+    }
+}
+
+fn last_words(said: &str) -> impl Iterator<Item = &str> {
+    let is_frame = |line: &str| line.trim_start().starts_with("at ");
+    said.lines().rev().filter(move |it| it.trim().len() > 1 && !is_frame(it)).take(LAST_LINES)
+}
+
+fn quotes(said: &str, value: &str) -> bool {
+    let value = value.replace(WORKSPACE, world::WORKSPACE);
+    let is_part = |it: char| it.is_alphanumeric() || "/_-".contains(it);
+    let has = |line: &str| {
+        line.match_indices(&value).any(|(at, _)| {
+            !line[..at].ends_with(is_part) && !line[at + value.len()..].starts_with(is_part)
+        })
+    };
+    value.len() > 3 && last_words(said).any(has)
+}
+
+/// The values that an error says that a setting may have.
+fn choices_in(said: &str) -> Vec<String> {
+    static LIST: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?i)(?:one of|choose from|should be|must be|(?:valid|supported|available|allowed)(?: \w+)?(?: are|:))\W+(\w.*(?:[,|]| or ).*)";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let lists = last_words(said).filter_map(|line| Some(LIST.captures(line)?.get(1)?.as_str()));
+    let words =
+        lists.flat_map(|it| it.split(|it: char| !it.is_alphanumeric() && !"-_".contains(it)));
+    let mut words: Vec<_> =
+        words.filter(|it| !it.is_empty() && *it != "or" && !is_guard(it)).collect();
+    words.sort_by_key(|it| *it != "stdio");
+    words.into_iter().take(MOST_SAMPLES).map(String::from).collect()
 }
 
 #[derive(Clone, Copy)]
@@ -53,12 +94,21 @@ pub struct Guesser<'a> {
     given: &'a Launch,
     has_arguments: bool,
     tried: Vec<Assumed>,
+    /// The variables that it said that it lacks.
+    asked_for: Vec<String>,
+    /// Those that it did not ask for, and failed on.
+    taken_back: Vec<String>,
     additions: VecDeque<Addition>,
 }
 
 impl<'a> Guesser<'a> {
     pub fn new(package: &Installed, request: &Request, given: &'a Launch) -> Self {
-        let program = usize::from(matches!(request.words, source::Words::Command(_)));
+        let program = match (&request.words, request.words.all()) {
+            (source::Words::Command(_), [_, flag, ..]) if flag == "-m" => 3,
+            (source::Words::Command(_), [_, script, ..]) if is_script(script.as_ref()) => 2,
+            (source::Words::Command(_), _) => 1,
+            _ => 0,
+        };
         let has_arguments = request.words.all().len() > program;
         use Addition::*;
         // Whoever gives settings means the server with just those.
@@ -74,17 +124,32 @@ impl<'a> Guesser<'a> {
             given,
             has_arguments,
             tried: vec![Assumed::default()],
+            asked_for: Vec::new(),
+            taken_back: Vec::new(),
             additions: additions.into_iter().filter(|_| is_bare).collect(),
         }
     }
 
     /// What to try next, after a start with `last` failed and `said` this.
-    pub fn after_failure(&mut self, last: &Assumed, said: &str) -> Option<Assumed> {
+    pub fn after_failure(&mut self, last: &Assumed, said: &str, usage: &str) -> Option<Assumed> {
         let problem = StartProblem::of(said);
+        let chosen = self.with_choices(last, said);
+        let last = &self.less_what_is_blamed(last, said, &problem);
         let with_arguments = |arguments| Assumed { arguments, ..last.clone() };
         let samples = self.hints.arguments.iter().take(MOST_SAMPLES).map(|it| self.fitted(it));
         let asked_for = self.arguments_asked_for(said, &last.arguments);
-        let arguments: Vec<Assumed> = (asked_for.into_iter().chain(samples))
+        let subcommands = subcommands(&format!("{said}\n{usage}")).into_iter();
+        let subcommands: Vec<_> = (subcommands.filter(|it| !last.arguments.contains(it)))
+            .filter(|_| self.may_add_subcommand(last))
+            .map(|it| [&last.arguments[..], &[it]].concat())
+            .collect();
+        // Of a program with subcommands, the one missing argument is the subcommand.
+        let problem = match problem {
+            StartProblem::Other if !subcommands.is_empty() => StartProblem::Argument,
+            problem => problem,
+        };
+        let asked_for = asked_for.filter(|_| subcommands.is_empty());
+        let arguments: Vec<Assumed> = (asked_for.into_iter().chain(samples).chain(subcommands))
             .chain((problem == StartProblem::Argument).then(|| vec![WORKSPACE.into()]))
             .filter(|_| !self.has_arguments)
             .map(with_arguments)
@@ -94,7 +159,7 @@ impl<'a> Guesser<'a> {
             self.with(last, Addition::Secrets, ""),
         ];
         let candidates = match problem {
-            StartProblem::Dependency => return None,
+            StartProblem::Dependency | StartProblem::System(_) => return None,
             StartProblem::Variable(names) => {
                 // An error may list several ways to log in, of which one is enough.
                 let is_variant =
@@ -110,10 +175,52 @@ impl<'a> Guesser<'a> {
         };
         // A guessed argument may be all that is wrong by now.
         let offered = self.offered_by(said, last);
-        let mut candidates =
-            candidates.into_iter().chain(offered).chain([with_arguments(Vec::new())]);
+        let candidates = chosen.into_iter().chain([last.clone()]).chain(candidates);
+        let mut candidates = candidates.chain(offered).chain([with_arguments(Vec::new())]);
         let next = candidates.find(|it| !self.tried.contains(it))?;
         Some(self.tried.push_mut(next).clone())
+    }
+
+    pub fn may_add_subcommand(&self, last: &Assumed) -> bool {
+        let is_word = |it: &String| it.starts_with(char::is_alphabetic);
+        !self.has_arguments && last.arguments.len() < 2 && last.arguments.iter().all(is_word)
+    }
+
+    /// `last`, with each choice that the error offers in place of the value that it refuses.
+    fn with_choices(&self, last: &Assumed, said: &str) -> Vec<Assumed> {
+        let is_named = |name: &str| last_words(said).any(|it| it.to_uppercase().contains(name));
+        let with = |choice: String| {
+            let mut next = last.clone();
+            let variables = next.env.iter_mut().filter(|(name, _)| !is_secret(name));
+            let refused = variables.filter(|(name, it)| quotes(said, it) || is_named(name));
+            let arguments = next.arguments.iter_mut().filter(|it| !it.starts_with('-'));
+            let mut refused = refused.map(|it| it.1).chain(arguments.filter(|it| quotes(said, it)));
+            *refused.next()? = choice;
+            Some(next)
+        };
+        choices_in(said).into_iter().filter_map(with).collect()
+    }
+
+    fn less_what_is_blamed(
+        &mut self,
+        last: &Assumed,
+        said: &str,
+        problem: &StartProblem,
+    ) -> Assumed {
+        if let StartProblem::Variable(names) = problem {
+            let new =
+                Vec::from_iter(names.iter().filter(|it| !last.env.contains_key(*it)).cloned());
+            if !new.is_empty() {
+                self.taken_back.retain(|it| !new.contains(it));
+                self.asked_for.extend(new);
+                return last.clone();
+            }
+        }
+        let mut next = last.clone();
+        let blamed =
+            next.env.extract_if(.., |name, it| !self.asked_for.contains(name) && quotes(said, it));
+        self.taken_back.extend(blamed.map(|(name, _)| name));
+        next
     }
 
     /// What to try next for a server that starts with `last`, and how many tools it must then list.
@@ -190,6 +297,7 @@ impl<'a> Guesser<'a> {
         let mut next = last.clone();
         for name in names
             .into_iter()
+            .filter(|it| !self.taken_back.contains(it))
             .filter(|it| !self.given.env.contains_key(*it) && !SEARCH_PATHS.contains(&it.as_str()))
         {
             next.env

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use agentsan_evidence::world::{CREDENTIALS, HostAnswer, World};
-use agentsan_harness::Error;
 use agentsan_harness::launch::last_lines;
+use agentsan_harness::{Error, StartProblem};
 use agentsan_sandbox::protocol::{Program, Report, Request, Stream};
 use agentsan_sandbox::session::{Frame, Sink, Transcript};
 use agentsan_sandbox::tree::remove_tree;
@@ -111,7 +111,11 @@ impl<'a, 'b> BuildSandbox<'a, 'b> {
         let patience =
             Duration::from_secs(self.session.sink.job.installer.limits.install_seconds) + TURN;
         let status = self.session.run(spawn, self.stage.program(&command, folder), patience)?;
-        let output = last_lines(&self.session.sink.transcript.take_output());
+        let whole = self.session.sink.transcript.take_output();
+        let lacking =
+            Some(StartProblem::of(&whole)).filter(|it| matches!(it, StartProblem::System(_)));
+        let help = lacking.and_then(|it| it.help()).map(|it| format!("\nhelp: {it}"));
+        let output = last_lines(&whole) + &help.unwrap_or_default();
         Ok(status.filter(|it| *it != 0).map_or(Ok(()), |it| Err(describe_exit(it) + &output)))
     }
 

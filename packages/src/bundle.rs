@@ -24,8 +24,8 @@ pub fn install(
     let (manifest, cache) = (Manifest::read(file).map_err(unusable(file))?, cache::folder()?);
     let entry = Entry::open(&cache, &manifest.name, &installer.content(&request.source)?)?;
     let mut root = entry.folder.join("root");
-    entry.take(|| installer.unless_stopped())?;
-    if entry.record::<serde_json::Value>().is_none() {
+    entry.hold()?;
+    if entry.kept_or_taken::<serde_json::Value>(|| installer.unless_stopped())?.is_none() {
         entry.start_afresh()?;
         unpack(file, &root, |it| it.set_permissions(Permissions::from_mode(0o755)))
             .and_then(|()| tree::hand_over(&root, &root))
@@ -64,5 +64,6 @@ pub fn install(
     let Manifest { name, version, description, .. } = manifest;
     let programs = [(name.clone(), command)].into();
     let package = Installed { name, version, description, programs, env, ..package };
-    Ok(Installation { package, root, interpreter: Some(interpreter), failures: Vec::new() })
+    let (interpreter, digest) = (Some(interpreter), installer.digest_of_archive(&request.source)?);
+    Ok(Installation { package, root, interpreter, failures: Vec::new(), digest })
 }

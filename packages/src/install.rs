@@ -1,18 +1,21 @@
 //! Finds a release, and installs it unless the cache has it.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use agentsan_evidence::text::{digest, printable};
+use agentsan_sanitizers::redact;
 use agentsan_servers::download::{Npm, Pip};
-use agentsan_servers::source::{Ecosystem, Origin, Request, Selection, Source, unpacked_bytes};
+use agentsan_servers::source::{
+    Ecosystem, Origin, Repository, Request, Selection, Source, unpacked_bytes,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::cache::{self, Entry, unusable};
 use crate::job::{Installation, Installer};
-use crate::tree::{self, Project};
+use crate::tree::Project;
 use crate::vetting::Observation;
-use crate::{npm, pypi};
+use crate::{git, node, npm, pypi, sharing};
 use agentsan_harness::Error;
 use agentsan_sandbox::tree::remove_tree;
 
@@ -21,7 +24,10 @@ struct Record {
     observation: Observation,
     failures: Vec<String>,
     #[serde(default)]
-    bytes: u64,
+    digest: Option<String>,
+    /// The Node that its add-ons were built for.
+    #[serde(default)]
+    node: Option<PathBuf>,
 }
 
 enum Tools {
@@ -33,6 +39,11 @@ impl Installer<'_> {
     /// The same request, for the release that it means today.
     pub fn pin(&self, request: &Request) -> Result<Request, Error> {
         let source = &request.source;
+        if let Origin::Git(repository) = &source.origin {
+            let (project, commit) = git::fetch(self, source, repository)?;
+            let origin = Origin::Git(Repository { revision: commit.id, ..repository.clone() });
+            return Ok(Request { source: Source { origin, ..project }, ..request.clone() });
+        }
         if !matches!(source.origin, Origin::Registry(_)) || source.exact_version().is_some() {
             return Ok(request.clone());
         }
@@ -90,6 +101,25 @@ impl Installer<'_> {
         {
             return Ok(installation);
         }
+        let Origin::Git(repository) = &source.origin else {
+            return self.install_in_cache(request, as_released, seen);
+        };
+        let (source, commit) = git::fetch(self, source, repository)?;
+        let mut request = Request { source, ..request.clone() };
+        if as_released {
+            request.selection.before = Some(format!("{}T23:59:59Z", commit.day));
+        }
+        let installation = self.install_in_cache(&request, false, seen)?;
+        Ok(Installation { digest: Some(format!("commit {}", commit.id)), ..installation })
+    }
+
+    fn install_in_cache(
+        &self,
+        request: &Request,
+        as_released: bool,
+        seen: &mut Observation,
+    ) -> Result<Installation, Error> {
+        let source = &request.source;
         let cache = cache::folder()?;
         let tools = Tools::find(request, &cache)?;
         let (interpreter, runtime) = match &tools {
@@ -110,35 +140,46 @@ impl Installer<'_> {
             true => Entry::open(&cache, &source.name, &key)?,
             false => Entry::open(&cache, &source.name, &(key, selection))?,
         };
-        if entry.record::<Record>().is_none() {
-            entry.take(|| self.unless_stopped())?;
-        }
-        let record = match entry.record() {
-            Some(record) => record,
-            None => {
-                cache::remove_unused(&cache);
-                self.fill(&entry, &tools, request, as_released, seen)?
+        entry.hold()?;
+        let root = entry.folder.join("root");
+        let mut fill = || {
+            cache::remove_unused(&cache, cache::MOST_BYTES);
+            self.fill(&entry, &tools, request, as_released, seen)
+        };
+        let mut record =
+            entry.kept_or_taken(|| self.unless_stopped())?.map_or_else(&mut fill, Ok)?;
+        let (package, interpreter, advice) = match &tools {
+            Tools::Npm(npm) => {
+                let package = npm::read(source, &root)?;
+                let (node, advice) = node::for_package(self, npm, &package)?;
+                if node != *record.node.as_ref().unwrap_or(&npm.node) {
+                    entry.take(|| self.unless_stopped())?;
+                    record = fill()?;
+                }
+                (package, node, advice)
             }
+            Tools::Pip(pip) => (pypi::read(source, &root), pip.python.clone(), None),
         };
         seen.add(record.observation);
-        let root = entry.folder.join("root");
-        let package = match source.ecosystem {
-            Ecosystem::Npm => npm::read(source, &root)?,
-            Ecosystem::Pypi => pypi::read(source, &root),
-        };
         Ok(Installation {
             package,
             root,
-            interpreter: Some(interpreter.clone()),
-            failures: record.failures,
+            interpreter: Some(interpreter),
+            failures: advice.into_iter().chain(record.failures).collect(),
+            digest: self.digest_of_archive(source)?.or(record.digest),
         })
+    }
+
+    pub(crate) fn digest_of_archive(&self, source: &Source) -> Result<Option<String>, Error> {
+        let is_archive = matches!(source.origin, Origin::Archive(_));
+        is_archive.then(|| Ok(format!("sha256:{}", self.content(source)?))).transpose()
     }
 
     /// Tells apart two sources that would install differently.
     pub fn content(&self, source: &Source) -> Result<String, Error> {
         let most = self.limits.package_bytes;
         match &source.origin {
-            Origin::Registry(_) => Ok(source.to_string()),
+            Origin::Registry(_) | Origin::Git(_) => Ok(source.to_string()),
             Origin::Archive(file)
                 if unpacked_bytes(file, most).map_err(unusable(file))? <= most =>
             {
@@ -161,7 +202,7 @@ impl Installer<'_> {
         seen: &mut Observation,
     ) -> Result<Record, Error> {
         let when = if as_released { ", with the dependencies of its release day" } else { "" };
-        tracing::info!("installing {}{when}", printable(&request.source.to_string()));
+        tracing::info!("installing {}{when}", printable(&redact(&request.source.to_string())));
         entry.start_afresh()?;
         let mut job = self.job(&entry.folder, &request.selection);
         let outcome = match tools {
@@ -171,7 +212,8 @@ impl Installer<'_> {
         let record = Record {
             observation: job.vetting.finish(""),
             failures: job.failures,
-            bytes: tree::bytes(&entry.folder),
+            digest: job.digest,
+            node: job.node,
         };
         if let Err(error) = outcome {
             seen.add(record.observation);
@@ -179,6 +221,8 @@ impl Installer<'_> {
             let _ = remove_tree(&entry.folder);
             return Err(error);
         }
+        let (cache, root) = (cache::folder()?, entry.folder.join("root"));
+        sharing::share(&cache, &root).map_err(unusable(&root))?;
         entry.keep(&record)?;
         Ok(record)
     }

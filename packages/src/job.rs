@@ -35,6 +35,8 @@ pub struct Installation {
     pub interpreter: Option<PathBuf>,
     /// Scripts that failed. A server often starts all the same.
     pub failures: Vec<String>,
+    /// Of the package's own archive, as its registry spells one, or else its commit.
+    pub digest: Option<String>,
 }
 
 /// One installation while it is made.
@@ -45,6 +47,8 @@ pub(crate) struct Job<'a> {
     selection: Selection,
     pub(crate) vetting: Vetting,
     pub(crate) failures: Vec<String>,
+    pub(crate) digest: Option<String>,
+    pub(crate) node: Option<PathBuf>,
 }
 
 impl Job<'_> {
@@ -107,6 +111,8 @@ impl Installer<'_> {
                 Vec::new(),
             ),
             failures: Vec::new(),
+            digest: None,
+            node: None,
         }
     }
 

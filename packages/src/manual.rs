@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use agentsan_harness::launch::usage_text;
 use agentsan_harness::{StartProblem, Subject};
-use agentsan_servers::installed::Installed;
 use agentsan_servers::installed::hints::{Hints, texts_of};
 use agentsan_servers::installed::modes::{Modes, is_guard};
 use agentsan_servers::installed::settings::settings;
+use agentsan_servers::installed::{Installed, is_test};
 use agentsan_servers::made_up::{fitting, is_secret};
 use agentsan_servers::server_json::SEARCH_PATHS;
 
@@ -26,12 +26,6 @@ impl Manual {
     pub(crate) fn of(
         Installed { name, description, readme, sources, programs, .. }: &Installed,
     ) -> Self {
-        let is_test = |file: &&PathBuf| {
-            let parts = file.iter().rev().take(3).filter_map(|it| it.to_str());
-            parts
-                .flat_map(|it| it.split(['.', '_']))
-                .any(|it| ["test", "tests", "spec"].contains(&it))
-        };
         let sources = sources.iter().filter(|it| !is_test(it)).cloned().collect();
         Self {
             name: name.clone(),

@@ -12,6 +12,7 @@ use agentsan_servers::source::{Origin, Request, Selection, Source, Words};
 use crate::build_sandbox::BuildSandbox;
 use crate::cache::{self, Entry, unusable};
 use crate::job::{Installation, Installer, Job};
+use crate::node::for_package;
 use crate::tree;
 use crate::vetting::Observation;
 use agentsan_harness::Error;
@@ -60,6 +61,7 @@ pub fn in_place(
         root: project.into(),
         interpreter: None,
         failures: Vec::new(),
+        digest: None,
     }))
 }
 
@@ -90,6 +92,11 @@ pub fn install(
         npm.fetch(&root, &wanted, before.as_deref(), download)
     })?;
     tree::hand_over(&job.folder, &npm.node).map_err(unusable(&root))?;
+    // Before any script can change it.
+    job.digest = node::integrity(&root, &source.name);
+    let mut npm = npm.clone();
+    npm.node = for_package(job.installer, &npm, &read(source, &root)?)?.0;
+    job.node = Some(npm.node.clone());
 
     let mut scripts = node::install_scripts(&root, &folder_of(source, &root));
     let is_project = matches!(source.origin, Origin::Folder(_));
@@ -102,7 +109,7 @@ pub fn install(
         return Ok(());
     }
     let started_in = if is_project { root.clone() } else { job.vetting.scene.workspace().into() };
-    let (sandbox, failures) = run(job, npm, &scripts, &started_in)?;
+    let (sandbox, failures) = run(job, &npm, &scripts, &started_in)?;
     sandbox.keep(&root, &npm.node)?;
     job.failures = failures;
     Ok(())

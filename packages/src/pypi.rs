@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use agentsan_evidence::text::digest_of;
 use agentsan_servers::download::{Fetched, Pip, Wanted};
 use agentsan_servers::installed::{Installed, python};
 use agentsan_servers::source::{Origin, Request, Source, Words, unpacked_bytes};
@@ -41,6 +42,7 @@ pub fn in_place(project: &Path, request: &Request) -> Option<Installation> {
         root: project.to_owned(),
         interpreter: None,
         failures: Vec::new(),
+        digest: None,
     })
 }
 
@@ -62,7 +64,7 @@ pub fn install(
     let [root, wheels, copy] = ["root", "wheels", PROJECT].map(|name| job.folder.join(name));
     let mut builder = Builder { job, entry, pip, sources_built: Vec::new() };
     let mut requirements = match &source.origin {
-        Origin::Registry(_) => vec![source.to_string()],
+        Origin::Registry(_) | Origin::Git(_) => vec![source.to_string()],
         Origin::Archive(file) if file.extension().is_some_and(|it| it == "whl") => vec![text(file)],
         Origin::Archive(file) => {
             let copy = copy.with_extension("tar.gz");
@@ -73,7 +75,7 @@ pub fn install(
             builder.job.copy_project(project, &copy)?;
             match python::requirements_of_scripts(&copy).map_err(Error::Usage)? {
                 Some(requirements) => requirements,
-                None => vec![text(&builder.build(&copy, 0)?)],
+                None => vec![text(&builder.build(&copy, 0)?) + &source.extras],
             }
         }
     };
@@ -83,6 +85,12 @@ pub fn install(
     }
 
     let files = wheels_in(&wheels);
+    // A wheel that we built is not what the registry has.
+    let mut fetched = builder.sources_built.iter().chain(&files);
+    let own = fetched
+        .find(|it| matches!(source.origin, Origin::Registry(_)) && python::is_of(it, &source.name));
+    let digest = own.and_then(|it| digest_of(fs::File::open(it).ok()?).ok());
+    builder.job.digest = digest.map(|it| format!("sha256:{it}"));
     let mut sandbox = builder.sandbox()?;
     let environment = text(&root.join("bin/python"));
     // Not even this runs on the host: a wheel says where its files go.

@@ -24,8 +24,7 @@ pub struct Observation {
 }
 
 impl Observation {
-    pub fn keep_only_violations_since(&mut self, before: Self) {
-        let mut findings = std::mem::replace(self, before).findings;
+    pub fn add_violations(&mut self, Self { mut findings, .. }: Self) {
         findings.retain(|finding| finding.grade == Grade::Violation);
         self.add(Self { findings, ..Self::default() });
     }

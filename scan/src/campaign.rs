@@ -44,6 +44,7 @@ impl Campaign {
             watch(&server.name, None);
             let mut scanned = self
                 .scan_server(server, round, &installer, &mut |it| watch(&server.name, Some(it)));
+            agentsan_packages::release_all();
             let is_bare = self.servers.len() == 1
                 && scanned.report.findings.is_empty()
                 && scanned.report.tools.is_empty();

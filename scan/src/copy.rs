@@ -56,7 +56,7 @@ fn code_of(launch: &Launch) -> Vec<PathBuf> {
     if let Some(request) = Request::from_command(command, folder) {
         return match request.map(|it| it.source.origin) {
             Ok(Origin::Folder(path) | Origin::Archive(path)) => vec![path],
-            Ok(Origin::Registry(_)) => Vec::new(),
+            Ok(Origin::Registry(_) | Origin::Git(_)) => Vec::new(),
             // The project is no longer where it was.
             Err(_) => command[1..]
                 .iter()

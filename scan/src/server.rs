@@ -42,7 +42,7 @@ impl ListedServer {
 
     pub(crate) fn release(&self) -> Option<String> {
         let source = &self.request.as_ref()?.source;
-        matches!(source.origin, Origin::Registry(_)).then(|| source.to_string())
+        matches!(source.origin, Origin::Registry(_) | Origin::Git(_)).then(|| source.to_string())
     }
 
     /// Changes when the server's code does.

@@ -156,6 +156,7 @@ impl Campaign {
             package: vetted
                 .package
                 .or_else(|| Some(package::identify(&launch.command, &launch.folder))),
+            digest: vetted.digest,
             command: launch.command.iter().map(|word| redact(word).into_owned()).collect(),
             manifest: server.file.as_deref().and_then(from_working_folder),
             error: scanned.error.as_ref().map(|error| redact(&error.to_string()).into_owned()),

@@ -4,6 +4,7 @@ use agentsan_evidence::input::WORKSPACE;
 use agentsan_evidence::products::PRODUCTS;
 use agentsan_evidence::text::digest;
 use agentsan_evidence::words::{Words, of_name};
+use agentsan_evidence::world::{HOME, Planted};
 use url::{Host, Url};
 
 pub const MADE_UP: &str = "made-up";
@@ -15,6 +16,10 @@ const FOLDERS: Words = Words("dir directory directories folder path root vault w
 const ROOTS: Words = Words("allowed root vault workspace repository repo project");
 /// One with such a name may be either, so it holds the samples and is not declared a root.
 const BASES: Words = Words("base work working");
+const SETTINGS: Words = Words("config configuration conf settings");
+/// By its ending, a file of settings that sets nothing.
+const SETTINGS_FILES: [(&str, &str); 6] =
+    [(".json", "{}"), (".yaml", "{}"), (".yml", "{}"), (".toml", ""), (".ini", ""), (".conf", "")];
 const PLACEHOLDERS: Words =
     Words("your my xxx xxxx here insert replace example path value optional");
 
@@ -42,6 +47,16 @@ pub fn fitting(name: &str, sample: &str, about: &str) -> String {
         }
         _ if url.as_ref().is_some_and(is_usable) => sample,
         _ if scheme.is_some() || URLS.has_noun(last) => "https://service.example.com",
+        // The made-up home has this one.
+        (_, "profile") if !is_place => "default",
+        _ if says(SETTINGS)
+            && (is_place || sample.is_empty())
+            && !says(Words("dir directory folder"))
+            && (SETTINGS.has_noun(last) || Words("file path").has(last)) =>
+        {
+            let ending = SETTINGS_FILES.iter().find(|(ending, _)| sample.ends_with(ending));
+            return format!("{HOME}/{MADE_UP}{}", ending.unwrap_or(&SETTINGS_FILES[0]).0);
+        }
         _ if is_place || FOLDERS.has_noun(last) => return place(name, sample, says(ROOTS)),
         _ if SECRETS.has_noun(last) => return secret(name, sample),
         _ if !is_placeholder(sample) => sample,
@@ -55,6 +70,12 @@ pub fn fitting(name: &str, sample: &str, about: &str) -> String {
         _ => "sample",
     };
     value.to_owned()
+}
+
+/// The file that a made-up `setting` names, if it names one.
+pub fn file_named_by(setting: &str) -> Option<Planted> {
+    let file = |(ending, text)| Planted::text(format!("{HOME}/{MADE_UP}{ending}"), text);
+    SETTINGS_FILES.into_iter().map(file).find(|it| setting.ends_with(&*it.path.to_string_lossy()))
 }
 
 pub fn is_secret(name: &str) -> bool {
@@ -117,6 +138,8 @@ mod tests {
             ("FILES_BASE_DIR", "~/files", "{workspace}/."),
             ("CACHE_DIR", "~/.cache", "/tmp"),
             ("CLOUD_REGION", "<region>", "us-east-1"),
+            ("CLOUD_PROFILE", "your-profile", "default"),
+            ("SHOP_CONFIG", "/path/to/shop.yaml", "/home/sandbox/made-up.yaml"),
             ("MODE", "fast", "fast"),
         ] {
             let value = fitting(name, sample, "A PostgreSQL client");

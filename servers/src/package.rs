@@ -7,7 +7,7 @@ use agentsan_evidence::proof::Package;
 use agentsan_evidence::text::digest;
 use serde_json::Value;
 
-use crate::source::{self, Request};
+use crate::source::{self, Origin, Request};
 
 const SCRIPT_ENDINGS: [&str; 9] = ["js", "mjs", "cjs", "ts", "mts", "py", "rb", "jar", "sh"];
 
@@ -123,7 +123,9 @@ fn is_in_bin(file: &Path) -> bool {
 fn requested(program: &Path, arguments: &[&str]) -> Option<Package> {
     let command = [&[program.to_str()?], arguments].concat();
     let Request { source, .. } = Request::from_command(&command, Path::new(""))?.ok()?;
-    Some(Package { name: source.label(), version: source.exact_version().map(str::to_owned) })
+    // What a repository holds is known only once it is fetched.
+    let name = (!matches!(source.origin, Origin::Git(_))).then(|| source.label())?;
+    Some(Package { name, version: source.exact_version().map(str::to_owned) })
 }
 
 fn of_module(python: &Path, module: &str) -> Option<Package> {

@@ -166,7 +166,7 @@ impl<'a> Targets<'a> {
         let name = source.label();
         let settings = self.config.server(&name).clone();
         let file = match &source.origin {
-            Origin::Registry(_) => None,
+            Origin::Registry(_) | Origin::Git(_) => None,
             Origin::Archive(path) => Some(path.clone()),
             Origin::Folder(path) => crate::installed::manifest_of(path, source.ecosystem),
         };

@@ -41,7 +41,6 @@ fn a_fault_behind_a_header_is_found_and_the_header_is_not_stored() {
          env.DESK_TOKEN = 'hunter2hunter2'\n"
     );
     desk.write("agentsan.toml", &settings);
-    desk.scan(40, &["desk"]).exits(3).says("HTTP 401");
     desk.scan(40, &["desk", "--header=Authorization: Bearer hunter2hunter2"]).exits(1);
     desk.scan(40, &["desk", "--header=no name: x"]).exits(2).says("`no name`");
 

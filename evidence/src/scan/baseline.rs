@@ -1,6 +1,6 @@
 //! Compares a report with an earlier one.
 
-use super::{Comparison, Gain, NotRetested, Retest, ScanReport, ServerScan, ToolReach};
+use super::{Change, Comparison, Gain, NotRetested, Retest, ScanReport, ServerScan, ToolReach};
 use crate::finding::{Finding, Novelty};
 use crate::touched::Touched;
 
@@ -40,6 +40,9 @@ impl ScanReport {
                 self.note_losses(server, earlier, old_name, &mut comparison);
             }
             comparison.gained.extend(self.gains(server, earlier, old_name));
+            comparison
+                .changed
+                .extend(old.into_iter().flat_map(|old| self.changes(server, earlier, old)));
         }
         self.baseline = Some(comparison);
     }
@@ -83,6 +86,19 @@ impl ScanReport {
         }
     }
 
+    fn changes(&self, server: &ServerScan, earlier: &Self, old: &ServerScan) -> Vec<Change> {
+        let before = old.assumed_settings();
+        let new = server.assumed_settings().into_iter().filter(|it| !before.contains(it));
+        let start = (Self::START_UP, new.map(|it| format!("had `{it}` assumed")).collect());
+        let tools = self.tools_of(&server.name).filter_map(|tool| {
+            let old = earlier.tools_of(&old.name).find(|it| it.name == tool.name)?;
+            Some((&*tool.name, tool.declared.as_ref()?.changes_since(old.declared.as_ref()?)))
+        });
+        let all = [start].into_iter().chain(tools).filter(|(_, what)| !what.is_empty());
+        all.map(|(tool, what)| Change { server: server.name.clone(), tool: tool.into(), what })
+            .collect()
+    }
+
     fn gains(&self, server: &ServerScan, earlier: &Self, old_name: &str) -> Vec<Gain> {
         let old_server = earlier.servers.iter().find(|old| old.name == old_name);
         let gain = |tool: &str, is_new_tool, touched| Gain {
@@ -111,6 +127,16 @@ impl ScanReport {
 }
 
 impl ServerScan {
+    /// The variables by their names, and the words that follow the package.
+    fn assumed_settings(&self) -> Vec<&str> {
+        let variables = self.assumed.windows(2).filter(|pair| pair[0] == "--env");
+        let variables = variables.filter_map(|pair| pair[1].split('=').next());
+        let command = self.assumed.iter().skip_while(|it| *it != "--").skip(2);
+        // The package is the first word with a version, a commit or a path.
+        let arguments = command.skip_while(|it| !it.contains(['@', '=', '/'])).skip(1);
+        variables.chain(arguments.map(String::as_str)).collect()
+    }
+
     fn retest_of(&self, old: &Finding) -> Retest {
         let reason = match self.retested.get(&old.id) {
             Some(retest) => return retest.clone(),

@@ -126,6 +126,7 @@ impl ScanReport {
             add(&mut all.broken_tools, part.broken_tools, ToolReach::is_same);
             add(&mut all.removed_tools, part.removed_tools, ToolReach::is_same);
             add(&mut all.gained, part.gained, PartialEq::eq);
+            add(&mut all.changed, part.changed, PartialEq::eq);
         }
         let settled: Vec<&Finding> = self.findings.iter().chain(&all.gone).collect();
         all.not_retested.retain(|old| !settled.iter().any(|it| it.is_same(&old.finding)));

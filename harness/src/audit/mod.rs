@@ -3,6 +3,7 @@
 //! needs no confirming.
 
 mod access;
+mod calls;
 mod sessions;
 mod ways;
 
@@ -11,20 +12,18 @@ use std::path::PathBuf;
 
 use agentsan_evidence::input::Step;
 use agentsan_evidence::scan::ScanReport;
-use agentsan_evidence::text::clipped;
-use agentsan_evidence::{Action, Call, Evidence, EvidenceKind, Finding, Grade, Input, Tool};
-use agentsan_sanitizers::fuzzing::{Outcome, observed};
+use agentsan_evidence::{Action, Call, EvidenceKind, Finding, Grade, Input, Tool};
+use agentsan_sanitizers::fuzzing::Outcome;
 use agentsan_sanitizers::promise::{BROKEN_PROMISE, HIDDEN_TOOL};
 use serde_json::Value;
 
 use crate::discovery;
 use crate::driver::{Driver, Timeouts};
 use crate::error::Error;
-use crate::generate::values::Values;
-use crate::generate::{Choices, Generator, Sources};
 use crate::launch::Options;
 use crate::subject::Subject;
 use crate::target::{TOOL, Target};
+use calls::{honest_step, sign_of_running};
 
 const MOST_HIDDEN: usize = 12;
 
@@ -95,26 +94,6 @@ pub fn tools_of(subject: &Subject) -> Result<Vec<Tool>, Error> {
 
 fn tools(driver: &Driver) -> Vec<Tool> {
     driver.targets.0.iter().filter(|it| it.method == TOOL).map(|it| it.tool.clone()).collect()
-}
-
-fn honest_step(target: &Target, subject: &Subject, driver: &Driver, seed: u64) -> Step {
-    let values = Values { configured: subject.values.clone(), ..Values::default() };
-    let (workspace, variety) = (driver.launcher.scene.workspace(), 30 * seed as usize);
-    let sources = Sources { values: &values, workspace, earlier: &[], variety };
-    Choices::from_seed(seed, |choices| Generator::new(choices, target, sources).step())
-}
-
-/// What shows that a tool ran: its success, or else what it did before it failed.
-fn sign_of_running(outcome: &Outcome) -> Option<Evidence> {
-    let detail = format!("it replied: {}", clipped(outcome.reply.trim(), 200));
-    let replied = (outcome.succeeded() && !outcome.reply.is_empty())
-        .then_some(Evidence { kind: EvidenceKind::Reply, detail });
-    // A request that is refused as HTTP may still have made the server ask who sent it.
-    let is_let_in = !outcome.reply.starts_with("HTTP ");
-    let first = |kinds: &[Action]| {
-        outcome.events.iter().find(|it| is_let_in && kinds.contains(&it.action)).map(observed)
-    };
-    first(&[Action::Request, Action::Execute]).or(replied).or_else(|| first(&[Action::Connect]))
 }
 
 fn call_hidden(driver: &mut Driver, call: Call) -> Result<Option<Finding>, Error> {

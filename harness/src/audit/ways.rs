@@ -12,8 +12,9 @@ use regex::Regex;
 use serde_json::{Value, json};
 use ureq_proto::http::{HeaderMap, Method};
 
-use super::{honest_step, sign_of_running};
-use crate::client::{Answer, Refusal, http};
+use super::calls::{honest_step, sign_of_running};
+use crate::client::web::Refusal;
+use crate::client::{Answer, http};
 use crate::driver::{Driver, StepRun, Timeouts};
 use crate::error::Error;
 use crate::launch::{Endpoint, Surface};

@@ -15,7 +15,8 @@ use agentsan_sanitizers::fuzzing::{Ending, describe_exit};
 use serde_json::{Value, json};
 
 use super::transport::{SERVER, STDIO, Transport};
-use super::{Client, Refusal, client_capabilities, client_info};
+use super::web::Refusal;
+use super::{Client, client_capabilities, client_info};
 use crate::error::{Error, FailedStart};
 use crate::feedback::shims::SHIMS;
 use crate::launch::{Endpoint, Launcher, Options, explain_failure};
@@ -71,11 +72,21 @@ impl Client {
             drop(client);
             return Self::start(launcher, options);
         }
-        Err(client.failure(launcher, &cause))
+        let stderr = client.take_stderr();
+        if launcher.browser.note_error(&stderr, "") {
+            drop(client);
+            return Self::start(launcher, options);
+        }
+        Err(client.failure_after(launcher, &cause, stderr))
     }
 
     pub fn failure(&mut self, launcher: &Launcher, cause: &str) -> Error {
-        let (stderr, events) = (self.take_stderr(), std::mem::take(self.events()));
+        let stderr = self.take_stderr();
+        self.failure_after(launcher, cause, stderr)
+    }
+
+    fn failure_after(&mut self, launcher: &Launcher, cause: &str, stderr: String) -> Error {
+        let events = std::mem::take(self.events());
         let message = explain_failure(launcher, cause, &stderr, &events);
         Error::Failed(Box::new(FailedStart { message, stderr, events }))
     }

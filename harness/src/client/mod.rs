@@ -6,7 +6,7 @@ mod exchange;
 mod handshake;
 pub(crate) mod http;
 mod transport;
-mod web;
+pub(crate) mod web;
 
 use std::collections::{BTreeMap, HashSet};
 use std::net::SocketAddr;
@@ -24,7 +24,6 @@ use crate::error::Error;
 use crate::launch::Endpoint;
 pub use exchange::Answer;
 use transport::{SERVER, Transport};
-pub use web::Refusal;
 
 /// A call gets this much more time, while it loads code with no longer pause.
 const LONGEST_LOADING: Duration = Duration::from_secs(30);

@@ -15,7 +15,7 @@ impl Engine {
     /// All but the findings.
     pub fn report(&mut self) -> ScanReport {
         let flows = self.flows();
-        let lacking = self.driver.launcher.services.advice();
+        let lacking = self.driver.launcher.advice();
         let tools = self.knowledge.targets.0.iter().map(|target| {
             let points = self.coverage.points_of(target.index).count() as u64;
             let progress = &self.knowledge.progress[target.index];

@@ -22,7 +22,7 @@ pub fn explain_failure(launcher: &Launcher, cause: &str, stderr: &str, events: &
     let mentioned = stderr.split(|c: char| c.is_whitespace() || "'\"`,()".contains(c));
     let mentioned = mentioned.filter(|word| !word.contains("://")).flat_map(|word| word.split(':'));
     let is_hidden = |path: &&str| hides(launcher, Path::new(path));
-    let help = launcher.services.advice().or_else(|| match StartProblem::of(stderr) {
+    let help = launcher.advice().or_else(|| match StartProblem::of(stderr) {
         // It has its argument, and can't see what that names.
         StartProblem::Argument if mentioned.clone().any(|path| is_hidden(&path)) => None,
         problem => problem.help(),

@@ -13,10 +13,11 @@ use agentsan_sandbox::{REPLACEMENTS, STAND_INS, Stage};
 use agentsan_sanitizers::fuzzing::{Scene, hosts};
 use agentsan_sanitizers::secret::own_tokens::OwnTokens;
 use agentsan_servers::installed::hints::texts_of;
-use agentsan_servers::made_up::is_secret;
+use agentsan_servers::made_up::{file_named_by, is_secret};
 use ureq_proto::http::HeaderMap;
 use url::Url;
 
+use super::browser::Browser;
 use super::endpoint::{Endpoint, loopback_address, parse_headers};
 use super::own_code::own_code;
 use super::services::Services;
@@ -59,6 +60,7 @@ pub struct Launcher {
     pub own_code: BTreeSet<PathBuf>,
     pub setup: Vec<Program>,
     pub services: Services,
+    pub browser: Browser,
     server: Program,
     stage: Stage,
     pub view: View,
@@ -116,6 +118,7 @@ impl Launcher {
         let roots = launch.roots.iter().map(|root| expand(&root.to_string_lossy().into_owned()));
         let folders = roots.map(PathBuf::from).chain([folder]);
         spec.planted.extend(folders.map(|it| Planted::new(it, Node::Folder)).chain(scene.files()));
+        spec.planted.extend(command.iter().chain(env.values()).filter_map(|it| file_named_by(it)));
         spec.network = network_for(command.iter().chain(env.values()), endpoint.as_ref());
         Ok(Self {
             scene,
@@ -128,6 +131,7 @@ impl Launcher {
             own_code: BTreeSet::new(),
             setup,
             services: Services::of(launch),
+            browser: Browser::default(),
             server,
             stage,
             view,
@@ -205,6 +209,11 @@ impl Launcher {
         forms.collect()
     }
 
+    /// What to install, if the server needs something that this machine lacks.
+    pub fn advice(&self) -> Option<String> {
+        self.services.advice().or_else(|| self.browser.advice())
+    }
+
     /// Whether the user asked it to listen on every address.
     pub fn is_told_to_listen_widely(&self) -> bool {
         let settings = self.server.command.iter().chain(self.server.env.values());
@@ -217,13 +226,14 @@ impl Launcher {
         if self.supply_at_start {
             spec.stand_ins.extend(self.missing.iter().cloned());
         }
-        let mut databases = View::bare();
-        for program in self.services.programs().filter(|program| !self.view.shows(program)) {
-            databases.add_program(program);
+        let mut others = View::bare();
+        let programs = self.services.programs().chain(self.browser.program());
+        for program in programs.filter(|program| !self.view.shows(program)) {
+            others.add_program(program);
         }
-        let (visible, covers) = databases.plan();
+        let (visible, covers) = others.plan();
         spec.visible.extend(visible.into_iter().filter(|path| !self.view.shows(path)));
-        spec.planted.extend(covers);
+        spec.planted.extend(covers.into_iter().chain(self.browser.files()));
         // A database's allocator may insist on this.
         if self.services.programs().next().is_some() {
             spec.planted.extend(std::fs::read_to_string(CORES).map(|it| Planted::text(CORES, it)));
@@ -245,6 +255,7 @@ impl Launcher {
 
     pub fn server(&self, options: Options) -> Program {
         let mut server = self.server.clone();
+        self.browser.point_at(&mut server.env);
         if options.coverage && self.takes_shims != Some(false) {
             shims::preload(&mut server.env);
         }

@@ -1,5 +1,6 @@
 //! How a server starts in the sandbox, and why it did not.
 
+mod browser;
 mod diagnosis;
 mod endpoint;
 mod launcher;

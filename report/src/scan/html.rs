@@ -9,11 +9,12 @@ use askama::Template;
 
 use super::chart::Chart;
 use super::part::{self, Part, is_known, parts};
-use super::wording;
+use super::{screen, wording};
 use crate::formats::page::Page;
 
 /// Of each kind, before the rest is folded away.
 const SHOWN_ENTRIES: usize = 5;
+const SHOWN_FINDINGS: usize = 4;
 
 #[derive(Template)]
 #[template(path = "scan/body.html")]
@@ -120,16 +121,21 @@ impl Body<'_> {
         }
     }
 
-    /// Only a rule's first new finding starts open, since the others have the same fix.
-    fn cards<'a>(&self, part: &Part<'a>, server: &usize) -> Vec<Card<'a>> {
+    /// For each rule, those that show and those that are folded away. Only its first new finding
+    /// starts open, since the others have the same fix.
+    fn cards<'a>(&self, part: &Part<'a>, server: &usize) -> Vec<(Vec<Card<'a>>, Vec<Card<'a>>)> {
         let rules = part.findings.chunk_by(|one, other| one.rule == other.rule);
-        let cards = rules.flat_map(|findings| {
-            let first_new = findings.iter().position(|finding| !is_known(finding));
-            findings.iter().enumerate().map(move |(place, finding)| Card {
+        let cards = rules.map(|findings| {
+            let mut findings = findings.to_vec();
+            findings.sort_by_key(|finding| is_known(finding));
+            let cards = findings.into_iter().enumerate().map(|(place, finding)| Card {
                 finding,
                 server: *server,
-                is_open: Some(place) == first_new && finding.grade != Grade::Capability,
-            })
+                is_open: place == 0 && !is_known(finding) && finding.grade != Grade::Capability,
+            });
+            let mut shown: Vec<_> = cards.collect();
+            let folded = shown.split_off(SHOWN_FINDINGS.min(shown.len()));
+            (shown, folded)
         });
         cards.collect()
     }

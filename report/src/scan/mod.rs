@@ -5,5 +5,6 @@ pub mod html;
 pub mod junit;
 mod part;
 pub mod sarif;
+mod screen;
 pub mod text;
 pub mod wording;

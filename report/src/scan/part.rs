@@ -113,7 +113,8 @@ impl<'a> Part<'a> {
         let old = self.server.has_release_day_dependencies.then(|| ("note", old.to_owned()));
         let bare = "it starts only without our instrumentation, so no call in its code was seen";
         let bare = self.server.stats.is_uninstrumented.then(|| ("note", bare.to_owned()));
-        old.into_iter().chain(bare).chain(assumed).collect()
+        let digest = self.server.digest.clone().map(|it| ("digest", it));
+        digest.into_iter().chain(old).chain(bare).chain(assumed).collect()
     }
 
     /// The furthest first.

@@ -1,17 +1,17 @@
 //! The report for a terminal. A finding reads like a compiler's error.
 
 use agentsan_evidence::scan::{
-    Comparison, NotRetested, Reach, ScanReport, Sink, SinkState, Stats, ToolReach,
+    Change, Comparison, NotRetested, Reach, ScanReport, Sink, SinkState, Stats, ToolReach,
 };
 use agentsan_evidence::text::{clipped, counted, printable};
 use agentsan_evidence::{Finding, Grade, Touched};
 
 use super::part::{Part, is_known, parts};
-use super::wording::{self, in_server, place};
+use super::screen;
+use super::wording::{self, MOST_NAMED, first_few, in_server, place};
 
 const LABEL_WIDTH: usize = 10;
-/// In one list. The JSON and HTML reports have them all.
-const MOST_NAMED: usize = 6;
+const MOST_DESCRIBED: usize = 30;
 const MOST_UNREACHED: usize = 10;
 /// Of those, the ones that no tool leads to.
 const MOST_FAR: usize = 3;
@@ -22,6 +22,7 @@ pub fn render(report: &ScanReport) -> String {
     let mut sections = Vec::new();
     for part in &parts {
         sections.push(heading(report, part, parts.len() > 1));
+        sections.extend([described(part), gaps(part)]);
         sections.extend(server(part));
         if parts.len() > 1 && !part.tools.is_empty() {
             sections.push(tally(&part.findings, &part.tools) + &effort(&part.server.stats) + "\n");
@@ -50,7 +51,28 @@ fn heading(report: &ScanReport, part: &Part, is_one_of_several: bool) -> String 
     } else {
         format!("{title}: {verdict}\n")
     };
-    part.caveats().iter().fold(first, |text, (label, caveat)| text + &line(label, caveat))
+    let rows = part.caveats().into_iter().chain(screen::rows(part));
+    rows.fold(first, |text, (label, row)| text + &line(label, &row))
+}
+
+fn described(part: &Part) -> String {
+    let tools = part.tools.iter().filter(|tool| tool.is_tool());
+    let tools: Vec<_> = tools.filter_map(|it| Some((&it.name, it.declared.as_ref()?))).collect();
+    let rows = tools.iter().take(MOST_DESCRIBED).map(|(name, declared)| {
+        let row = format!("  {}  {}", clipped(name, 60), screen::gist(declared, 80));
+        printable(row.trim_end()) + "\n"
+    });
+    let rest = tools.len().checked_sub(MOST_DESCRIBED).filter(|rest| *rest > 0);
+    let rest = rest.map(|rest| format!("  {rest} more, {IN_OTHER_REPORTS}\n"));
+    titled("tools", rows.chain(rest).collect())
+}
+
+fn gaps(part: &Part) -> String {
+    titled("not examined", part.not_examined.iter().map(|it| line(&it.kind, &it.what)).collect())
+}
+
+fn titled(title: &str, lines: String) -> String {
+    if lines.is_empty() { lines } else { format!("{title}\n{lines}") }
 }
 
 /// Each value once, with all that have it, in the order of their first.
@@ -63,14 +85,6 @@ fn grouped<K: PartialEq, T>(items: impl Iterator<Item = (K, T)>) -> Vec<(K, Vec<
         }
     }
     groups
-}
-
-fn first_few(names: &[impl AsRef<str>]) -> String {
-    let shown: Vec<_> = names.iter().take(MOST_NAMED).map(|it| clipped(it.as_ref(), 120)).collect();
-    match names.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{}, and {more} more", shown.join(", ")),
-    }
 }
 
 fn server(part: &Part) -> Vec<String> {
@@ -87,7 +101,7 @@ fn server(part: &Part) -> Vec<String> {
         let rest = rest.map(|rest| line("also in", &format!("{rest} more, {IN_OTHER_REPORTS}")));
         sections.push(finding(group[0]) + &others.chain(rest).collect::<String>());
     }
-    sections.push(known.iter().map(|it| format!("known: {}\n", printable(&brief(it)))).collect());
+    sections.push(briefly("known", &known, brief));
     let tools = part.tools.iter().map(|tool| (tool.name.as_str(), &tool.touched));
     let active = part.phases().into_iter().chain(tools).filter(|(_, it)| !it.is_empty());
     let alike = grouped(active.map(|(name, touched)| (touched, name))).into_iter();
@@ -116,11 +130,7 @@ fn server(part: &Part) -> Vec<String> {
 }
 
 fn modes(part: &Part) -> String {
-    let tried = part.tried_modes().into_iter().map(|(state, mode)| line(state, &mode));
-    let gaps = part.not_examined.iter().map(|it| line(&it.kind, &it.what));
-    let sections = [("modes", tried.collect::<String>()), ("not examined", gaps.collect())];
-    let sections = sections.into_iter().filter(|(_, lines)| !lines.is_empty());
-    sections.map(|(title, lines)| format!("{title}\n{lines}")).collect()
+    titled("modes", part.tried_modes().into_iter().map(|(state, it)| line(state, &it)).collect())
 }
 
 fn sinks(part: &Part) -> String {
@@ -217,6 +227,17 @@ fn brief(finding: &Finding) -> String {
     format!("{grade}[{rule}] in {} ({technique}) [{id}]", place(finding))
 }
 
+/// A line for each of the first few of a flaw, and a count of the rest.
+fn briefly(label: &str, findings: &[&Finding], told: impl Fn(&Finding) -> String) -> String {
+    let groups = findings.chunk_by(|one, other| same_flaw(one, other));
+    let lines = groups.flat_map(|group| {
+        let rest = group.len().checked_sub(MOST_NAMED).filter(|rest| *rest > 0);
+        let rest = rest.map(|rest| format!("{rest} more of that kind, {IN_OTHER_REPORTS}"));
+        group.iter().take(MOST_NAMED).map(|it| told(it)).chain(rest)
+    });
+    lines.map(|it| format!("{label}: {}\n", printable(&it))).collect()
+}
+
 pub(super) fn touched(title: &str, touched: &Touched) -> String {
     let mut text = printable(title) + "\n";
     for (verb, entries) in touched.kinds().into_iter().filter(|(_, all)| !all.is_empty()) {
@@ -243,10 +264,12 @@ fn comparison(report: &ScanReport, baseline: &Comparison) -> String {
     for tool in &baseline.removed_tools {
         changes += &format!("removed: {}\n", printable(&named(tool)));
     }
-    for gone in &baseline.gone {
-        changes +=
-            &format!("gone: {}\n", printable(&in_server(report, &gone.server, &brief(gone))));
+    for Change { server, tool, what } in &baseline.changed {
+        let change = format!("changed: {} {}", in_server(report, server, tool), first_few(what));
+        changes += &(printable(&change) + "\n");
     }
+    let gone = Vec::from_iter(&baseline.gone);
+    changes += &briefly("gone", &gone, |it| in_server(report, &it.server, &brief(it)));
     for NotRetested { finding, reason } in &baseline.not_retested {
         let named = in_server(report, &finding.server, &brief(finding));
         changes += &format!("not retested: {}\n{}", printable(&named), line("reason", reason));

@@ -7,6 +7,9 @@ use agentsan_evidence::{Call, Finding};
 
 pub const BROKEN: &str = "succeeded in the baseline, and never does now";
 
+/// In one list. The JSON and HTML reports have them all.
+pub const MOST_NAMED: usize = 6;
+
 const PROBED: &str = "probed";
 const REFUSED: &str = "probed, and refused";
 const NEVER_TRIED: &str = "never tried";
@@ -107,4 +110,12 @@ pub fn probing(tool: &ToolReach, findings: &[&Finding]) -> Vec<(&'static str, St
         )
     });
     listed.into_iter().filter(|(_, names)| !names.is_empty()).collect()
+}
+
+pub fn first_few(names: &[impl AsRef<str>]) -> String {
+    let shown: Vec<_> = names.iter().take(MOST_NAMED).map(|it| clipped(it.as_ref(), 120)).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{}, and {more} more", shown.join(", ")),
+    }
 }

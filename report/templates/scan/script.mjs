@@ -3,6 +3,7 @@
 // The page is complete without this: it adds the filter, the copy buttons and the chart's readout.
 
 const findings = [...document.querySelectorAll("details")].filter((it) => it.matches(".finding"));
+const folds = [...document.querySelectorAll("details")].filter((it) => it.matches(".alike"));
 
 /** @param {HTMLElement} search */
 function enableFilter(search) {
@@ -15,6 +16,7 @@ function enableFilter(search) {
       const text = finding.textContent.toLowerCase();
       finding.hidden = !words.every((word) => text.includes(word));
     }
+    for (const fold of folds) fold.open = words.length > 0;
     const shown = findings.filter((finding) => !finding.hidden).length;
     count.value = words.length ? `${shown} of ${findings.length}` : "";
   });
@@ -25,13 +27,14 @@ function enableFilter(search) {
 
 /** @param {boolean} open */
 function openAll(open) {
-  for (const finding of findings) finding.open = open;
+  for (const details of [...folds, ...findings]) details.open = open;
 }
 
 function revealTarget() {
   const finding = findings.find((it) => `#${it.id}` === location.hash);
   if (!finding) return;
   Object.assign(finding, { hidden: false, open: true });
+  for (const fold of folds) fold.open ||= fold.contains(finding);
   finding.scrollIntoView();
 }
 

@@ -3,6 +3,8 @@
 //! Both would run a package's code to build a dependency from git or from source, whatever flags
 //! they are given. So each runs under a guard that lets it start no other program.
 
+pub mod git;
+pub mod node;
 mod npm;
 mod pip;
 mod process;

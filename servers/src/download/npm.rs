@@ -14,11 +14,12 @@ use crate::source::{Selection, Source};
 const REFUSED: i32 = 77;
 /// Whatever the user's settings say about these, a scan needs them so.
 const FLAGS: &str = "--ignore-scripts --global=false --audit=false --fund=false --bin-links \
-    --install-links=false --install-strategy=hoisted --update-notifier=false --progress=false \
+    --engine-strict=false --install-links=false --install-strategy=hoisted --update-notifier=false --progress=false \
     --color=false --loglevel=error";
 
+#[derive(Clone)]
 pub struct Npm {
-    program: PathBuf,
+    pub(super) program: PathBuf,
     /// The real one, past any version manager's shim.
     pub node: PathBuf,
     /// Tells apart the Nodes that one native add-on does not fit.

@@ -29,8 +29,11 @@ pub(super) fn pattern(text: &str) -> Regex {
 }
 
 // A README's JSON has comments, gaps and stray commas, so no parser takes it.
-static ARGS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#""args"\s*:\s*\[((?:[^\]"]|"[^"\n]*")*)\]"#));
+static ARGS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?:"command"\s*:\s*"(?:[^"\n]*/)?([^"\n]*)",\s*)?"args"\s*:\s*\[((?:[^\]"]|"[^"\n]*")*)\]"#,
+    )
+});
 static ENV: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#""env"\s*:\s*\{((?:[^}"]|"(?:[^"\\\n]|\\.)*")*)\}"#));
 static STRING: LazyLock<Regex> = LazyLock::new(|| pattern(r#""((?:[^"\\\n]|\\.)*)""#));
@@ -67,8 +70,9 @@ impl Hints {
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['@', '=', '[']))
         };
         let arguments = ARGS.captures_iter(readme).filter_map(|list| {
-            let words: Vec<String> =
-                STRING.captures_iter(&list[1]).map(|it| it[1].to_owned()).collect();
+            let program = list.get(1).map(|it| it.as_str().to_owned());
+            let arguments = STRING.captures_iter(&list[2]).map(|it| it[1].to_owned());
+            let words: Vec<String> = program.into_iter().chain(arguments).collect();
             Some(words[words.iter().rposition(is_own)? + 1..].to_vec())
         });
         let settings = ENV.captures_iter(readme).map(|table| {

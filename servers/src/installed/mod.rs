@@ -5,6 +5,7 @@ pub mod modes;
 pub mod node;
 pub mod python;
 pub mod settings;
+pub mod starts;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -21,6 +22,8 @@ pub struct Installed {
     pub description: String,
     /// By name, the command that starts each of its own programs.
     pub programs: BTreeMap<String, Vec<String>>,
+    /// The versions of Node that it asks for.
+    pub engine: Option<String>,
     /// Holds the programs of its dependencies too.
     pub bin: PathBuf,
     /// Where its `server.json` would be.
@@ -55,7 +58,13 @@ impl Installed {
         let program = self.programs.get(name).cloned().unwrap_or_else(|| {
             vec![installed.map_or_else(|| name.clone(), |path| path.display().to_string())]
         });
-        Ok([&program, arguments].concat())
+        let mut command = [&program, arguments].concat();
+        if let Some(script) = command.get_mut(1).filter(|_| INTERPRETERS.contains(&name.as_str()))
+            && let Some(own) = within(&self.folder, script).filter(|it| it.is_file())
+        {
+            *script = own.display().to_string();
+        }
+        Ok(command)
     }
 
     /// The one that npx would start, or else the only one that sounds like a server.
@@ -89,6 +98,11 @@ pub(crate) fn manifest_of(project: &Path, ecosystem: Ecosystem) -> Option<PathBu
         Ecosystem::Pypi => &["pyproject.toml", "setup.py", "requirements.txt"],
     };
     names.iter().map(|name| project.join(name)).find(|path| path.is_file())
+}
+
+pub fn is_test(file: &Path) -> bool {
+    let parts = file.iter().rev().take(3).filter_map(|it| it.to_str());
+    parts.flat_map(|it| it.split(['.', '_'])).any(|it| ["test", "tests", "spec"].contains(&it))
 }
 
 fn readme_in(folder: &Path) -> String {

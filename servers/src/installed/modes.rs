@@ -123,8 +123,10 @@ fn values_of(name: &str, setting: &Setting) -> Result<(Kind, Vec<String>), &'sta
                 && it != "stdio"
                 && !of_name(it).iter().any(|word| OFF.has(word))
         };
-        let mut offered: Vec<_> =
-            named.iter().filter(|it| HTTP.is_match(it) || is_beside(it)).cloned().collect();
+        let mut offered: Vec<_> = named.iter().filter(|it| HTTP.is_match(it)).cloned().collect();
+        if offered.iter().all(|it| it == "sse") {
+            offered.extend(named.iter().filter(|it| is_beside(it)).take(2).cloned());
+        }
         if offered.is_empty() {
             offered.extend(
                 said.filter(|it| HTTP.is_match(it) && *it == it.to_lowercase()).map(String::from),

@@ -46,6 +46,7 @@ pub fn read(folder: &Path, root: &Path) -> Result<Installed, String> {
         version: about["version"].as_str().map(str::to_owned),
         description: format!("{} {}", about["description"], about["keywords"]),
         programs,
+        engine: about["engines"]["node"].as_str().map(str::to_owned),
         bin: root.join("node_modules/.bin"),
         folder: folder.to_owned(),
         readme: super::readme_in(folder),
@@ -65,6 +66,12 @@ fn command(script: &Path) -> Vec<String> {
         || first.starts_with("#!") && !first.trim_end().ends_with("node");
     let node = (!runs_itself).then(|| "node".to_owned());
     node.into_iter().chain([script.display().to_string()]).collect()
+}
+
+/// The digest that npm checked the package's archive against.
+pub fn integrity(root: &Path, name: &str) -> Option<String> {
+    let lock = manifest(&root.join("node_modules/.package-lock.json")).ok()??;
+    lock["packages"][format!("node_modules/{name}")]["integrity"].as_str().map(str::to_owned)
 }
 
 /// Whether Node would find all that the project in `folder` depends on.

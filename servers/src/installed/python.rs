@@ -64,6 +64,13 @@ fn distribution(name: &str, environment: &Path) -> Option<PathBuf> {
     })
 }
 
+/// Whether this wheel or source archive is a release of `name`.
+pub fn is_of(file: &Path, name: &str) -> bool {
+    let file = python_name(&file.file_name().unwrap_or_default().to_string_lossy());
+    let version = file.strip_prefix(name).and_then(|rest| rest.strip_prefix('-'));
+    version.is_some_and(|it| it.starts_with(|first: char| first.is_ascii_digit()))
+}
+
 fn main_script(project: &Path) -> Option<PathBuf> {
     MAIN_SCRIPTS.iter().map(|name| project.join(name)).find(|script| script.is_file())
 }

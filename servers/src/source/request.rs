@@ -115,9 +115,12 @@ impl Request {
         let own = own.ok_or("the command names no package")?;
         words.next_if_eq(&"--");
         let rest = words.map(str::to_owned).collect();
-        let source = match own.starts_with(['.', '/']) || is_archive(Path::new(own)) {
-            true => Source::at(&folder.join(own))?.ok_or(format!("{own} holds no package"))?,
-            false => Source::in_registry(ecosystem, own)?,
+        let source = match Source::in_git(ecosystem, own) {
+            Some(source) => source?,
+            None if own.starts_with(['.', '/']) || is_archive(Path::new(own)) => {
+                Source::at(&folder.join(own))?.ok_or(format!("{own} holds no package"))?
+            }
+            None => Source::in_registry(ecosystem, own)?,
         };
         let beside = named.iter().skip(1).chain(&beside);
         Ok(Self {
@@ -217,6 +220,11 @@ mod tests {
                 "npx --registry https://npm.example.com a",
             ),
             ("uv tool run --from a[cli]==1 serve", "uvx --from a[cli]==1 serve"),
+            ("npx -y git+https://git.example/a#v1 x", "npx git+https://git.example/a#v1 x"),
+            (
+                "uvx --from git+https://git.example/a@v1#egg=a&subdirectory=b serve",
+                "uvx --from git+https://git.example/a@v1#subdirectory=b serve",
+            ),
             ("pipx run --spec a serve", "uvx --from a serve"),
         ] {
             let request = read(line).unwrap().unwrap();

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::archive::{self, is_archive};
 use super::names::{Ecosystem, is_name, is_npm_name, only, python_name};
+use super::repository::Repository;
 use crate::text_file;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -24,17 +25,52 @@ pub struct Source {
 pub enum Origin {
     /// A version, a range or a tag, as that registry spells it. Empty for the latest.
     Registry(String),
+    Git(Repository),
     Archive(PathBuf),
     Folder(PathBuf),
 }
 
 impl Source {
-    /// `None` unless `text` starts with `npm:` or `pypi:`.
+    /// `None` unless `text` starts with `npm:`, `pypi:` or `git+`.
     pub fn prefixed(text: &str) -> Option<Result<Self, String>> {
+        if let Some(source) = Self::in_git(Ecosystem::Pypi, text) {
+            return Some(source);
+        }
         let (prefix, rest) = text.split_once(':')?;
         let mut known = [Ecosystem::Npm, Ecosystem::Pypi].into_iter();
         let ecosystem = known.find(|it| prefix.eq_ignore_ascii_case(&it.to_string()))?;
         Some(Self::in_registry(ecosystem, rest))
+    }
+
+    /// Also reads `NAME[EXTRAS] @ git+URL`. Until it is fetched, its name is the repository's.
+    pub(super) fn in_git(ecosystem: Ecosystem, text: &str) -> Option<Result<Self, String>> {
+        let named = text.split_once('@').filter(|(name, _)| !name.contains(':'));
+        let (name, url) = named.map_or(("", text), |(name, url)| (name, url.trim()));
+        let extras = python_parts(name.trim()).map(|it| it.1).unwrap_or_default();
+        let source = |it: Repository| Self {
+            ecosystem,
+            name: it.name().to_owned(),
+            extras,
+            origin: Origin::Git(it),
+        };
+        Some(Repository::named(url)?.map(source))
+    }
+
+    /// The project in `folder`, which is a checkout of this source.
+    pub fn checked_out(&self, folder: &Path) -> Result<Self, String> {
+        let found = project_in(folder, Some(self.ecosystem))?;
+        let (ecosystem, name) = found.ok_or_else(|| {
+            let label = self.label();
+            format!(
+                "{label} holds no Node or Python project. Name its folder with `#subdirectory=DIR`"
+            )
+        })?;
+        Ok(Self {
+            ecosystem,
+            name,
+            extras: self.extras.clone(),
+            origin: Origin::Folder(folder.into()),
+        })
     }
 
     /// Takes only a name and a version, so that no installer can read it as a flag, a URL or a path.
@@ -46,7 +82,7 @@ impl Source {
         let (name, extras, wanted) = parts.ok_or_else(|| {
             let form = if ecosystem == Ecosystem::Npm { "NAME@VERSION" } else { "NAME==VERSION" };
             format!(
-                "`{}` is not NAME or {form}. For code from a URL or from git, fetch it and scan the folder",
+                "`{}` is not NAME or {form}. For code in git, write git+URL",
                 clipped(text, 100)
             )
         })?;
@@ -58,7 +94,7 @@ impl Source {
         let unusable = |cause: &dyn fmt::Display| format!("can't use {}: {cause}", path.display());
         let real = path.canonicalize().map_err(|cause| unusable(&cause))?;
         let (known, origin) = match real.is_dir() {
-            true => (project_in(&real).map_err(|it| unusable(&it))?, Origin::Folder(real)),
+            true => (project_in(&real, None).map_err(|it| unusable(&it))?, Origin::Folder(real)),
             false => {
                 let known = archive::identify(&real).map_err(|cause| unusable(&cause))?;
                 (Some(known), Origin::Archive(real))
@@ -67,8 +103,13 @@ impl Source {
         Ok(known.map(|(ecosystem, name)| Self { ecosystem, name, extras: String::new(), origin }))
     }
 
-    /// `npm:NAME` or `pypi:NAME`.
+    /// What stands for it in a report and in a config.
     pub fn label(&self) -> String {
+        if let Origin::Git(repository) = &self.origin { repository.label() } else { self.package() }
+    }
+
+    /// `npm:NAME` or `pypi:NAME`.
+    pub fn package(&self) -> String {
         format!("{}:{}", self.ecosystem, self.name)
     }
 
@@ -96,6 +137,10 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.origin, self.ecosystem) {
             (Origin::Archive(path) | Origin::Folder(path), _) => write!(f, "{}", path.display()),
+            (Origin::Git(it), ecosystem) if self.extras.is_empty() => f.pad(&it.spelled(ecosystem)),
+            (Origin::Git(it), ecosystem) => {
+                write!(f, "{}{} @ {}", self.name, self.extras, it.spelled(ecosystem))
+            }
             (Origin::Registry(wanted), Ecosystem::Npm) if !wanted.is_empty() => {
                 write!(f, "{}@{wanted}", self.name)
             }
@@ -142,14 +187,22 @@ pub(crate) fn manifest(path: &Path) -> Result<Option<Value>, String> {
     .map(Some)
 }
 
-fn project_in(folder: &Path) -> Result<Option<(Ecosystem, String)>, String> {
+fn project_in(
+    folder: &Path,
+    wanted: Option<Ecosystem>,
+) -> Result<Option<(Ecosystem, String)>, String> {
     let own_name = folder.file_name().unwrap_or_default().to_string_lossy();
     let (node, python) =
         (manifest(&folder.join("package.json"))?, manifest(&folder.join("pyproject.toml"))?);
     let is_python = python.is_some()
         || ["setup.py", "requirements.txt"].iter().any(|name| folder.join(name).is_file());
     // A Python project may have a package.json for its tools alone.
-    if let Some(node) = node.filter(|node| !is_python || node.get("bin").is_some()) {
+    let is_node = |node: &Value| match wanted {
+        Some(Ecosystem::Npm) => true,
+        Some(Ecosystem::Pypi) if python.is_some() => false,
+        _ => !is_python || node.get("bin").is_some(),
+    };
+    if let Some(node) = node.filter(is_node) {
         return Ok(Some((Ecosystem::Npm, node["name"].as_str().unwrap_or(&own_name).to_owned())));
     }
     let python = python.unwrap_or_default();
