@@ -268,7 +268,8 @@ impl Engine {
 
     fn timeouts_for(&self, input: &Input) -> Timeouts {
         let mut targets = input.steps.iter().filter_map(|step| self.knowledge.targets.of(step));
-        let is_slow = targets.any(|target| self.knowledge.progress[target.index].is_slow);
+        let is_slow = targets.any(|target| self.knowledge.progress[target.index].is_slow)
+            || self.driver.launcher.browser.program().is_some();
         let reply = if is_slow { Timeouts::CAREFUL.reply } else { Timeouts::FUZZING.reply };
         Timeouts { reply, ..Timeouts::FUZZING }
     }

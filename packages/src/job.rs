@@ -13,7 +13,7 @@ use agentsan_servers::download::Download;
 use agentsan_servers::installed::Installed;
 use agentsan_servers::source::Selection;
 
-use crate::cache::{Entry, unusable};
+use crate::cache::{self, Entry, unusable};
 use crate::tree::{self, Project};
 use crate::vetting::Vetting;
 
@@ -108,7 +108,8 @@ impl Installer<'_> {
                 ScanReport::INSTALL,
                 Scene::default_place(false),
                 Some(folder),
-                Vec::new(),
+                // A Node that we fetched is no dropped program, wherever the cache is.
+                Vec::from_iter(cache::folder()),
             ),
             failures: Vec::new(),
             digest: None,

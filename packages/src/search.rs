@@ -213,6 +213,9 @@ fn subject_for(
     if let Some(interpreter) = interpreter {
         let mut view = View::new();
         view.add_program(interpreter);
+        for folder in &launch.mounts {
+            view.mount(&launch.folder.join(folder)).map_err(Error::Usage)?;
+        }
         let rest = launch.env.remove("PATH").unwrap_or_else(|| view.search_path());
         let first = [&package.bin, interpreter.parent().unwrap_or(interpreter)].map(Path::display);
         launch.env.insert("PATH".into(), format!("{}:{}:{rest}", first[0], first[1]));

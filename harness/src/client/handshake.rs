@@ -26,6 +26,7 @@ const HANDSHAKE_REVISION: &str = "2025-11-25";
 const LOOK_EVERY: Duration = Duration::from_millis(80);
 /// A port that speaks no MCP may be a dashboard, so stdio is given up only after so long a quiet.
 const LAST_CHANCE: Duration = Duration::from_secs(3);
+const STAND_IN_WAIT: Duration = Duration::from_secs(6);
 
 /// A server that refuses us may still log that.
 const QUIET_EVENTS: usize = 20;
@@ -59,11 +60,15 @@ impl Client {
         }
         let Err(cause) = outcome else {
             launcher.takes_shims = launcher.takes_shims.or(options.coverage.then_some(true));
+            launcher.has_started = true;
             return Ok(client);
         };
         // A launcher may have taken a stand-in for a program that it only hoped to find.
-        let got_stand_in = client.events().iter().any(|event| event.action == Action::StandIn);
-        if got_stand_in && std::mem::take(&mut launcher.supply_at_start) {
+        let stand_ins = client.events().iter().filter(|event| event.action == Action::StandIn);
+        let stand_ins: Vec<_> = stand_ins.map(|it| it.file_name().to_owned()).collect();
+        if !stand_ins.is_empty() && std::mem::take(&mut launcher.supply_at_start) {
+            launcher.lacks_at_start = stand_ins;
+            drop(client);
             return Self::start(launcher, options);
         }
         let had_shims = client.events().iter().any(|event| event.resource.starts_with(SHIMS));
@@ -134,7 +139,13 @@ impl Client {
         }
         // A server asks for its roots right after the handshake, and must have them before a call.
         for _ in 0..2 {
-            self.request("tools/list", json!({}), &Value::Null, patience)?;
+            let patience = if self.waits_for_stand_in(launcher) { STAND_IN_WAIT } else { patience };
+            if let ending @ (Ending::Silent | Ending::Died { .. }) =
+                self.request("tools/list", json!({}), &Value::Null, patience)?
+                && self.offers("tools")
+            {
+                return Ok(Err(why_not(&ending, "tools/list", patience)));
+            }
         }
         self.session.tell(&Request::SupplyStandIns(true));
         let folders: Vec<_> = launcher.scene.sample_folders().map(PathBuf::from).collect();
@@ -145,6 +156,11 @@ impl Client {
         Ok(Ok(()))
     }
 
+    /// A server may wait in vain for a stand-in to do what the real program would.
+    fn waits_for_stand_in(&mut self, launcher: &Launcher) -> bool {
+        !launcher.has_started && self.events().iter().any(|it| it.action == Action::StandIn)
+    }
+
     /// Over stdio, or at a port that it opens before it has answered there.
     fn reach(&mut self, launcher: &mut Launcher, patience: Duration) -> Attempt<()> {
         let (id, deadline) = (self.new_id(), Instant::now() + patience);
@@ -153,6 +169,7 @@ impl Client {
         }
         let (mut refusal, mut pause) = (Refusal::NoAnswer, LOOK_EVERY);
         let mut active = (Instant::now(), 0);
+        let mut last_event = active;
         loop {
             match self.reply_to(id, "initialize", pause)? {
                 Ending::Silent => {}
@@ -187,7 +204,12 @@ impl Client {
             if refusal != Refusal::NoAnswer {
                 pause = (pause * 3).min(LAST_CHANCE / 2);
             }
-            if Instant::now() >= deadline.min(active.0 + LAST_CHANCE) {
+            if self.events().len() > last_event.1 {
+                last_event = (Instant::now(), self.events().len());
+            }
+            let is_in_vain =
+                last_event.0.elapsed() >= STAND_IN_WAIT && self.waits_for_stand_in(launcher);
+            if is_in_vain || Instant::now() >= deadline.min(active.0 + LAST_CHANCE) {
                 // It has started, so our instrumentation is not to blame.
                 if refusal != Refusal::NoAnswer {
                     launcher.takes_shims.get_or_insert(true);

@@ -22,11 +22,14 @@ pub fn explain_failure(launcher: &Launcher, cause: &str, stderr: &str, events: &
     let mentioned = stderr.split(|c: char| c.is_whitespace() || "'\"`,()".contains(c));
     let mentioned = mentioned.filter(|word| !word.contains("://")).flat_map(|word| word.split(':'));
     let is_hidden = |path: &&str| hides(launcher, Path::new(path));
-    let help = launcher.advice().or_else(|| match StartProblem::of(stderr) {
-        // It has its argument, and can't see what that names.
-        StartProblem::Argument if mentioned.clone().any(|path| is_hidden(&path)) => None,
-        problem => problem.help(),
+    let help = launcher.advice().or_else(|| lacking_program(launcher, stderr)).or_else(|| {
+        match StartProblem::of(stderr) {
+            // It has its argument, and can't see what that names.
+            StartProblem::Argument if mentioned.clone().any(|path| is_hidden(&path)) => None,
+            problem => problem.help(),
+        }
     });
+    let help = help.or_else(|| lacking_host(events));
     text.extend(help.map(|help| format!("\nhelp: {help}")));
 
     let failed_with = |errno: Errno| {
@@ -50,6 +53,23 @@ pub fn explain_failure(launcher: &Launcher, cause: &str, stderr: &str, events: &
         );
     }
     text
+}
+
+fn lacking_program(launcher: &Launcher, stderr: &str) -> Option<String> {
+    let name = launcher.lacks_at_start.iter().rfind(|it| stderr.contains(it.as_str()))?;
+    let step = match which::which(name).ok().as_deref().and_then(Path::parent) {
+        Some(folder) => format!("add `--mount {}`", folder.display()),
+        None => "install it".into(),
+    };
+    Some(printable(&format!("it needs the real `{name}` to start: {step}")))
+}
+
+fn lacking_host(events: &[Event]) -> Option<String> {
+    let host = &events.iter().rfind(|it| it.action == Action::Request)?.resource;
+    Some(printable(&format!(
+        "it asked {host}, and the sandbox has no network. Fetch what it needs beforehand and show that \
+         with `--mount`, or start a mock with `setup` in agentsan.toml"
+    )))
 }
 
 fn hides(launcher: &Launcher, path: &Path) -> bool {

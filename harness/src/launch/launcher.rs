@@ -68,6 +68,9 @@ pub struct Launcher {
     pub missing: BTreeSet<PathBuf>,
     /// False once the server has shown that it starts only if missing programs stay missing.
     pub supply_at_start: bool,
+    /// The programs that it then did not get.
+    pub lacks_at_start: Vec<String>,
+    pub has_started: bool,
     /// Whether it starts with our instrumentation, once that is known.
     pub takes_shims: Option<bool>,
 }
@@ -137,6 +140,8 @@ impl Launcher {
             view,
             missing: BTreeSet::new(),
             supply_at_start: true,
+            lacks_at_start: Vec::new(),
+            has_started: false,
             takes_shims: None,
         })
     }
