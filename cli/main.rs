@@ -7,6 +7,7 @@ mod hook;
 mod manage;
 mod observing;
 mod proxy;
+mod tool_list;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

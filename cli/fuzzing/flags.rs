@@ -40,7 +40,7 @@ pub struct Scan {
     pub shard: Option<Shard>,
     #[command(flatten)]
     pub gate: Gate,
-    /// npm:NAME@V, pypi:NAME==V, a project's folder, a .tgz, a wheel, a server of agentsan.toml, a client's config, or a file that lists these; or a skill, a plugin or a folder of those
+    /// npm:NAME@V, pypi:NAME==V, oci:IMAGE, a remote server's URL, a project's folder, a .tgz, a wheel, a server of agentsan.toml, a client's config, or a file that lists these; or a skill, a plugin or a folder of those
     #[arg(value_name = "TARGET")]
     pub targets: Vec<String>,
     #[command(flatten)]
@@ -98,7 +98,7 @@ pub struct Server {
     url: Option<String>,
     /// Send this header with each request over HTTP
     #[arg(long = "header", value_name = "NAME: VALUE", value_parser = header)]
-    headers: Vec<(String, String)>,
+    pub headers: Vec<(String, String)>,
     /// The server's command, or a package's arguments; {workspace} becomes a folder of sample files, and its root
     #[arg(last = true, value_name = "COMMAND")]
     pub command: Vec<String>,

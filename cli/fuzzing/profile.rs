@@ -93,9 +93,14 @@ fn target(
     .map_err(|cause| anyhow!(cause))?;
     let [target]: [Target; 1] =
         targets.finish().try_into().map_err(|found: Vec<_>| match found.len() {
-            0 => anyhow!("it is a remote server, and only a local one can be confined"),
+            0 => anyhow!("it has no command"),
             count => anyhow!("a profile is for one server, and this names {count}"),
         })?;
+    anyhow::ensure!(
+        target.remote.is_none(),
+        "it is a remote server, and only a local one can be confined"
+    );
+    anyhow::ensure!(target.container.is_none(), "it runs in a container, which can't be confined");
     let key = match &target.request {
         _ if is_named => target.name.clone(),
         Some(request) => request.source.label(),

@@ -40,6 +40,7 @@ pub fn run(flags: flags::Scan, config: Option<&Path>) -> Result<ExitCode, Failur
         servers,
         state,
         lock,
+        read_remote: super::remote::read,
     };
     let stop = stop_on_signal()?;
     let mut progress = Progress::new(campaign.servers.len() > 1);
@@ -64,19 +65,18 @@ fn servers(flags: &flags::Scan, config: Option<&Path>) -> Result<Vec<ListedServe
         named => named.iter().try_for_each(|text| targets.add(text, command, &here)),
     }
     .map_err(usage)?;
-    for name in &targets.remote {
-        tracing::warn!(
-            "{} is left out: it has no command, and a remote server is never fuzzed",
-            printable(name)
-        );
+    for name in &targets.left_out {
+        tracing::warn!("{} is left out: it has neither a command nor a URL", printable(name));
     }
     let servers = targets.finish().into_iter().map(|target| {
         let mut server = ListedServer::of(target, config.limits);
         flags.server.apply_to(&mut server.subject.launch).map(|()| server)
     });
     let servers = servers.collect::<Result<Vec<_>, _>>().map_err(Failure::usage)?;
-    if servers.is_empty() {
-        return Err(usage("there is no local server to scan".into()));
+    if !flags.server.headers.is_empty() && servers.iter().any(|it| it.remote.is_some()) {
+        tracing::warn!(
+            "no --header is sent to a remote server, only a token from `agentsan login`"
+        );
     }
     Ok(servers)
 }

@@ -9,7 +9,6 @@ mod login;
 mod screen;
 mod status;
 mod survey;
-mod tool_list;
 mod trial;
 mod trial_start;
 mod wrap;

@@ -10,7 +10,7 @@ use agentsan_sanitizers::redact;
 use agentsan_seedbank::{Log, State};
 use agentsan_servers::clients::{Guard, Listed, filled_in};
 
-use super::tool_list;
+use crate::tool_list;
 
 const MOST_SHOWN: usize = 8;
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::mode::is_read_only;
+use crate::proof::Package;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -26,6 +27,21 @@ pub struct Launch {
     pub setup: Vec<String>,
     /// Names or absolute paths of programs to replace.
     pub stand_ins: Vec<String>,
+    /// With one, `command` and `folder` are inside it. A reproducer has a `docker run` instead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<LaunchImage>,
+}
+
+/// An image that was pulled, and takes the host's place.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LaunchImage {
+    pub package: Package,
+    /// Where the host has its files.
+    pub root: PathBuf,
+    pub user: u32,
+    pub group: u32,
+    /// Its own, with `PATH` and `HOME`.
+    pub env: BTreeMap<String, String>,
 }
 
 impl Launch {

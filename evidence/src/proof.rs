@@ -10,7 +10,7 @@ use crate::finding::Finding;
 /// The code that a command starts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Package {
-    /// `npm:NAME`, `pypi:NAME`, or `file:NAME` for a program that is in no package.
+    /// `npm:NAME`, `pypi:NAME`, `oci:NAME`, or `file:NAME` for a program that is in no package.
     pub name: String,
     /// For a `file:`, a digest. `None` where the command leaves it open, as with `@latest`.
     pub version: Option<String>,

@@ -94,7 +94,7 @@ impl ScanReport {
 /// Something that a pass says nothing about.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct NotExamined {
-    /// `modes`, `transports`, `sinks` or `flaws`.
+    /// `calls`, `modes`, `transports`, `sinks` or `flaws`.
     pub kind: String,
     pub what: String,
     pub server: String,
@@ -137,6 +137,12 @@ pub struct ServerScan {
     /// What came of trying the baseline's findings again, by their ids.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub retested: BTreeMap<String, Retest>,
+    /// It is remote, so its text was checked and nothing was called.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_text_only: bool,
+    /// It is remote, and came in a config with local servers. Only its findings count in the verdict.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_beside_local: bool,
 }
 
 /// Ordered by how much it shows: of two tries, the greater counts.

@@ -63,6 +63,7 @@ mod written;
 #[doc(hidden)]
 pub use {
     error::Error,
+    feedback::javascript::instrument_if_asked,
     libfuzzer_sys,
     start_problem::StartProblem,
     subject::{ProxyFiles, Subject},

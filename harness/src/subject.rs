@@ -46,7 +46,10 @@ pub struct ProxyFiles {
 impl ProxyFiles {
     /// With the seeds and the lock file of the state folder.
     pub fn of(launch: &Launch, state: &State) -> Self {
-        let package = package::identify(&launch.command, &launch.folder);
+        let package = match &launch.image {
+            Some(image) => image.package.clone(),
+            None => package::identify(&launch.command, &launch.folder),
+        };
         let (seeds, lock) = (state.seeds(&package.name), state.lock_file());
         Self { package, seeds, lock, binds_unguarded: false }
     }
@@ -97,6 +100,7 @@ impl Subject {
             mounts: server.mounts,
             setup: server.setup,
             stand_ins: server.stand_ins,
+            image: None,
         };
         let (policy, values) = (server.policy, server.values);
         Self { launch, policy, limits, values, ..Self::default() }

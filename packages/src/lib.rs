@@ -9,6 +9,7 @@ mod bundle;
 mod cache;
 mod first_start;
 mod grading;
+mod image;
 mod install;
 mod job;
 mod manual;
@@ -19,6 +20,7 @@ mod tree;
 mod vetting;
 
 pub use first_start::{FirstStart, Offer};
+pub use image::in_image;
 pub use job::Installer;
 pub use manual::Manual;
 pub use start::Vetted;

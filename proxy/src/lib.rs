@@ -10,6 +10,7 @@ mod cleaning;
 #[cfg_attr(not(target_os = "linux"), path = "confinement/unavailable.rs")]
 mod confinement;
 mod conversation;
+mod direct;
 mod error;
 mod failure;
 mod form;

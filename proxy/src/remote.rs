@@ -8,7 +8,7 @@ use std::time::Duration;
 use agentsan_evidence::Limits;
 use agentsan_sanitizers::reply::Cleaner;
 use agentsan_seedbank::{State, TokenFile};
-use agentsan_wire::http::{Endpoint, HeaderMap, Login, OAuthClient, TokenStore, Url};
+use agentsan_wire::http::{Endpoint, HeaderMap, Login, OAuthClient, TokenStore, Url, access_token};
 use serde_json::Value;
 use tokio::task::LocalSet;
 
@@ -24,6 +24,12 @@ pub struct RemoteServer {
 impl RemoteServer {
     pub fn token_file(&self, name: &str, state: &State) -> TokenFile {
         state.tokens().of(name, self.url.as_str())
+    }
+
+    /// As `login` left it, and so perhaps expired.
+    pub fn stored_token(&self, name: &str, state: &State) -> Option<String> {
+        let credentials: Value = self.token_file(name, state).load().ok()??;
+        access_token(&credentials).filter(|token| !token.is_empty())
     }
 
     /// Has the user sign in, and keeps the token for the proxies. `false` if there is no OAuth.

@@ -26,6 +26,7 @@ mod terminal;
 mod transfer;
 
 pub use error::Error;
+pub use image::{Error as ImageError, Pull};
 pub use job::Job;
 pub use kind::{Kind, MOST_TIME, parse_timeout};
 pub use orchestrator::{Ran, carry_out};

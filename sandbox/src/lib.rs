@@ -17,6 +17,7 @@ mod lock;
 mod network;
 pub mod notification;
 mod observer;
+mod own_program;
 pub mod protocol;
 pub mod resolution;
 mod roles;
@@ -40,6 +41,7 @@ pub use link::Link;
 pub use network::framing::HttpRequest;
 pub use network::loopback::public_address;
 pub use network::{hosts, listeners, trust_environment};
+pub use own_program::role_and_arguments;
 use roles::{BUILD_IMAGE, GUEST, KEEP_VM, SERVE_FILES, STAND_IN, SUPERVISE};
 pub use session::Session;
 pub use stage::Stage;
@@ -62,7 +64,7 @@ pub mod parts {
 
 /// Becomes the supervisor or another helper, and never returns, if this process was started as one.
 pub fn run_helper_if_asked() {
-    let code = match std::env::args_os().nth(1) {
+    let code = match role_and_arguments().next() {
         Some(role) if role == SUPERVISE => supervisor::main(),
         Some(role) if role == STAND_IN => stand_in::main(),
         Some(role) if role == BUILD_IMAGE => build_root::main(),

@@ -110,8 +110,8 @@ pub(crate) fn main() -> i32 {
 
 fn act() -> io::Result<u8> {
     let mut room = MOST_TEXT_BYTES;
-    let arguments: Vec<String> = std::env::args_os()
-        .skip(2)
+    let arguments: Vec<String> = crate::own_program::role_and_arguments()
+        .skip(1)
         .map(|argument| argument.to_string_lossy().into_owned())
         .take_while(|argument| {
             room.checked_sub(argument.len() + 1).map(|left| room = left).is_some()

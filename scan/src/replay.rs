@@ -9,7 +9,7 @@ use agentsan_harness::driver::Driver;
 use agentsan_harness::launch::Options;
 use agentsan_harness::retest::Retester;
 use agentsan_harness::{Error, Subject, audit, discovery, oracle};
-use agentsan_packages::{FirstStart, Installer, Vetted};
+use agentsan_packages::{FirstStart, Installer, Vetted, in_image};
 use agentsan_seedbank::Reproducer;
 use agentsan_servers::Config;
 
@@ -42,6 +42,9 @@ pub fn subject_of(reproducer: &Reproducer, file: &Path, config: &Config) -> Subj
 pub fn replay(reproducer: &Reproducer, subject: &Subject) -> Result<Vec<Finding>, Error> {
     let installer = Installer { limits: subject.limits, stop: &AtomicBool::new(false), out: None };
     let mut subject = subject.clone();
+    // A reproducer may be a stranger's, and must not choose a folder of the host as its root.
+    subject.launch.image = None;
+    let mut subject = in_image(&subject, &installer)?.unwrap_or(subject);
     let early = reproducer.finding.as_ref().filter(|finding| is_early(finding));
     let mut vetted = match Vetted::stored(&mut subject, &installer)? {
         Some(vetted) => vetted,

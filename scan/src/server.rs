@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use agentsan_evidence::Limits;
 use agentsan_sanitizers::secret::MadeUp;
-use agentsan_servers::source::{Origin, Request};
+use agentsan_servers::source::{Origin, Remote, Request};
 use agentsan_servers::targets::Target;
 
 use agentsan_harness::Subject;
@@ -14,6 +14,9 @@ pub struct ListedServer {
     pub name: String,
     pub subject: Subject,
     pub request: Option<Request>,
+    pub remote: Option<Remote>,
+    /// Its command is a `docker run`.
+    pub is_image: bool,
     pub(crate) file: Option<PathBuf>,
     pub(crate) refusal: Option<String>,
     /// It is a client's entry.
@@ -22,7 +25,7 @@ pub struct ListedServer {
 
 impl ListedServer {
     pub fn of(
-        Target { name, mut server, mut request, file, is_live, refusal }: Target,
+        Target { name, mut server, mut request, mut container, remote, file, is_live, refusal }: Target,
         limits: Limits,
     ) -> Self {
         if is_live {
@@ -33,11 +36,17 @@ impl ListedServer {
             if let Some(words) = request.as_mut().map(|request| request.words.all_mut()) {
                 *words = made_up.command(words);
             }
+            container.iter_mut().for_each(|it| it.arguments = made_up.command(&it.arguments));
         }
         if let Some(request) = &request {
             server.command = request.to_command();
         }
-        Self { name, subject: Subject::of(server, limits), request, file, refusal, is_live }
+        if let Some(container) = &container {
+            server.command = container.to_command();
+        }
+        server.command.extend(remote.as_ref().and_then(Remote::shown));
+        let (subject, is_image) = (Subject::of(server, limits), container.is_some());
+        Self { name, subject, request, remote, is_image, file, refusal, is_live }
     }
 
     pub(crate) fn release(&self) -> Option<String> {
@@ -49,6 +58,10 @@ impl ListedServer {
     pub(crate) fn code(&self, installer: &Installer) -> Option<String> {
         if let Some(request) = &self.request {
             return installer.content(&request.source).ok();
+        }
+        // Only its registry, or the server itself, can tell.
+        if self.is_image || self.remote.is_some() {
+            return None;
         }
         let launch = &self.subject.launch;
         let files = launch.command.iter().filter_map(|it| launch.folder.join(it).metadata().ok());

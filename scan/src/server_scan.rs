@@ -17,11 +17,12 @@ use agentsan_evidence::{Finding, Input, Tool};
 use agentsan_harness::confirmation::Confirmed;
 use agentsan_harness::engine::Purpose;
 use agentsan_harness::{Error, ProxyFiles, Subject, audit, reproducer};
-use agentsan_packages::{FirstStart, Installer, Vetted};
+use agentsan_packages::{FirstStart, Installer, Vetted, in_image};
 
 use crate::gaps;
 use crate::modes::{Explored, ModeScan};
 use crate::regression::{self, Regression};
+use crate::remote;
 use crate::server::{ListedServer, from_working_folder};
 use crate::settings::Campaign;
 use crate::worker::Budget;
@@ -74,6 +75,12 @@ impl Campaign {
         installer: &Installer,
         watch: &mut dyn FnMut(&ScanReport),
     ) -> Scanned {
+        if let Some(address) = &server.remote {
+            let (name, Installer { limits, stop, .. }) = (&server.name, installer);
+            let read = || (self.read_remote)(name, address, &self.state, *limits, stop);
+            let (report, error) = remote::examine(server, read, installer);
+            return Scanned { report, error, ..Scanned::default() };
+        }
         let folder = self.out.of_server(&server.name, self.servers.len() > 1);
         let mut scanned = Scanned::default();
         let (mut vetted, beside) = match &server.request {
@@ -84,10 +91,15 @@ impl Campaign {
             }
             Some(request) => (Vetted::package(&server.subject, request, installer), None),
             // Nothing depends on what this shows, so the scan need not wait for it.
-            None => (
-                Vetted { subject: server.subject.clone(), ..Vetted::default() },
-                Some(FirstStart::of_command(&server.subject)),
-            ),
+            None => {
+                let (subject, error) = match in_image(&server.subject, installer) {
+                    Ok(inside) => (inside.unwrap_or_else(|| server.subject.clone()), None),
+                    Err(error) => (server.subject.clone(), Some(error)),
+                };
+                let first = error.is_none().then(|| FirstStart::of_command(&subject));
+                let package = subject.launch.image.as_ref().map(|it| it.package.clone());
+                (Vetted { subject, package, error, ..Vetted::default() }, first)
+            }
         };
         let seed = self.seed.unwrap_or_else(|| RandomState::new().hash_one(()) as u32 % 1_000_000);
         let seed = seed.wrapping_add(round.wrapping_mul(SEEDS_APART));
@@ -106,9 +118,9 @@ impl Campaign {
                     tools: offer.tools.iter().cloned().filter_map(Tool::from_definition).collect(),
                     own_code: offer.own_code.clone(),
                     listens: offer.listens,
-                    tries_others: self
-                        .all_modes
-                        .unwrap_or(server.request.is_some() && !server.is_live),
+                    tries_others: self.all_modes.unwrap_or(
+                        (server.request.is_some() || server.is_image) && !server.is_live,
+                    ),
                     budget: self.budget,
                     began,
                     seed,
@@ -153,9 +165,9 @@ impl Campaign {
         let launch = vetted.subject.portable.as_ref().unwrap_or(&vetted.subject.launch);
         scanned.report.name_server(ServerScan {
             name: server.name.clone(),
-            package: vetted
-                .package
-                .or_else(|| Some(package::identify(&launch.command, &launch.folder))),
+            package: vetted.package.or_else(|| {
+                (!server.is_image).then(|| package::identify(&launch.command, &launch.folder))
+            }),
             command: launch.command.iter().map(|word| redact(word).into_owned()).collect(),
             manifest: server.file.as_deref().and_then(from_working_folder),
             error: scanned.error.as_ref().map(|error| redact(&error.to_string()).into_owned()),

@@ -3,6 +3,7 @@
 use agentsan_evidence::Grade;
 use agentsan_seedbank::{LockFile, SavedScan, ScanFolder, State};
 
+use crate::remote::ReadRemote;
 use crate::server::ListedServer;
 use crate::worker::Budget;
 
@@ -26,4 +27,5 @@ pub struct Campaign {
     pub baseline: Option<SavedScan>,
     pub fail_on: Grade,
     pub min_reach: f64,
+    pub read_remote: ReadRemote,
 }

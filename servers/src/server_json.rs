@@ -6,9 +6,10 @@ use std::path::Path;
 use agentsan_evidence::input::WORKSPACE;
 use serde_json::Value;
 
+use crate::config::Server;
 use crate::made_up::fitting;
 use crate::source::spec::manifest;
-use crate::source::{Ecosystem, Source};
+use crate::source::{Container, Ecosystem, Source};
 
 pub const FILE_NAME: &str = "server.json";
 /// The sandbox shows the host folders that these name, and the file is a stranger's.
@@ -29,6 +30,12 @@ pub struct Listing {
     pub url: Option<String>,
 }
 
+struct Start {
+    arguments: Vec<String>,
+    env: BTreeMap<String, String>,
+    url: Option<String>,
+}
+
 /// Those that use stdio come first. Empty if there is no file.
 pub fn read(path: &Path) -> Result<Vec<Listing>, String> {
     let file = manifest(path)?.unwrap_or_default();
@@ -37,6 +44,38 @@ pub fn read(path: &Path) -> Result<Vec<Listing>, String> {
     let mut listings = listings.map_err(|cause| format!("{}: {cause}", path.display()))?;
     listings.sort_by_key(|listing| listing.url.is_some());
     Ok(listings)
+}
+
+/// The file's first image, one for stdio if there is one, and the server's `env` and `url`.
+pub fn image(path: &Path) -> Result<Option<(Container, Server)>, String> {
+    let file = manifest(path)?.unwrap_or_default();
+    let packages = items(&file.get("server").unwrap_or(&file)["packages"]);
+    let images = packages.filter(|it| matches!(registry_type(it), Some("oci" | "docker")));
+    let Some(package) = images.min_by_key(|it| start_of(it).url.is_some()) else { return Ok(None) };
+    let text = |key| field(package, key).as_str();
+    let container = Container::of_image(text("identifier").or(text("name")).unwrap_or_default());
+    let mut container = container.map_err(|cause| format!("{}: {cause}", path.display()))?;
+    // The first revisions kept the registry and the tag apart from the name.
+    let registry =
+        text("registryBaseUrl").and_then(|it| it.trim_end_matches('/').split_once("://"));
+    let registry = registry.filter(|(_, host)| !container.name.starts_with(&format!("{host}/")));
+    container.name.insert_str(0, &String::from_iter(registry.map(|(_, host)| format!("{host}/"))));
+    if container.version().is_empty() {
+        container.tag = text("version").filter(|it| !it.is_empty()).map(String::from);
+    }
+    let Start { arguments, mut env, url } = start_of(package);
+    let flags = items(field(package, "runtimeArguments"));
+    let settings =
+        flags.filter(|it| it["name"] == "-e" || it["name"] == "--env").filter_map(value_of);
+    for setting in settings {
+        env.extend(setting.split_once('=').map(|(name, value)| (name.into(), value.into())));
+    }
+    container.arguments = arguments;
+    Ok(Some((container, Server { env, url, ..Server::default() })))
+}
+
+fn registry_type(package: &Value) -> Option<&str> {
+    field(package, "registryType").as_str().or(field(package, "registryName").as_str())
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -52,14 +91,24 @@ fn field<'a>(object: &'a Value, key: &str) -> &'a Value {
 
 fn listing(package: &Value) -> Option<Result<Listing, String>> {
     let text = |key| field(package, key).as_str();
-    let ecosystem = match text("registryType").or(text("registryName"))? {
+    let ecosystem = match registry_type(package)? {
         "npm" => Ecosystem::Npm,
         "pypi" => Ecosystem::Pypi,
         _ => return None,
     };
     let (name, version) = (text("identifier").or(text("name"))?, text("version"));
     let source = Source::in_registry(ecosystem, &format!("{name}@{}", version.unwrap_or("latest")));
+    let Start { arguments, env, url } = start_of(package);
+    let registry = text("registryBaseUrl").map(|it| it.trim_end_matches('/'));
+    let registry = registry.filter(|it| !USUAL_REGISTRIES.iter().any(|usual| it.ends_with(usual)));
+    let registry = registry.map(|base| match ecosystem {
+        Ecosystem::Pypi if !base.ends_with("/simple") => format!("{base}/simple"),
+        _ => base.to_owned(),
+    });
+    Some(source.map(|source| Listing { source, registry, arguments, env, url }))
+}
 
+fn start_of(package: &Value) -> Start {
     let mut arguments = Vec::new();
     for argument in items(field(package, "packageArguments")) {
         let name = argument["name"].as_str().filter(|_| argument["type"] == "named");
@@ -92,13 +141,7 @@ fn listing(package: &Value) -> Option<Result<Listing, String>> {
             })
         })
     });
-    let registry = text("registryBaseUrl").map(|it| it.trim_end_matches('/'));
-    let registry = registry.filter(|it| !USUAL_REGISTRIES.iter().any(|usual| it.ends_with(usual)));
-    let registry = registry.map(|base| match ecosystem {
-        Ecosystem::Pypi if !base.ends_with("/simple") => format!("{base}/simple"),
-        _ => base.to_owned(),
-    });
-    Some(source.map(|source| Listing { source, registry, arguments, env: env.collect(), url }))
+    Start { arguments, env: env.collect(), url }
 }
 
 fn text_of(value: &Value) -> Option<String> {

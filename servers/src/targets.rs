@@ -7,7 +7,7 @@ use agentsan_evidence::text::clipped;
 
 use crate::clients::{self, ClientConfig};
 use crate::config::{self, Config, Server};
-use crate::source::{Origin, Request, Selection, Source, Words, is_archive};
+use crate::source::{Container, Origin, Remote, Request, Selection, Source, Words, is_archive};
 use crate::{package, project, server_json, text_file};
 
 /// Lists may name lists, this deep.
@@ -19,6 +19,10 @@ pub struct Target {
     pub server: Server,
     /// A package to install, whose program then takes the place of the server's command.
     pub request: Option<Request>,
+    /// An image to pull, which `server.command` runs.
+    pub container: Option<Container>,
+    /// With one, nothing is started.
+    pub remote: Option<Remote>,
     /// The file that stands for the server in a report.
     pub file: Option<PathBuf>,
     /// Its settings are a client's, so its secrets are real.
@@ -33,13 +37,13 @@ pub struct Targets<'a> {
     /// The names that a suppression may use.
     rules: &'a [&'a str],
     found: Vec<Target>,
-    /// The names of remote servers, which are never fuzzed.
-    pub remote: Vec<String>,
+    /// The names of entries that have neither a command nor a URL.
+    pub left_out: Vec<String>,
 }
 
 impl<'a> Targets<'a> {
     pub fn new(config: &'a Config, rules: &'a [&'a str]) -> Self {
-        Self { config, rules, found: Vec::new(), remote: Vec::new() }
+        Self { config, rules, found: Vec::new(), left_out: Vec::new() }
     }
 
     /// Each has a name of its own, which depends on nothing but the list.
@@ -95,9 +99,10 @@ impl<'a> Targets<'a> {
         depth: usize,
     ) -> Result<(), String> {
         let (path, prefixed) = (folder.join(text), Source::prefixed(text));
+        let image = text.strip_prefix(Container::PREFIX);
+        let is_plain = prefixed.is_none() && image.is_none() && !Remote::is_url(text);
         let configured = self.config.servers.get(text).filter(|server| {
-            !server.command.is_empty()
-                || prefixed.is_none() && (!words.is_empty() || !path.exists())
+            !server.command.is_empty() || is_plain && (!words.is_empty() || !path.exists())
         });
         if let Some(server) = configured {
             let mut server = server.clone();
@@ -116,18 +121,26 @@ impl<'a> Targets<'a> {
             self.add_package(source?, words, folder);
             return Ok(());
         }
+        if let Some(image) = image {
+            let mut container = Container::of_image(image)?;
+            container.arguments = words.into();
+            return self.add_command(&container.to_command(), folder);
+        }
+        if Remote::is_url(text) {
+            return self.add_url(text, words);
+        }
         if !path.exists() {
             let lacking = match &self.config.path {
                 Some(config) => format!("{} has no [server.{text}]", config.display()),
                 None => format!("no agentsan.toml names a server `{text}`"),
             };
             return Err(format!(
-                "{}, and there is no such file. For a package, write npm:NAME or pypi:NAME. \
+                "{}, and there is no such file. For a package, write npm:NAME, pypi:NAME or oci:IMAGE. \
                  To scan a command, put `--` before it",
                 clipped(&lacking, 300)
             ));
         }
-        let before = self.found.len() + self.remote.len();
+        let before = self.found.len();
         match path.is_dir() || is_archive(&path) {
             true => self.add_local(&path, words, folder)?,
             false if words.is_empty() => self.add_file(&path, depth)?,
@@ -135,7 +148,7 @@ impl<'a> Targets<'a> {
                 return Err(format!("{text} says itself how its servers start: give no command"));
             }
         }
-        match self.found.len() + self.remote.len() > before {
+        match self.found.len() > before {
             true => Ok(()),
             false => {
                 Err(format!("found no server in {text}. To scan a command, put `--` before it"))
@@ -145,7 +158,15 @@ impl<'a> Targets<'a> {
 
     /// One without a name gets its package's, and the config's settings for that.
     fn add_server(&mut self, mut target: Target) -> Result<(), String> {
-        let Server { command, folder, .. } = &mut target.server;
+        let Server { command, folder, url, .. } = &mut target.server;
+        if let Some(url) = url.as_ref().filter(|_| command.is_empty()) {
+            self.found.push(Target { remote: Some(Remote::at(url)), ..target });
+            return Ok(());
+        }
+        if let Some(container) = Container::from_command(command, folder) {
+            self.add_container(container?, target);
+            return Ok(());
+        }
         target.request = Request::unless_installed(command, folder)?;
         if target.name.is_empty() {
             target.name = match &target.request {
@@ -158,6 +179,44 @@ impl<'a> Targets<'a> {
             target.server = Server { command, folder, ..self.config.server(&target.name).clone() };
         }
         self.found.push(target);
+        Ok(())
+    }
+
+    /// One without a name gets its image's, and the config's settings for that.
+    fn add_container(&mut self, container: Container, mut target: Target) -> &mut Target {
+        if target.name.is_empty() {
+            target.name = container.label();
+            let folder = target.server.folder;
+            target.server = Server { folder, ..self.config.server(&target.name).clone() };
+        }
+        let server = &mut target.server;
+        // A client's variables are the engine's, and only those that the command names get inside.
+        let meant =
+            if target.is_live { &self.config.server(&target.name).env } else { &server.env };
+        server.env = container.variables(&server.env).into_iter().chain(meant.clone()).collect();
+        server.policy.roots.extend(container.roots());
+        server.command = container.to_command();
+        self.found.push_mut(Target { container: Some(container), ..target })
+    }
+
+    /// Under the name that the config has for it, if any.
+    fn add_url(&mut self, text: &str, words: &[String]) -> Result<(), String> {
+        if !words.is_empty() {
+            return Err("a remote server takes no command. For one that a command starts, use \
+                        `--url URL -- COMMAND`"
+                .into());
+        }
+        let remote = Remote::at(text);
+        remote.url.as_ref().map_err(|cause| format!("can't scan the remote server: {cause}"))?;
+        let is_it = |name: &str, server: &Server| {
+            let url = server.url.as_deref().unwrap_or(name);
+            server.command.is_empty() && Remote::at(url) == remote
+        };
+        let known = self.config.servers.iter().find(|(name, server)| is_it(name, server));
+        let server = known.map_or(&self.config.every_server, |(_, server)| server).clone();
+        let name = known.map(|(name, _)| name.clone()).filter(|name| !Remote::is_url(name));
+        let name = name.or(remote.shown()).unwrap_or_default();
+        self.found.push(Target { name, server, remote: Some(remote), ..Target::default() });
         Ok(())
     }
 
@@ -198,13 +257,9 @@ impl<'a> Targets<'a> {
     }
 
     fn add_listing(&mut self, path: &Path) -> Result<(), String> {
-        let listing = server_json::read(path)?.into_iter().next().ok_or_else(|| {
-            format!(
-                "{} lists no package whose `registryType` is `npm` or `pypi`. \
-                 To scan a command, put `--` before it",
-                path.display()
-            )
-        })?;
+        let Some(listing) = server_json::read(path)?.into_iter().next() else {
+            return self.add_listed_image(path);
+        };
         let target = self.add_package(listing.source, &[], path.parent().unwrap_or(path));
         if let Some(request) = &mut target.request {
             request.words = Words::Arguments(listing.arguments);
@@ -214,6 +269,22 @@ impl<'a> Targets<'a> {
         target.server.env = listing.env.into_iter().chain(target.server.env.clone()).collect();
         target.server.url = target.server.url.take().or(listing.url);
         target.file = Some(path.to_owned());
+        Ok(())
+    }
+
+    fn add_listed_image(&mut self, path: &Path) -> Result<(), String> {
+        let (container, listed) = server_json::image(path)?.ok_or_else(|| {
+            format!(
+                "{} lists no package whose `registryType` is `npm`, `pypi` or `oci`. \
+                 To scan a command, put `--` before it",
+                path.display()
+            )
+        })?;
+        let server = Server { folder: path.parent().unwrap_or(path).into(), ..Server::default() };
+        let target = Target { server, file: Some(path.to_owned()), ..Target::default() };
+        let server = &mut self.add_container(container, target).server;
+        server.env = listed.env.into_iter().chain(server.env.clone()).collect();
+        server.url = server.url.take().or(listed.url);
         Ok(())
     }
 
@@ -229,9 +300,8 @@ impl<'a> Targets<'a> {
             let servers = config.servers.into_iter().filter(|(name, server)| {
                 !server.command.is_empty() || server.url.is_some() && !name.contains(':')
             });
-            let local = |server: Server| Ok(Some(server).filter(|it| !it.command.is_empty()));
             self.add_named(
-                servers.map(|(name, server)| (name, local(server))).collect(),
+                servers.map(|(name, server)| (name, Ok(Some(server)))).collect(),
                 path,
                 false,
             )
@@ -251,18 +321,19 @@ impl<'a> Targets<'a> {
         path: &Path,
         is_live: bool,
     ) -> Result<(), String> {
+        let before = self.found.len();
         for (name, server) in servers {
             let in_file = |cause| format!("{}, server `{name}`: {cause}", path.display());
             let Some(mut server) = server.map_err(in_file)? else {
-                self.remote.push(name);
+                self.left_out.push(name);
                 continue;
             };
             // The config has the decisions about a client's server, under the same name.
             if is_live {
                 let settings = self.config.server(&name).clone();
-                let Server { command, folder, mut env, .. } = server;
+                let Server { command, folder, mut env, url, .. } = server;
                 env.extend(settings.env);
-                server = Server { command, folder, env, ..settings };
+                server = Server { command, folder, env, url: url.or(settings.url), ..settings };
             }
             let file = Some(path.to_owned());
             let target = Target { name, server, file, is_live, ..Target::default() };
@@ -270,6 +341,12 @@ impl<'a> Targets<'a> {
                 self.found.push(Target { refusal: Some(cause), ..target });
             }
         }
+        let added = &mut self.found[before..];
+        let has_local = added.iter().any(|target| target.remote.is_none());
+        added
+            .iter_mut()
+            .flat_map(|it| &mut it.remote)
+            .for_each(|it| it.is_beside_local = has_local);
         Ok(())
     }
 
@@ -305,7 +382,9 @@ impl<'a> Targets<'a> {
             [] if env.is_empty() => {}
             [] => return Err("no target follows the variables".into()),
             [dashes, command @ ..] if dashes == "--" => self.add_command(command, folder)?,
-            _ if Request::from_command(words, folder).is_some() => {
+            _ if Request::from_command(words, folder).is_some()
+                || Container::from_command(words, folder).is_some() =>
+            {
                 self.add_command(words, folder)?
             }
             [text, rest @ ..] => {

@@ -12,6 +12,7 @@ mod init;
 mod isolation;
 mod modes;
 mod promises;
+mod remote;
 mod replay;
 mod run;
 mod shards;

@@ -15,10 +15,10 @@ fn a_client_s_local_servers_are_scanned_with_made_up_secrets() {
         "guarded": {"command": "agentsan", "args": ["proxy", "--name", "guarded", "--", "node", server, "unnamed"]},
         "broken": {"command": "node", "args": ["-e", echo], "env": {"SHOP_TOKEN": "hunter2hunter2", "ZONE": "${ZONE:-north}"}},
         "from-git": {"command": "uvx", "args": ["--from", "git+https://example.com/a", "a"]},
-        "remote": {"url": "https://mcp.example.com/mcp"},
+        "extension": {"settings": {}},
     }});
     desk.write(".cursor/mcp.json", &config.to_string());
-    let ran = desk.scan(60, &[".cursor/mcp.json"]).exits(1).says("remote is left out");
+    let ran = desk.scan(60, &[".cursor/mcp.json"]).exits(1).says("extension is left out");
     let report = ran.report();
     assert_eq!(report.findings[0].server, "guarded");
     assert_eq!(report.servers[0].manifest.as_deref(), Some(".cursor/mcp.json"));
@@ -64,7 +64,7 @@ fn a_wrong_target_stops_a_list_before_anything_runs() {
     desk.run(&["scan", "circle"]).exits(2).says("in a circle");
     desk.write("empty.json", "{}");
     desk.run(&["scan", "empty.json"]).exits(2).says("found no server");
-    desk.write("server.json", r#"{"packages": [{"registryType": "oci", "identifier": "a/b"}]}"#);
+    desk.write("server.json", r#"{"packages": [{"registryType": "nuget", "identifier": "a/b"}]}"#);
     desk.run(&["scan", "server.json"]).exits(2).says("no package whose `registryType` is `npm`");
     desk.write("bad.tgz", "not an archive");
     desk.run(&["scan", "bad.tgz"]).exits(2).says("can't use");

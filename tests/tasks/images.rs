@@ -1,23 +1,13 @@
 //! Where images come from, when they are built, and what is said of one that can't be.
 
 use std::fs;
-use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Stdio};
+use std::net::TcpListener;
 
-use crate::bench::wait_until;
 use crate::desk::{Desk, Ran};
+use crate::registry::{self, Started};
 
 /// Each build leaves another number.
 const MARKED: &str = "FROM ubuntu\nCOPY data /\nRUN cat /proc/sys/kernel/random/uuid >/mark\n";
-
-struct Started(Child);
-
-impl Drop for Started {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
 
 /// Saves the base, with a variable of its own, to each destination. As a user would: with buildah.
 fn publish(desk: &Desk, destinations: &[&str]) {
@@ -30,14 +20,7 @@ fn publish(desk: &Desk, destinations: &[&str]) {
 #[test]
 fn an_image_comes_from_a_registry_an_archive_or_a_tar_file() {
     let desk = Desk::with_tasks();
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let settings =
-        format!("version: 0.1\nstorage: {{inmemory: {{}}}}\nhttp: {{addr: '{address}'}}\n");
-    desk.write("registry.yml", &settings);
-    let mut serve = desk.command("docker-registry");
-    serve.args(["serve", "registry.yml"]).stdout(Stdio::null()).stderr(Stdio::null());
-    let registry = Started(serve.spawn().expect("docker-registry"));
-    wait_until(|| TcpStream::connect(address).is_ok());
+    let (registry, address) = registry::start(&desk);
     let name = format!("{address}/tiny:1");
     publish(
         &desk,

@@ -11,5 +11,7 @@ mod inside;
 #[allow(dead_code, reason = "the run's tests use the rest")]
 #[path = "../run/recorded.rs"]
 mod recorded;
+mod registry;
 mod scoring;
+mod servers;
 mod vm;

@@ -74,7 +74,7 @@ impl ScanReport {
         let name = &server.name;
         for old in earlier.tools_of(old_name) {
             match self.tools_of(name).find(|tool| tool.name == old.name) {
-                Some(tool) if tool.succeeded == 0 && old.succeeded > 0 => {
+                Some(tool) if tool.succeeded == 0 && old.succeeded > 0 && !server.is_text_only => {
                     to.broken_tools.push(tool.clone());
                 }
                 Some(_) => {}

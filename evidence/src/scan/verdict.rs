@@ -34,8 +34,12 @@ impl ScanReport {
     pub fn shortfall(&self, server: &ServerScan) -> Option<String> {
         let Reach { tools, succeeded, tested } = Reach::of(self.tools_of(&server.name));
         let least = self.min_reach.unwrap_or(0.0);
-        if server.error.is_some() {
+        if server.is_beside_local {
+            None
+        } else if server.error.is_some() {
             server.error.clone()
+        } else if server.is_text_only {
+            Some("text only: a remote server's tools are never called, so none was tested".into())
         } else if succeeded == 0 {
             Some("no tool succeeded, so nothing was tested".into())
         } else if (tested as f64) * 100.0 < least * tools as f64 {

@@ -23,6 +23,16 @@ pub const ROLE: &str = "--internal-instrument";
 const COMPARING_METHODS: Words =
     Words("includes startsWith endsWith indexOf has get localeCompare test match exec");
 
+/// Plays the role and never returns, if this process was started for it, also inside an image.
+pub fn instrument_if_asked() {
+    let mut arguments = agentsan_sandbox::role_and_arguments();
+    if let (Some(role), Some(file)) = (arguments.next(), arguments.next())
+        && role == ROLE
+    {
+        std::process::exit(main(&file.to_string_lossy()).is_err().into())
+    }
+}
+
 /// Instruments stdin to stdout.
 pub fn main(file: &str) -> io::Result<()> {
     let source = io::read_to_string(io::stdin())?;

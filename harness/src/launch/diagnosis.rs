@@ -57,6 +57,7 @@ fn hides(launcher: &Launcher, path: &Path) -> bool {
         ["/proc", "/sys", "/dev", "/run", "/var"].iter().any(|folder| path.starts_with(folder));
     path.is_absolute()
         && !is_kernel
+        && launcher.image.is_none()
         && path.exists()
         && !launcher.view.overlaps(path)
         && !launcher.scene.holds(path)

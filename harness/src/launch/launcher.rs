@@ -5,9 +5,11 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use agentsan_evidence::input::WORKSPACE;
+use agentsan_evidence::launch::LaunchImage;
 use agentsan_evidence::world::{Node, Planted};
 use agentsan_evidence::{Action, Event, Launch, Limits};
 use agentsan_sandbox::protocol::{Network, Program, Spec};
+use agentsan_sandbox::tree::entries;
 use agentsan_sandbox::view::{View, find_program};
 use agentsan_sandbox::{REPLACEMENTS, STAND_INS, Stage};
 use agentsan_sanitizers::fuzzing::{Scene, hosts};
@@ -18,6 +20,7 @@ use ureq_proto::http::HeaderMap;
 use url::Url;
 
 use super::endpoint::{Endpoint, loopback_address, parse_headers};
+use super::image::{self, SHELL, installed, on_host};
 use super::own_code::own_code;
 use super::services::Services;
 use super::surface::Surface;
@@ -62,6 +65,7 @@ pub struct Launcher {
     server: Program,
     stage: Stage,
     pub view: View,
+    pub image: Option<LaunchImage>,
     /// Programs that the server looked for and did not find.
     pub missing: BTreeSet<PathBuf>,
     /// False once the server has shown that it starts only if missing programs stay missing.
@@ -75,17 +79,22 @@ impl Launcher {
         let headers = parse_headers(&launch.headers)?;
         let endpoint = launch.url.as_deref().map(|url| Endpoint::parse(url, headers.clone()));
         let endpoint = endpoint.transpose()?;
-        let mut view = View::new();
+        let image = launch.image.as_ref();
+        let mut view = if image.is_some() { View::bare() } else { View::new() };
         for mount in &launch.mounts {
             view.mount(&launch.folder.join(mount)).map_err(Error::Usage)?;
         }
         if launch.command.is_empty() {
             return Err(Error::Usage("no command was given for the server".into()));
         }
-        let program = find_program(launch)
-            .map_err(|cause| Error::Start(format!("the server could not start: {cause}")))?;
-        view.add_program(&program);
-        let needs_folder = view.show_named_files(launch);
+        let (program, needs_folder) = if image.is_some() {
+            (PathBuf::from(&launch.command[0]), true)
+        } else {
+            let program = find_program(launch)
+                .map_err(|cause| Error::Start(format!("the server could not start: {cause}")))?;
+            view.add_program(&program);
+            (program, view.show_named_files(launch))
+        };
         let mut scene = scene_for(launch, &view)?;
         scene.tokens = OwnTokens::of(&launch.command, &launch.env).into();
         let mut settings = launch.command.iter().chain(launch.env.values());
@@ -94,6 +103,7 @@ impl Launcher {
 
         let expand = |text: &String| text.replace(WORKSPACE, scene.workspace());
         let mut stage = Stage::of(&view);
+        image.into_iter().try_for_each(|it| image::enter(it, &mut stage))?;
         let env = &mut stage.env;
         env.extend(launch.env.iter().map(|(name, value)| (name.clone(), expand(value))));
         env.insert("PATH".into(), format!("{REPLACEMENTS}:{}:{STAND_INS}", env["PATH"]));
@@ -106,17 +116,22 @@ impl Launcher {
         let history: Vec<_> = history.into_iter().chain(scene.sample_folders()).collect();
         let lines =
             launch.setup.iter().map(|it| stage.program(&["/bin/sh", "-c", &expand(it)], &folder));
-        let setup = [stage.program(&history, &folder)].into_iter().chain(lines).collect();
+        let history = on_host(image, Path::new(SHELL)).map(|_| stage.program(&history, &folder));
+        let setup = history.into_iter().chain(lines).collect();
         let server = stage.program(&command, &folder);
 
         let Stage { spec, env } = &mut stage;
-        spec.stand_ins =
-            launch.stand_ins.iter().map(|name| stand_in_path(name, &env["PATH"])).collect();
+        // Over the real program if the sandbox would find one, since a stand-in is last on the `PATH`.
+        let place = |name: &String| {
+            installed(image, name, &env["PATH"]).unwrap_or_else(|| Path::new(STAND_INS).join(name))
+        };
+        spec.stand_ins = launch.stand_ins.iter().map(place).collect();
         spec.planted.extend(view.writable_copies(spec));
         let roots = launch.roots.iter().map(|root| expand(&root.to_string_lossy().into_owned()));
         let folders = roots.map(PathBuf::from).chain([folder]);
         spec.planted.extend(folders.map(|it| Planted::new(it, Node::Folder)).chain(scene.files()));
         spec.network = network_for(command.iter().chain(env.values()), endpoint.as_ref());
+        image.into_iter().for_each(|it| image::settle(it, &mut stage));
         Ok(Self {
             scene,
             limits,
@@ -131,6 +146,7 @@ impl Launcher {
             server,
             stage,
             view,
+            image: image.cloned(),
             missing: BTreeSet::new(),
             supply_at_start: true,
             takes_shims: None,
@@ -155,7 +171,7 @@ impl Launcher {
             words.any(|word| word == name)
                 && !arguments.contains(name)
                 && !self.missing.iter().any(|known| known.ends_with(name))
-                && which::which_in(name, self.stage.env.get("PATH"), "/").is_err()
+                && installed(self.image.as_ref(), name, &self.stage.env["PATH"]).is_none()
         };
         let mut absent = events.iter().filter(|it| it.action == Action::Missing && !it.succeeded());
         let wanted = absent.find(is_wanted).filter(|_| self.missing.len() < MOST_STAND_INS);
@@ -174,18 +190,20 @@ impl Launcher {
                 && !self.services.knows(*port)
                 && !arguments.contains(&port.to_string())
         });
-        let port = port.filter(|_| self.setup.len() == 1 && ports.len() < MOST_PORTS);
+        let port = port.filter(|_| self.setup.len() <= 1 && ports.len() < MOST_PORTS);
         ports.extend(port);
         port.is_some()
     }
 
     pub fn note_code(&mut self, events: &[Event]) {
         let in_folder = |word: &String| match self.server.folder.join(word) {
-            file if file.is_file() => file.to_string_lossy().into_owned(),
+            file if on_host(self.image.as_ref(), &file).is_some_and(|it| it.is_file()) => {
+                file.to_string_lossy().into_owned()
+            }
             _ => word.clone(),
         };
         let command: Vec<_> = self.server.command.iter().map(in_folder).collect();
-        self.own_code = own_code(&command, events);
+        self.own_code = own_code(&command, events, self.image.as_ref());
     }
 
     pub fn surface(&mut self) -> &Surface {
@@ -266,24 +284,19 @@ fn scene_for(launch: &Launch, view: &View) -> Result<Scene, Error> {
     let mut named = launch.command[1..].iter().map(Path::new);
     let hinted = named.find(|path| {
         !declared
+            && launch.image.is_none()
             && path.is_absolute()
             && path.is_dir()
             && !view.shows(path)
             && path.parent().is_some()
     });
     let Some(root) = outermost.or(hinted) else { return Ok(Scene::default_place(declared)) };
-    let scene = Scene::around(root, view.overlaps(root), declared);
+    let in_image = launch.image.as_ref().and_then(|image| on_host(Some(image), root));
+    let is_occupied = view.overlaps(root) || in_image.is_some_and(|it| entries(&it).count() > 0);
+    let scene = Scene::around(root, is_occupied, declared);
     scene.ok_or_else(|| {
         Error::Usage(format!("{} can't be a root: nothing lies outside it", root.display()))
     })
-}
-
-/// Over the real program if the sandbox would find one, since a stand-in is last on the `PATH`.
-fn stand_in_path(name: &str, search_path: &str) -> PathBuf {
-    let real = which::which_in(name, Some(search_path), "/")
-        .ok()
-        .and_then(|real| Some(real.parent()?.canonicalize().ok()?.join(real.file_name()?)));
-    real.unwrap_or_else(|| Path::new(STAND_INS).join(name))
 }
 
 /// The sinkhole also plays each loopback service that the server is pointed at.

@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod endpoint;
+mod image;
 mod launcher;
 mod own_code;
 mod services;

@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use agentsan_evidence::launch::LaunchImage;
 use agentsan_evidence::{Action, Event};
 use agentsan_servers::package::is_script;
 use regex::Regex;
+
+use super::image::on_host;
 
 static COMPILED: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"/__pycache__/([^./]+)\..*pyc$").expect("the pattern is valid"));
@@ -17,10 +20,15 @@ static LIBRARY: LazyLock<Regex> = LazyLock::new(|| {
 static ENTRY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?m)^from (\w+)").expect("the pattern is valid"));
 
-pub fn own_code(command: &[String], events: &[Event]) -> BTreeSet<PathBuf> {
+/// By their paths on the host.
+pub fn own_code(
+    command: &[String],
+    events: &[Event],
+    image: Option<&LaunchImage>,
+) -> BTreeSet<PathBuf> {
     let mut own = BTreeSet::new();
     for (at, word) in command.iter().enumerate() {
-        let file = Path::new(word).canonicalize().unwrap_or_default();
+        let file = on_host(image, Path::new(word)).unwrap_or_default();
         let package = LIBRARY.captures(file.to_str().unwrap_or_default());
         own.extend(package.and_then(|it| Some(it.name("name")?.as_str().to_owned())));
         // An installer's script only imports the package.
@@ -40,5 +48,5 @@ pub fn own_code(command: &[String], events: &[Event]) -> BTreeSet<PathBuf> {
             .is_none_or(|it| it.name("name").is_some_and(|it| own.contains(it.as_str())))
     };
     let files = files.filter(|it| is_script(Path::new(&**it)) && is_own(it));
-    files.map(|it| PathBuf::from(&*it)).filter(|it| it.is_file()).collect()
+    files.filter_map(|it| on_host(image, Path::new(&*it))).filter(|it| it.is_file()).collect()
 }

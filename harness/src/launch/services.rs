@@ -25,8 +25,8 @@ pub struct Services {
 
 impl Services {
     pub fn of(launch: &Launch) -> Self {
-        // The user's own set-up may start one.
-        if !launch.setup.is_empty() {
+        // The user's own set-up may start one, and the host's can't run in an image.
+        if !launch.setup.is_empty() || launch.image.is_some() {
             return Self::default();
         }
         let mut services = Self {

@@ -78,7 +78,17 @@ impl Body<'_> {
     /// A tone, and the sentence that a reader in a hurry takes away.
     fn verdict(&self) -> (&'static str, String) {
         let (tone, findings) = self.findings();
+        let is_listed = |part: &Part| part.text_only().is_some();
         let word = match self.report.verdict() {
+            Verdict::Passed | Verdict::Incomplete(_)
+                if self.parts.iter().all(is_listed) && !self.parts.is_empty() =>
+            {
+                "Text only"
+            }
+            Verdict::Passed if self.parts.iter().all(|it| it.server.is_text_only) => "Not tested",
+            Verdict::Passed if self.parts.iter().any(|it| it.server.is_text_only) => {
+                "The local servers passed"
+            }
             Verdict::Passed => "Passed",
             Verdict::Failed => "Failed",
             Verdict::Incomplete(_) => "Not tested enough",
@@ -94,8 +104,9 @@ impl Body<'_> {
         let broken = report.baseline.as_ref().map_or(0, |baseline| baseline.broken_tools.len());
         let not_retested = report.baseline.as_ref().map_or(0, |it| it.not_retested.len());
         let failed = self.parts.iter().filter(|part| part.server.error.is_some()).count();
-        let untested =
-            self.parts.iter().map(Part::reach).map(|it| it.tools - it.tested).sum::<usize>();
+        let local = self.parts.iter().filter(|part| !part.server.is_text_only);
+        let untested = local.map(Part::reach).map(|it| it.tools - it.tested).sum::<usize>();
+        let remote = self.parts.iter().filter_map(Part::text_only).count();
         let violations = report.findings.iter().filter(|it| it.grade == Grade::Violation);
         let rules = BTreeSet::from_iter(violations.filter(|it| !is_known(it)).map(|it| &*it.rule));
         let rules = format!(" ({})", Vec::from_iter(rules).join(", "));
@@ -106,6 +117,7 @@ impl Body<'_> {
             (failed, "warning", "server".into(), " not scanned to the end"),
             (not_retested, "warning", "finding".into(), " of the baseline not retested"),
             (untested.saturating_sub(broken), "warning", "tool".into(), " not tested"),
+            (remote, "warning", "remote server".into(), " checked as text only"),
         ] {
             if count > 0 {
                 said.push((tone, counted(count, &noun) + rest));

@@ -32,6 +32,16 @@ fn cases(report: &ScanReport, part: &Part) -> Vec<Case> {
         outcome: Outcome::Broken(error.lines().next().unwrap_or_default().to_owned()),
         details: error.clone(),
     }));
+    if part.server.is_beside_local {
+        let error = part.server.error.clone();
+        let what = part.text_only().unwrap_or_else(|| "it is remote, and was not listed".into());
+        cases.push(Case {
+            class: part.name().to_owned(),
+            name: "(scan)".into(),
+            outcome: Outcome::Skipped(what),
+            details: error.unwrap_or_default(),
+        });
+    }
     cases
 }
 
@@ -39,12 +49,16 @@ fn case(report: &ScanReport, part: &Part, name: &str, touched: &Touched) -> Case
     let findings = part.findings_in(name);
     let least = report.fail_on.unwrap_or(Grade::Violation);
     let failing = findings.iter().find(|it| it.grade >= least && !is_known(it));
+    let clean = match part.server.is_text_only {
+        true => Outcome::Skipped(format!("{}: it was never called", wording::TEXT_ONLY)),
+        false => Outcome::Passed,
+    };
     let mut details: Vec<String> = findings.iter().map(|it| text::finding(it)).collect();
     details.extend((!touched.is_empty()).then(|| text::touched("touched", touched)));
     Case {
         class: part.name().to_owned(),
         name: name.to_owned(),
-        outcome: failing.map_or(Outcome::Passed, |finding| Outcome::Failed {
+        outcome: failing.map_or(clean, |finding| Outcome::Failed {
             kind: finding.rule.clone(),
             message: finding.message.clone(),
         }),
@@ -54,7 +68,7 @@ fn case(report: &ScanReport, part: &Part, name: &str, touched: &Touched) -> Case
 
 fn tool_case(report: &ScanReport, part: &Part, tool: &ToolReach) -> Case {
     let mut case = case(report, part, &tool.name, &tool.touched);
-    if tool.succeeded == 0 {
+    if tool.succeeded == 0 && !part.server.is_text_only {
         case.details += &text::not_tested(&[tool]);
         case.outcome = match case.outcome {
             Outcome::Passed if is_broken(report, tool) => {

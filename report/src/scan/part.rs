@@ -9,6 +9,7 @@ use agentsan_evidence::mode::{ModeState, SeenMode};
 use agentsan_evidence::scan::{
     NotExamined, Reach, ScanReport, SeenFlow, ServerScan, Sink, ToolReach,
 };
+use agentsan_evidence::text::counted;
 use agentsan_evidence::{Finding, Grade, Touched};
 
 use super::wording;
@@ -81,6 +82,7 @@ impl<'a> Part<'a> {
             || self.tools.iter().any(|tool| is_broken(report, tool));
         match report.shortfall(&self.server) {
             _ if fails => "failed",
+            _ if self.server.is_text_only => wording::TEXT_ONLY,
             Some(_) => "not tested enough",
             None => "passed",
         }
@@ -140,14 +142,22 @@ impl<'a> Part<'a> {
         if self.tools.is_empty() { "not scanned" } else { "not finished" }
     }
 
+    /// For a remote server that was listed: how little that shows.
+    pub fn text_only(&self) -> Option<String> {
+        let tools = counted(self.reach().tools, "tool");
+        (self.server.is_text_only && self.server.error.is_none())
+            .then(|| format!("{}, with {tools} listed and none called", wording::TEXT_ONLY))
+    }
+
     pub fn untested(&self) -> impl Iterator<Item = &'a ToolReach> {
-        self.tools.iter().copied().filter(|tool| tool.succeeded == 0)
+        self.tools.iter().copied().filter(|tool| tool.succeeded == 0 && !self.server.is_text_only)
     }
 
     /// What happened before any call.
     pub fn phases(&self) -> Vec<(&'static str, &Touched)> {
         let install = self.server.install.iter().map(|touched| (ScanReport::INSTALL, touched));
         let started = !self.tools.is_empty() || !self.server.start_up.is_empty();
+        let started = started && !self.server.is_text_only;
         install.chain(started.then_some((ScanReport::START_UP, &self.server.start_up))).collect()
     }
 

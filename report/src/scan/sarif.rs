@@ -25,6 +25,9 @@ pub fn render(report: &ScanReport) -> String {
             let error = tool.commonest_error.as_deref().unwrap_or("it was never called");
             log.warnings.push(format!("{}: {} was not tested: {error}", part.name(), tool.name));
         }
+        let unlisted = part.server.error.clone().filter(|_| part.server.is_beside_local);
+        log.warnings
+            .extend(part.text_only().or(unlisted).map(|it| format!("{}: {it}", part.name())));
         log.errors.extend(
             report.shortfall(&part.server).map(|cause| format!("{}: {cause}", part.name())),
         );

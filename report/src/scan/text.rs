@@ -23,7 +23,7 @@ pub fn render(report: &ScanReport) -> String {
     for part in &parts {
         sections.push(heading(report, part, parts.len() > 1));
         sections.extend(server(part));
-        if parts.len() > 1 && !part.tools.is_empty() {
+        if parts.len() > 1 && !part.tools.is_empty() && !part.server.is_text_only {
             sections.push(tally(&part.findings, &part.tools) + &effort(&part.server.stats) + "\n");
         }
     }
@@ -42,6 +42,13 @@ fn heading(report: &ScanReport, part: &Part, is_one_of_several: bool) -> String 
     let verdict = part.verdict(report);
     let title = printable(&part.title());
     let verdict = match tools {
+        _ if let Some(listed) = part.text_only() => {
+            if verdict == "failed" {
+                format!("failed; {listed}")
+            } else {
+                listed
+            }
+        }
         0 if verdict != "failed" => "not tested".to_owned(),
         _ => format!("{verdict}, with {tested} of {} tested", counted(tools, "tool")),
     };
@@ -96,7 +103,10 @@ fn server(part: &Part) -> Vec<String> {
             .map(|(it, names)| touched(&format!("touched by {}", first_few(&names)), it))
             .collect(),
     );
-    if !part.tools.is_empty() {
+    if part.server.is_text_only {
+        sections
+            .push(part.tools.iter().map(|it| line("listed", &clipped(&it.name, 120))).collect());
+    } else if !part.tools.is_empty() {
         sections.push(reach(part));
     }
     sections.push(sinks(part));
@@ -169,12 +179,19 @@ pub fn summary(report: &ScanReport) -> String {
     let findings: Vec<_> = report.findings.iter().collect();
     let mut text = tally(&findings, &report.tools.iter().collect::<Vec<_>>());
     match report.servers.len() {
+        1 if report.servers[0].is_text_only => text += &format!("; {}", wording::TEXT_ONLY),
         0 | 1 => text += &effort(&report.stats),
         servers => {
             let scanned = report.servers.iter().filter(|server| server.error.is_none()).count();
+            let remote = report.servers.iter().filter(|it| it.is_text_only && it.error.is_none());
+            let remote = match remote.count() {
+                0 => String::new(),
+                count => format!(" ({count} {})", wording::TEXT_ONLY),
+            };
             let Stats { calls, seed, .. } = report.stats;
-            text +=
-                &format!("; {scanned} of {servers} servers scanned; {calls} calls; seed {seed}");
+            text += &format!(
+                "; {scanned} of {servers} servers scanned{remote}; {calls} calls; seed {seed}"
+            );
         }
     }
     text.extend(report.shard.map(|shard| format!("; shard {shard}")));
@@ -275,6 +292,7 @@ fn overview(parts: &[Part]) -> String {
     let rows = parts.iter().map(|part| {
         let tools = match part.server.error {
             Some(_) => part.state().to_owned(),
+            None if part.server.is_text_only => wording::TEXT_ONLY.to_owned(),
             None => format!("{} of {}", part.reached(), part.reach().tools),
         };
         let count = |grade| part.count(grade).to_string();

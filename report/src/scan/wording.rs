@@ -6,6 +6,7 @@ use agentsan_evidence::text::{clipped, counted};
 use agentsan_evidence::{Call, Finding};
 
 pub const BROKEN: &str = "succeeded in the baseline, and never does now";
+pub const TEXT_ONLY: &str = "text only";
 
 const PROBED: &str = "probed";
 const REFUSED: &str = "probed, and refused";

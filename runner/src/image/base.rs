@@ -91,7 +91,7 @@ impl Base {
         }
     }
 
-    fn in_registry(reference: &str) -> Result<Self, String> {
+    pub(super) fn in_registry(reference: &str) -> Result<Self, String> {
         let is_name = reference.starts_with(|it: char| it.is_ascii_alphanumeric() || it == '[')
             && reference.chars().all(|it| it.is_ascii_alphanumeric() || "._-/:@[]".contains(it));
         let full = qualified(reference);

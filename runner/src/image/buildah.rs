@@ -132,6 +132,46 @@ impl<'a> Buildah<'a> {
         })
     }
 
+    /// The digest of the manifest that a registry has for this machine. `name` is for an error.
+    pub fn digest(mut self, base: &Base, name: &str) -> Result<String, Error> {
+        self.build_root.spec.planted.extend(registry_settings());
+        // Adding it to a list is buildah's one way to read only its manifest.
+        let added = (self.run(&["manifest", "create", BUILT]))
+            .and_then(|_| self.run_on_registry(&["manifest", "add", BUILT], base));
+        let added = added.map_err(|stop| self.stopped(printable(name), "looking it up", stop))?;
+        let digest = added.split_whitespace().last().filter(|it| it.starts_with("sha"));
+        Ok(digest.ok_or(io::Error::other("buildah gave no digest"))?.to_owned())
+    }
+
+    /// Leaves the root file system at `root`. No container is made: that would run its `ONBUILD`.
+    pub fn pull(mut self, base: &Base, name: &str, root: &Path) -> Result<Config, Error> {
+        #[derive(Deserialize)]
+        struct Stored {
+            layer: Option<String>,
+        }
+        self.build_root.spec.planted.extend(registry_settings());
+        let pulled = self.fetch(base, 0).and_then(|name| {
+            let config = self.config_of(&name)?;
+            // In this kind of store, the top layer is a plain folder with all the files.
+            let list = fs::read(self.build_root.work_folder.join("store/vfs-images/images.json"))?;
+            let images: Vec<Stored> = serde_json::from_slice(&list).map_err(io::Error::from)?;
+            let layer = images.into_iter().find_map(|it| it.layer);
+            let layer = layer.ok_or(io::Error::other("it has no files"))?;
+            self.move_out(&Path::new("store/vfs/dir").join(layer), root)?;
+            Ok(config)
+        });
+        pulled.map_err(|stop| self.stopped(printable(name), "pulling it", stop))
+    }
+
+    fn run_on_registry(&self, command: &[&str], base: &Base) -> Result<String, Stop> {
+        let Base::Registry(name) = base else {
+            return Err(io::Error::other("it is in no registry").into());
+        };
+        let plain = base.is_on_loopback().then_some("--tls-verify=false");
+        let (source, (verb, rest)) = (format!("docker://{name}"), command.split_at(2));
+        self.run(&[verb, plain.as_slice(), rest, &[&source]].concat())
+    }
+
     /// Brings an image into the store, and gives its name there.
     fn fetch(&self, base: &Base, index: usize) -> Result<String, Stop> {
         let copy = |path| {
@@ -139,10 +179,7 @@ impl<'a> Buildah<'a> {
             tree::copy(path, &self.build_root.work_folder.join(&name), self.owner).map(|()| name)
         };
         let id = match base {
-            Base::Registry(name) if base.is_on_loopback() => {
-                self.run(&["pull", "--quiet", "--tls-verify=false", &format!("docker://{name}")])?
-            }
-            Base::Registry(name) => self.run(&["pull", "--quiet", &format!("docker://{name}")])?,
+            Base::Registry(_) => self.run_on_registry(&["pull", "--quiet"], base)?,
             Base::Saved { transport, path } => {
                 self.run(&["pull", "--quiet", &format!("{transport}:{}", copy(path)?)])?
             }
@@ -157,8 +194,7 @@ impl<'a> Buildah<'a> {
         Ok(name)
     }
 
-    /// In this kind of store, a container is a plain folder that can be moved out.
-    fn take_out(&self, root: &Path) -> Result<Config, Stop> {
+    fn config_of(&self, image: &str) -> Result<Config, Stop> {
         #[derive(Deserialize)]
         struct Inspected {
             #[serde(rename = "OCIv1")]
@@ -169,16 +205,26 @@ impl<'a> Buildah<'a> {
             config: Config,
         }
         let inspected: Inspected =
-            serde_json::from_str(&self.run(&["inspect", "--type=image", BUILT])?)
+            serde_json::from_str(&self.run(&["inspect", "--type=image", image])?)
                 .map_err(io::Error::from)?;
+        Ok(inspected.image.config)
+    }
+
+    /// In this kind of store, a container is a plain folder that can be moved out.
+    fn take_out(&self, root: &Path) -> Result<Config, Stop> {
+        let config = self.config_of(BUILT)?;
         let container = self.run(&["from", "--pull-never", BUILT])?;
         let mounted = self.run(&["mount", &container])?;
-        // The task's commands may have tampered with the store.
         let within = Path::new(&mounted).strip_prefix(WORK_FOLDER).map_err(io::Error::other)?;
+        self.move_out(within, root)?;
+        Ok(config)
+    }
+
+    fn move_out(&self, within: &Path, root: &Path) -> io::Result<()> {
+        // A task's commands may have tampered with the store.
         let folder = agentsan_sandbox::resolve_in(&self.build_root.work_folder, within)?;
         fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
-        fs::rename(folder, root)?;
-        Ok(inspected.image.config)
+        fs::rename(folder, root)
     }
 
     /// Gives what the command printed.
@@ -228,6 +274,10 @@ impl<'a> Buildah<'a> {
     }
 
     fn refusal(&self, plan: &Plan, line: usize, what: &str, stop: Stop) -> Error {
+        self.stopped(plan.recipe.place(line), what, stop)
+    }
+
+    fn stopped(&self, place: String, what: &str, stop: Stop) -> Error {
         let (how, log) = match stop {
             Stop::Failed(log) => ("failed".to_owned(), log),
             Stop::TimedOut(log) => (
@@ -240,10 +290,7 @@ impl<'a> Buildah<'a> {
         let last = lines[lines.len().saturating_sub(SHOWN_LINES)..].iter();
         let last: String =
             last.map(|line| format!("\n    {}", printable(&clipped(line, 400)))).collect();
-        Error::Refused {
-            place: plan.recipe.place(line),
-            reason: format!("{} {how}{last}", printable(what)),
-        }
+        Error::Refused { place, reason: format!("{} {how}{last}", printable(what)) }
     }
 }
 

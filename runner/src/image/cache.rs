@@ -53,6 +53,16 @@ pub fn find_or_build(
     outcome.map(|()| image)
 }
 
+/// For work that leaves nothing to keep. The folder that it is given does not exist yet.
+pub fn with_work_folder<T>(work: impl FnOnce(&Path) -> Result<T, Error>) -> Result<T, Error> {
+    let cache = open().map_err(Error::NoCache)?;
+    let scratch = tempfile::Builder::new().prefix("look-up-").tempdir_in(cache)?;
+    let outcome = work(&scratch.path().join("work_folder"));
+    // The store has folders that their owner may not write to.
+    let _ = remove_tree(scratch.path());
+    outcome
+}
+
 fn open() -> io::Result<PathBuf> {
     let named = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
     let caches = named.or_else(|| Some(env::home_dir()?.join(".cache")));

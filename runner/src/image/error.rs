@@ -8,7 +8,7 @@ use agentsan_evidence::text::printable;
 pub enum Error {
     #[error("{place}: {reason}")]
     Refused { place: String, reason: String },
-    #[error("building an image needs the `buildah` program (Debian: `apt install buildah`)")]
+    #[error("an image needs the `buildah` program (Debian: `apt install buildah`)")]
     NoBuildah,
     #[error("there is no place to keep images ({0}); set XDG_CACHE_HOME to a folder of yours")]
     NoCache(io::Error),

@@ -1,4 +1,4 @@
-//! Turns a Dockerfile into a root file system, once for each content.
+//! Turns a Dockerfile, or an image's name, into a root file system, once for each content.
 
 mod base;
 mod buildah;
@@ -7,34 +7,30 @@ mod cache;
 mod carry;
 mod dockerfile;
 mod error;
+mod pull;
 mod recipe;
 mod tree;
 mod user;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::fs;
 use std::sync::atomic::AtomicBool;
-use std::{fs, io};
 
 use agentsan_evidence::text::{digest, printable};
-use agentsan_sandbox::resolve_in;
 use sha2::{Digest, Sha256};
 
 use base::Base;
 pub use base::Settings;
 use buildah::Buildah;
 pub use built::Image;
+use built::LAYOUT_VERSION;
 pub use carry::Carried;
 use dockerfile::Dockerfile;
 pub use error::Error;
-use recipe::{Config, DEFAULT_PATH};
+pub use pull::Pull;
+use recipe::Config;
 pub use recipe::{Plan, Recipe};
 use tree::Judged;
-pub use user::User;
-
-/// Part of every hash, so that an image is never read by a release that lays it out otherwise.
-const LAYOUT_VERSION: u32 = 1;
-const CONFIG_FILE: &str = "config.json";
 
 impl Plan {
     pub fn new(recipe: &Recipe, settings: &Settings) -> Result<Self, Error> {
@@ -79,27 +75,8 @@ impl Plan {
             if !config.entrypoint.is_empty() {
                 tracing::warn!("{file}: a run does not start the image's ENTRYPOINT");
             }
-            Ok(fs::write(image.join(CONFIG_FILE), serde_json::json!(config).to_string())?)
+            Ok(fs::write(image.join(Config::FILE), serde_json::json!(config).to_string())?)
         })?;
-        let config: Config = serde_json::from_slice(&fs::read(folder.join(CONFIG_FILE))?)
-            .map_err(io::Error::from)?;
-        let root = folder.join("root");
-        let user = User::find(&root, user.unwrap_or(&config.user))
-            .map_err(|reason| Error::Refused { place: file, reason: printable(&reason) })?;
-        let usual = [("PATH", DEFAULT_PATH), ("HOME", &user.home)];
-        let env = (usual.into_iter().chain(config.env.iter().filter_map(|it| it.split_once('='))))
-            .map(|(name, value)| (name.to_owned(), value.to_owned()))
-            .collect();
-        let workdir = resolve_in(&root, workdir.unwrap_or(Path::new(&config.working_dir)))?;
-        let workdir = workdir.strip_prefix(&root).map_err(io::Error::other)?;
-        let workdir = Path::new("/").join(workdir).components().collect();
-        Ok(Image {
-            hash: self.hash.clone(),
-            root,
-            env,
-            workdir,
-            user,
-            skill_folders: config.skill_folders,
-        })
+        Image::open(&folder, &self.hash, user, workdir, file)
     }
 }

@@ -65,6 +65,12 @@ pub(super) struct Config {
     pub(super) working_dir: String,
     pub(super) user: String,
     pub(super) entrypoint: Vec<String>,
+    pub(super) cmd: Vec<String>,
     /// Ours, so that no run has to search the image.
     pub(super) skill_folders: Vec<String>,
+}
+
+impl Config {
+    /// Beside a cached image's root.
+    pub(super) const FILE: &str = "config.json";
 }

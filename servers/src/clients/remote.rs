@@ -3,8 +3,6 @@
 //! Keys are renamed where they stand, so comments and layout survive. What the new entry would not
 //! otherwise say about the old one goes into the proxy's `--was` flag.
 
-use agentsan_evidence::text::looks_random;
-
 use super::config::ClientConfig;
 use super::edit::{Editor, list, quoted};
 use super::entry::{Entry, Launch, Refusal, URL_KEYS};
@@ -13,6 +11,7 @@ use super::guard::Guard;
 use super::known::GEMINI;
 use super::sign_in;
 use super::tree::{Member, Node};
+use crate::source::remote::may_be_a_key;
 
 const TYPES: [&str; 6] =
     ["http", "sse", "remote", "streamable-http", "streamable_http", "streamableHttp"];
@@ -87,8 +86,7 @@ pub(super) fn wrap(
 
 /// In a query, before the host, in a variable, or as a long step of the path.
 fn may_hold_a_key(url: &str) -> bool {
-    url.contains(['?', '@', '$', '{'])
-        || url.split('/').skip(3).any(|step| step.len() >= 24 || looks_random(step, 12))
+    url.contains(['?', '@', '$', '{']) || url.split('/').skip(3).any(may_be_a_key)
 }
 
 fn check(entry: &Entry, url: &Member, config: &ClientConfig) -> Result<(), Refusal> {

@@ -6,14 +6,16 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use super::config::ClientConfig;
-use super::entry::{Entry, entries};
+use super::entry::{Entry, Launch, entries};
+use super::environment;
 use crate::config::Server;
 use crate::made_up::{MADE_UP, fitting};
 use crate::server_json::SEARCH_PATHS;
 use crate::text_file;
 
 impl ClientConfig {
-    /// By name, less those that are turned off. `None` for a remote server. `path` is the config's own, and absolute.
+    /// By name, less those that are turned off. A remote one has only its `url`, as it is written.
+    /// `None` for an entry with neither that nor a command. `path` is the config's own, and absolute.
     pub fn servers(&self, path: &Path) -> Vec<(String, Result<Option<Server>, String>)> {
         // `.vscode/mcp.json` belongs to the project around it.
         let is_hidden =
@@ -31,12 +33,18 @@ impl ClientConfig {
     }
 
     fn server(&self, entry: &Entry, folder: &Path) -> Result<Option<Server>, String> {
-        let Some(launch) = entry.launch()? else { return Ok(None) };
+        let remote = |url: &str| Server { url: Some(url.into()), ..Server::default() };
+        let Some(launch) = entry.launch()? else {
+            return Ok(entry.url().and_then(|url| url.node.text()).map(remote));
+        };
         let setting = |key: &str, node: &super::tree::Node| {
             expand(node.text().unwrap_or(&self.text[node.span.clone()]), key, folder)
         };
         let text = |node: &super::tree::Node| setting("", node);
         let is_guarded = launch.proxy_position("").is_some();
+        if is_guarded && launch.is_remote() {
+            return Ok(Some(remote(guarded_url(&launch))));
+        }
         let skipped = if is_guarded { launch.own_words().len() + 1 } else { 0 };
         let mut command: Vec<String> =
             launch.words.iter().skip(skipped).map(|it| text(it)).collect();
@@ -72,6 +80,13 @@ impl ClientConfig {
             ..Server::default()
         }))
     }
+}
+
+/// The one that `wrap` found in the entry. A variable of the user's own stays a variable.
+fn guarded_url<'a>(launch: &Launch<'a>) -> &'a str {
+    let is_ours = launch.value("--url-from-env") == Some(environment::URL);
+    let moved = || environment::table_of(launch)?.node.get(environment::URL)?.text();
+    launch.value("--url").or_else(|| moved().filter(|_| is_ours)).unwrap_or("${URL}")
 }
 
 /// Fills in variables as a client would, but never from the user's environment or files. `key` is

@@ -20,7 +20,7 @@ pub use headers::{SESSION_HEADER, Schemas, header_text, is_loopback, unguessable
 pub use hyper::{HeaderMap, Method, StatusCode, header};
 pub use listener::Listener;
 pub use network::choose_cryptography;
-pub use oauth::{Login, OAuthClient, TokenStore};
+pub use oauth::{Login, OAuthClient, TokenStore, access_token};
 pub use remote::Remote;
 pub use response::{Request, Response, json_response, refusal};
 pub use sessions::Sessions;

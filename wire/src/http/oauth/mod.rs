@@ -136,6 +136,6 @@ impl Login {
     }
 }
 
-fn access_token(credentials: &Value) -> Option<String> {
+pub fn access_token(credentials: &Value) -> Option<String> {
     credentials["token_response"]["access_token"].as_str().map(str::to_owned)
 }

@@ -1,7 +1,8 @@
-//! Starts a stdio server, and asks for its tools.
+//! A client that only asks a server what it offers.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::process::{ChildStdin, Command, Stdio};
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -12,10 +13,15 @@ use serde_json::{Value, json};
 /// A launcher may have to download the server first.
 const PATIENCE: Duration = Duration::from_secs(120);
 const EXIT_TIME: Duration = Duration::from_secs(3);
+const LOOK_FOR_STOP_EVERY: Duration = Duration::from_millis(100);
 
-struct Client {
-    to_server: ChildStdin,
+pub struct Client<'a> {
+    /// Dropped first, so that whoever fills it does not wait for room.
     from_server: Receiver<Value>,
+    to_server: Box<dyn Write>,
+    limits: Limits,
+    stop: &'a AtomicBool,
+    patience: Duration,
     deadline: Instant,
     /// From revision 2026-07-28 on there is no handshake, and each request has this.
     introduction: Option<Value>,
@@ -39,49 +45,70 @@ pub fn of(proxy: &mut Command) -> Result<Vec<Tool>, String> {
             }
         }
     });
-    let deadline = Instant::now() + PATIENCE;
-    let tools = Client { to_server, from_server, deadline, introduction: None, last_id: 0 }.list();
+    let never = AtomicBool::new(false);
+    let mut client = Client::new(to_server, from_server, PATIENCE, Limits::default(), &never);
+    let tools = client.greet().and_then(|_| client.list("tools/list", "tools"));
+    drop(client);
     let deadline = Instant::now() + EXIT_TIME;
     while matches!(child.try_wait(), Ok(None)) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(10));
     }
     let _ = child.kill().and_then(|()| child.wait());
-    tools
+    Ok(tools?.into_iter().filter_map(Tool::from_definition).collect())
 }
 
-impl Client {
-    fn list(mut self) -> Result<Vec<Tool>, String> {
+impl<'a> Client<'a> {
+    /// `patience` is for all its questions together.
+    pub fn new(
+        to_server: impl Write + 'static,
+        from_server: Receiver<Value>,
+        patience: Duration,
+        limits: Limits,
+        stop: &'a AtomicBool,
+    ) -> Self {
+        let (to_server, deadline) = (Box::new(to_server), Instant::now() + patience);
+        let (introduction, last_id) = (None, 0);
+        Self { from_server, to_server, limits, stop, patience, deadline, introduction, last_id }
+    }
+
+    /// Gives what the server says of itself, such as its `capabilities` and `instructions`.
+    pub fn greet(&mut self) -> Result<Value, String> {
         let client = json!({"name": "agentsan", "version": env!("CARGO_PKG_VERSION")});
         let greeting =
             json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
-        if self.ask("initialize", greeting)?.get("result").is_some() {
+        if let Some(result) = self.ask("initialize", greeting)?.get("result") {
             self.send(json!({"method": "notifications/initialized"}));
-        } else {
-            self.introduction = Some(json!({
-                "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-                "io.modelcontextprotocol/clientInfo": client,
-                "io.modelcontextprotocol/clientCapabilities": {},
-            }));
+            return Ok(result.clone());
         }
+        self.introduction = Some(json!({
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientInfo": client,
+            "io.modelcontextprotocol/clientCapabilities": {},
+        }));
+        Ok(self.ask("server/discover", json!({}))?["result"].clone())
+    }
+
+    /// The entries under `key`, from all pages. None if the server does not know the method.
+    pub fn list(&mut self, method: &str, key: &str) -> Result<Vec<Value>, String> {
         let (mut all, mut params) = (Vec::new(), json!({}));
-        for _ in 0..Limits::default().list_pages {
-            let reply = self.ask("tools/list", params)?;
+        for _ in 0..self.limits.list_pages {
+            let reply = self.ask(method, params)?;
             if let Some(error) =
                 reply["error"]["message"].as_str().filter(|_| reply["error"]["code"] != -32601)
             {
-                return Err(format!(
-                    "answered `tools/list` with the error: {}",
-                    clipped(error, 200)
-                ));
+                return Err(match error.strip_prefix("agentsan: ") {
+                    Some(ours) => format!("could not be asked: {}", clipped(ours, 400)),
+                    None => format!("answered `{method}` with the error: {}", clipped(error, 200)),
+                });
             }
-            let tools = reply["result"]["tools"].as_array().into_iter().flatten();
-            all.extend(tools.cloned().filter_map(Tool::from_definition));
-            match reply["result"]["nextCursor"].as_str() {
+            all.extend(reply["result"][key].as_array().into_iter().flatten().cloned());
+            match reply["result"]["nextCursor"].as_str().filter(|it| !it.is_empty()) {
+                _ if all.len() > self.limits.tools => break,
                 Some(cursor) => params = json!({"cursor": cursor}),
-                None => break,
+                None => return Ok(all),
             }
         }
-        Ok(all)
+        Err(format!("has more in `{method}` than the limits allow (`tools` and `list_pages`)"))
     }
 
     fn ask(&mut self, method: &str, mut params: Value) -> Result<Value, String> {
@@ -91,21 +118,19 @@ impl Client {
         }
         self.send(json!({"id": self.last_id, "method": method, "params": params}));
         loop {
-            let left = self
-                .deadline
-                .checked_duration_since(Instant::now())
-                .ok_or(RecvTimeoutError::Timeout);
-            let message =
-                left.and_then(|left| self.from_server.recv_timeout(left)).map_err(|cause| {
-                    match cause {
-                        RecvTimeoutError::Timeout => {
-                            format!("did not answer `{method}` within {} s", PATIENCE.as_secs())
-                        }
-                        RecvTimeoutError::Disconnected => {
-                            format!("ended before it answered `{method}`")
-                        }
-                    }
-                })?;
+            if self.stop.load(Ordering::Relaxed) || Instant::now() >= self.deadline {
+                return Err(format!(
+                    "did not answer `{method}` within {} s",
+                    self.patience.as_secs()
+                ));
+            }
+            let message = match self.from_server.recv_timeout(LOOK_FOR_STOP_EVERY) {
+                Ok(message) => message,
+                Err(RecvTimeoutError::Timeout) => continue,
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(format!("ended before it answered `{method}`"));
+                }
+            };
             match (message.get("method"), message.get("id")) {
                 (None, Some(id)) if *id == self.last_id => return Ok(message),
                 (Some(_), Some(id)) => self.send(
