@@ -55,6 +55,9 @@ pub fn in_image(given: &Subject, installer: &Installer) -> Result<Option<Subject
 
     let mut portable = given.launch.clone();
     portable.command = container.to_command();
+    // A target's command has none of these left, but one that is given to `replay` may.
+    portable.env.extend(container.variables(&given.launch.env));
+    portable.roots.extend(container.roots());
     let launch = Launch {
         command,
         folder: image.workdir,

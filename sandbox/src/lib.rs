@@ -15,6 +15,7 @@ mod libraries;
 mod link;
 mod lock;
 mod network;
+pub mod no_shell;
 pub mod notification;
 mod observer;
 mod own_program;
@@ -42,7 +43,7 @@ pub use network::framing::HttpRequest;
 pub use network::loopback::public_address;
 pub use network::{hosts, listeners, trust_environment};
 pub use own_program::role_and_arguments;
-use roles::{BUILD_IMAGE, GUEST, KEEP_VM, SERVE_FILES, STAND_IN, SUPERVISE};
+use roles::{BUILD_IMAGE, GUEST, KEEP_VM, NO_SHELL, SERVE_FILES, STAND_IN, SUPERVISE};
 pub use session::Session;
 pub use stage::Stage;
 pub use supervisor::namespaces::host_identity;
@@ -67,6 +68,7 @@ pub fn run_helper_if_asked() {
     let code = match role_and_arguments().next() {
         Some(role) if role == SUPERVISE => supervisor::main(),
         Some(role) if role == STAND_IN => stand_in::main(),
+        Some(role) if role == NO_SHELL => no_shell::main(),
         Some(role) if role == BUILD_IMAGE => build_root::main(),
         Some(role) if role == KEEP_VM => vm::keeper::main(),
         Some(role) if role == SERVE_FILES => vm::files::main(),

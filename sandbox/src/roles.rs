@@ -6,3 +6,4 @@ pub(crate) const BUILD_IMAGE: &str = "--internal-build-image";
 pub(crate) const KEEP_VM: &str = "--internal-keep-vm";
 pub(crate) const SERVE_FILES: &str = "--internal-serve-files";
 pub(crate) const GUEST: &str = "--internal-guest";
+pub(crate) const NO_SHELL: &str = "--internal-no-shell";

@@ -91,10 +91,12 @@ fn an_image_with_no_shell_has_coverage_stand_ins_and_the_sinkhole() {
     let start = r#"--entrypoint=["/node/loader", "--library-path", "/node", "/node/node", "/app/tools.mjs"]"#;
     let name = format!("{address}/tools");
     publish(&desk, &name, &[start, "--user=1000"]);
-    let command = ["--", "docker", "run", "-i", &name, "forward", "ask_twice", "read_any"];
-    let report = desk.scan(120, &command).exits(1).report();
+    let command =
+        ["--", "docker", "run", "-i", &name, "forward", "ask_twice", "read_any", "calculate"];
+    let report = desk.scan(200, &command).exits(1).report();
     assert_eq!(untested(&report), [""; 0]);
     assert_eq!(report.stats.feedback, Feedback::Node);
     let found = listed(&report, Grade::Violation).join("\n");
     assert!(found.contains("forward /pod") && found.contains("path-escape read_any"), "{found}");
+    assert!(found.contains("code-injection calculate"), "{found}");
 }

@@ -6,7 +6,7 @@ use agentsan_evidence::launch::LaunchImage;
 use agentsan_evidence::world::{HOME, Node, Planted};
 use agentsan_sandbox::protocol::ImageRoot;
 use agentsan_sandbox::tree::entries;
-use agentsan_sandbox::{Stage, resolve_in, trust_environment};
+use agentsan_sandbox::{Stage, no_shell, resolve_in, trust_environment};
 use agentsan_sanitizers::fuzzing::CANARY_PROGRAM;
 
 use crate::error::Error;
@@ -26,12 +26,13 @@ pub(super) fn enter(image: &LaunchImage, stage: &mut Stage) -> Result<(), Error>
 /// Comes once all else is planted.
 pub(super) fn settle(image: &LaunchImage, stage: &mut Stage) {
     let spec = &mut stage.spec;
-    // The canary program is a shell script.
     if on_host(Some(image), Path::new(SHELL)).is_none() {
+        // The canary program is a shell script.
         let canaries = spec.planted.extract_if(.., |it| {
             it.path.ends_with(CANARY_PROGRAM) && matches!(it.node, Node::Script(_))
         });
         spec.stand_ins.extend(canaries.map(|it| it.path));
+        spec.planted.push(Planted::new(SHELL, Node::Script(no_shell::script())));
     }
     let home = image.env.get("HOME").map(Path::new);
     if let Some(home) = home.filter(|it| it.is_absolute() && !Path::new(HOME).starts_with(it)) {

@@ -179,7 +179,9 @@ pub fn summary(report: &ScanReport) -> String {
     let findings: Vec<_> = report.findings.iter().collect();
     let mut text = tally(&findings, &report.tools.iter().collect::<Vec<_>>());
     match report.servers.len() {
-        1 if report.servers[0].is_text_only => text += &format!("; {}", wording::TEXT_ONLY),
+        1 if report.servers[0].is_text_only && report.servers[0].error.is_none() => {
+            text += &format!("; {}", wording::TEXT_ONLY)
+        }
         0 | 1 => text += &effort(&report.stats),
         servers => {
             let scanned = report.servers.iter().filter(|server| server.error.is_none()).count();
