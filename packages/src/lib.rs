@@ -10,6 +10,7 @@ mod cache;
 mod first_start;
 mod git;
 mod grading;
+mod image;
 mod install;
 mod job;
 mod manual;
@@ -24,6 +25,7 @@ mod vetting;
 
 pub use cache::release_all;
 pub use first_start::{FirstStart, Offer};
+pub use image::in_image;
 pub use job::Installer;
 pub use manual::Manual;
 pub use start::Vetted;

@@ -3,6 +3,7 @@
 mod browser;
 mod diagnosis;
 mod endpoint;
+mod image;
 mod launcher;
 mod own_code;
 mod services;

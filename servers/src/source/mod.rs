@@ -1,16 +1,20 @@
-//! Where a package comes from: a registry, a git repository, an archive or a project's folder.
+//! Where a package comes from: a registry, git, an archive, a project's folder or an image.
 
 mod archive;
 pub mod bundle;
 mod flags;
+mod image;
 pub(crate) mod names;
+pub(crate) mod remote;
 pub(crate) mod repository;
 mod request;
 mod selection;
 pub(crate) mod spec;
 
 pub use archive::{is_archive, unpacked_bytes};
+pub use image::Container;
 pub use names::Ecosystem;
+pub use remote::Remote;
 pub use repository::Repository;
 pub use request::{Request, Words};
 pub use selection::Selection;
