@@ -4,21 +4,25 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use agentsan_evidence::input::WORKSPACE;
 use agentsan_evidence::text::printable;
 use agentsan_servers::Config;
 use agentsan_servers::config::FILE_NAME;
-use agentsan_servers::project::{self, Change, ENGINE_FOLDER, FuzzPackage, Source};
+use agentsan_servers::project::{
+    self, Change, FuzzPackage, HARNESS_FOLDER, NewServer, WORKFLOW_FILE,
+};
 use anyhow::{Context, anyhow};
 
 use crate::exit::Failure;
 
-const ENGINE_SOURCE: Source = include!(concat!(env!("OUT_DIR"), "/engine_source.rs"));
-
 #[derive(clap::Args)]
 pub struct Flags {
-    /// A checkout of agentsan, for the fuzz package to depend on [default: a copy of the engine, in fuzz/agentsan]
+    /// A checkout of agentsan, for the fuzz package to depend on [default: it drives the installed agentsan]
     #[arg(long, value_name = "DIR")]
     source: Option<PathBuf>,
+    /// Also write a GitHub workflow that scans the servers
+    #[arg(long)]
+    ci: bool,
     /// A name for the server that COMMAND starts [default: server]
     #[arg(requires = "command")]
     name: Option<String>,
@@ -50,34 +54,36 @@ pub fn run(flags: Flags, config: Option<&Path>) -> Result<ExitCode, Failure> {
 
     let added = match flags.command {
         command if !command.is_empty() => {
-            vec![(flags.name.unwrap_or_else(|| "server".into()), command)]
+            vec![NewServer::new(flags.name.unwrap_or_else(|| "server".into()), command)]
         }
-        _ if names.is_empty() => project::servers_in(folder).map_err(Failure::usage)?,
+        _ if names.is_empty() => project::new_servers_in(folder).map_err(Failure::usage)?,
         _ => Vec::new(),
     };
-    if let Some((name, _)) = added.iter().find(|(name, _)| known.contains_key(name)) {
+    if let Some(NewServer { name, .. }) = added.iter().find(|it| known.contains_key(&it.name)) {
         return Err(Failure::usage(anyhow!("{} has a [server.{name}] already", path.display())));
     }
-    names.extend(added.iter().map(|(name, _)| name.as_str()));
+    names.extend(added.iter().map(|it| it.name.as_str()));
     let Some(first) = names.first() else {
         return Err(Failure::usage(anyhow!(
             "found no server here; name one with `agentsan init NAME -- COMMAND...`"
         )));
     };
 
-    let FuzzPackage { mut changes, engine } =
-        project::fuzz_package(folder, &names, ENGINE_SOURCE, harness.as_deref())
+    let program = std::env::current_exe().map_err(Failure::unable)?;
+    let FuzzPackage { mut changes, harness } =
+        project::fuzz_package(folder, &names, &program, harness.as_deref())
             .map_err(Failure::usage)?;
     if !added.is_empty() {
         changes.insert(0, project::add_servers(&path, &added).map_err(Failure::usage)?);
     }
+    let lacks_workflow = !folder.join(WORKFLOW_FILE).exists();
+    changes.extend((flags.ci && lacks_workflow).then(|| project::workflow(folder, &names)));
     let mut report = String::new();
-    if let Some(files) = engine {
-        replace_folder(&folder.join(ENGINE_FOLDER), &files)
-            .with_context(|| format!("can't write {}", folder.join(ENGINE_FOLDER).display()))
+    if let Some(files) = harness {
+        replace_folder(&folder.join(HARNESS_FOLDER), files)
+            .with_context(|| format!("can't write {}", folder.join(HARNESS_FOLDER).display()))
             .map_err(Failure::unable)?;
-        report +=
-            &format!("wrote {ENGINE_FOLDER}/, the engine's source: commit it with the rest\n");
+        report += &format!("wrote {HARNESS_FOLDER}/\n");
     }
     for change in &changes {
         write(change)
@@ -87,6 +93,18 @@ pub fn run(flags: Flags, config: Option<&Path>) -> Result<ExitCode, Failure> {
             "wrote {}\n",
             printable(&change.path.strip_prefix(folder).unwrap_or(&change.path).to_string_lossy())
         );
+    }
+    for NewServer { name, command, env } in &added {
+        if command.iter().chain(env.iter().map(|it| &it.1)).any(|it| it.contains(WORKSPACE)) {
+            report +=
+                &format!("{name} gets {WORKSPACE}, a folder of samples that it must stay in\n");
+        }
+    }
+    if lacks_workflow {
+        report += match flags.ci {
+            true => "in the workflow, replace OWNER and COMMIT by those of your copy of agentsan\n",
+            false => "for a GitHub workflow that scans each pull request: agentsan init --ci\n",
+        };
     }
     crate::exit::print(&format!(
         "{report}try: agentsan scan {first}\n or: cargo fuzz run -s none {first}\n"
@@ -102,13 +120,10 @@ fn write(Change { path, text }: &Change) -> anyhow::Result<()> {
 }
 
 /// An older release's files must not stay beside this one's.
-fn replace_folder(folder: &Path, files: &[(&str, String)]) -> std::io::Result<()> {
+fn replace_folder(folder: &Path, files: &[(&str, &str)]) -> std::io::Result<()> {
     if folder.exists() {
         fs::remove_dir_all(folder)?;
     }
-    files.iter().try_for_each(|(name, text)| {
-        let path = folder.join(name);
-        fs::create_dir_all(path.parent().unwrap_or(folder))?;
-        fs::write(path, text)
-    })
+    fs::create_dir_all(folder)?;
+    files.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))
 }

@@ -62,8 +62,8 @@ mod written;
 
 #[doc(hidden)]
 pub use {
+    agentsan_libfuzzer::libfuzzer_sys,
     error::Error,
-    libfuzzer_sys,
     start_problem::StartProblem,
     subject::{ProxyFiles, Subject},
 };

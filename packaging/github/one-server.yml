@@ -1,4 +1,4 @@
-# Scans the server in this repository. Copy it to .github/workflows, and replace OWNER and COMMIT
+# As .github/workflows/agentsan.yml, scans the server in this repository. Replace OWNER and COMMIT
 # by those of your copy of agentsan.
 name: agentsan
 on:

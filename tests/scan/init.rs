@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use crate::run::{Desk, in_checkout};
+use agentsan_test_programs::run;
+
+use crate::run::{Desk, Ran, in_checkout};
 
 #[test]
 fn a_node_project_s_programs_become_servers_and_targets() {
@@ -68,24 +70,79 @@ fn an_empty_folder_gets_nothing_but_advice() {
 }
 
 #[test]
-fn the_package_names_nothing_outside_the_project_and_an_upgrade_renews_its_engine() {
+fn a_new_project_gets_ten_files_and_git_ignores_the_only_one_that_names_this_machine() {
     let desk = Desk::new();
-    desk.write(
-        "fuzz/Cargo.toml",
-        "[dependencies]\nagentsan-harness = { path = '/gone/harness' }\n",
-    );
-    desk.run(&["init", "one", "--", "cat"]).exits(0);
-    let read = |name| fs::read_to_string(desk.at(name)).unwrap();
-    assert!(
-        read("fuzz/Cargo.toml").contains(r#"agentsan-harness = { path = "agentsan/harness" }"#)
-    );
+    desk.write("package.json", r#"{"name": "one", "bin": "dist/index.js"}"#);
+    run(desk.command("git").args(["init", "--quiet"]));
+    assert!(desk.run(&["init"]).exits(0).stdout.contains("agentsan init --ci"));
+    assert!(desk.run(&["init", "--ci"]).exits(0).stdout.contains("replace OWNER"));
+    let git = |words: &[&str]| Ran::from(desk.command("git").args(words).output().unwrap()).stdout;
+    let written = git(&["ls-files", "--others", "--exclude=package.json"]);
+    assert_eq!(written.lines().count(), 10, "{written}");
+    let naming = |how| git(&["grep", "--untracked", how, "-lF", env!("CARGO_BIN_EXE_agentsan")]);
+    assert_eq!(naming("--exclude-standard"), "");
+    assert_eq!(naming("--no-exclude-standard"), "fuzz/.agentsan-path\n");
+}
 
-    let library = read("fuzz/agentsan/harness/src/lib.rs");
-    desk.write("fuzz/agentsan/harness/src/lib.rs", "mod older;");
-    desk.write("fuzz/agentsan/harness/src/older.rs", "");
-    assert!(desk.run(&["init"]).exits(0).stdout.starts_with("wrote fuzz/agentsan/"));
-    assert_eq!(read("fuzz/agentsan/harness/src/lib.rs"), library);
-    assert!(!desk.at("fuzz/agentsan/harness/src/older.rs").exists());
+#[test]
+fn the_workflow_builds_the_project_and_scans_its_servers_and_is_never_replaced() {
+    let desk = Desk::new();
+    desk.write("pyproject.toml", "[project.scripts]\none = 'desk:one'\ntwo = 'desk:two'\n");
+    desk.run(&["init", "--ci"]).exits(0);
+    let workflow = || fs::read_to_string(desk.at(".github/workflows/agentsan.yml")).unwrap();
+    let text = workflow();
+    assert!(text.contains("pip install .\n") && text.contains("target: 'one two'\n"), "{text}");
+    desk.write(".github/workflows/agentsan.yml", "# mine");
+    desk.run(&["init", "--ci"]).exits(0);
+    assert_eq!(workflow(), "# mine");
+}
+
+#[test]
+fn a_server_whose_readme_or_source_takes_a_folder_gets_the_workspace_before_it_is_built() {
+    let (readme, source) = ("README.md", "src/index.ts");
+    for (file, text, ending) in [
+        (readme, r#""args": ["-y", "@a/files", "/home/me/notes"]"#, r#", "{workspace}"]"#),
+        (
+            readme,
+            r#""args": ["/opt/dist/index.js", "serve", "--port", "1", "--root", "path/to/it"]"#,
+            r#", "serve", "--root", "{workspace}"]"#,
+        ),
+        (readme, r#""env": {"NOTES_ROOT": "~/n"}"#, "]\nenv = { NOTES_ROOT = \"{workspace}\" }"),
+        (readme, r#""args": ["@a/files", "https://a.example/b", "--log", "/var/log"]"#, "]"),
+        (source, "const allowedDirs = process.argv.slice(2);", r#", "{workspace}"]"#),
+        (source, "fail('Usage: files <directory>')", r#", "{workspace}"]"#),
+        (source, "const url = process.argv[2];", "]"),
+        ("scripts/build.js", "const outDir = process.argv[2];", "]"),
+    ] {
+        let desk = Desk::new();
+        desk.write("package.json", r#"{"name": "@a/files", "bin": "dist/index.js"}"#);
+        desk.write(file, text);
+        desk.run(&["init"]).exits(0);
+        let config = fs::read_to_string(desk.at("agentsan.toml")).unwrap();
+        assert!(config.ends_with(&format!("\"dist/index.js\"{ending}\n")), "{text}\n{config}");
+    }
+}
+
+#[test]
+fn a_copy_of_the_engine_an_older_target_and_a_checkout_that_is_gone_are_each_replaced() {
+    let mark = "# `agentsan init` writes this folder, and replaces it whole.\n";
+    for (path, marked) in [
+        ("agentsan/harness", ".gitattributes"),
+        ("agentsan", "Cargo.toml"),
+        ("/gone", "Cargo.toml"),
+    ] {
+        let desk = Desk::new();
+        let manifest = format!("[dependencies]\nagentsan-harness = {{ path = {path:?} }}\n");
+        desk.write("fuzz/Cargo.toml", &manifest);
+        desk.write("fuzz/.gitignore", "/mine");
+        desk.write(&format!("fuzz/agentsan/{marked}"), mark);
+        desk.write("fuzz/agentsan/harness/src/lib.rs", "");
+        desk.run(&["init", "one", "--", "cat"]).exits(0);
+        let read = |name| fs::read_to_string(desk.at(name)).unwrap();
+        assert!(read("fuzz/Cargo.toml").contains(r#"agentsan-harness = { path = "agentsan" }"#));
+        assert_eq!(read("fuzz/.gitignore"), "/mine\n/.agentsan-path\n");
+        assert_eq!(fs::read_dir(desk.at("fuzz/agentsan")).unwrap().count(), 3);
+    }
 }
 
 #[test]

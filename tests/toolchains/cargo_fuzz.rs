@@ -2,17 +2,19 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use agentsan_test_programs::{cargo, checkout};
 
-use crate::run::{Desk, Ran, in_checkout, text_of};
+use crate::run::{Desk, Ran, in_checkout, text_of, wait_until};
 
-/// Every package builds into one folder, so that the harness is compiled once, and quickly.
+/// Every package builds into one folder, so that libFuzzer is compiled once, and quickly.
 fn cargo_fuzz(folder: &Path, verb: &str, rest: &[&str]) -> Ran {
     let mut command = cargo();
     command
         .args(["fuzz", verb, "--dev", "-s", "none", "--target-dir"])
         .env("CARGO_PROFILE_DEV_DEBUG", "false")
+        .env("AGENTSAN", env!("CARGO_BIN_EXE_agentsan"))
         .arg(checkout().join("fuzz/target"))
         .args(rest);
     command.current_dir(folder).output().expect("this test needs cargo-fuzz").into()
@@ -45,14 +47,14 @@ fn the_filesystem_target_stops_on_the_flaw_and_leaves_an_artifact_that_replays()
 }
 
 #[test]
-fn a_package_from_init_runs_and_shrinks_and_the_harness_s_own_edges_add_nothing() {
+fn a_package_from_init_runs_and_shrinks_and_the_target_s_own_edges_add_nothing() {
     let desk = Desk::new();
     let server = in_checkout("tests/scan/servers/tools.mjs");
     desk.run(&["init", "flawed", "--", "node", &server, "unnamed", "say"]).exits(0);
     desk.run(&["init", "constant", "--", "node", &server, "constant"]).exits(0);
     let folder = desk.at("");
 
-    // Every call to this server does the same thing, while the harness takes thousands of paths.
+    // Every call to this server does the same thing, while the inputs differ.
     cargo_fuzz(&folder, "run", &["constant", "--", "-seed=1", "-runs=3000"]).exits(0);
     let corpus = desk.at("fuzz/corpus/constant");
     assert!((1..=3).contains(&files(&corpus).len()), "{:?}", files(&corpus));
@@ -75,4 +77,35 @@ fn a_package_from_init_runs_and_shrinks_and_the_harness_s_own_edges_add_nothing(
     let smallest = smallest.min_by_key(|file| file.metadata().unwrap().len()).unwrap();
     assert!(!fs::read_to_string(&smallest).unwrap().contains("padding"));
     desk.run(&["replay", &text_of(&smallest)]).exits(1);
+}
+
+#[test]
+fn a_target_finds_agentsan_or_says_why_not_and_nothing_outlives_it() {
+    let desk = Desk::new();
+    let server = desk.write("tools.mjs", include_str!("../scan/servers/tools.mjs"));
+    desk.run(&["init", "lone", "--", "node", &text_of(&server), "constant"]).exits(0);
+    cargo_fuzz(&desk.at(""), "build", &["lone"]).exits(0);
+    let mut built =
+        files(&checkout().join("fuzz/target")).into_iter().map(|it| it.join("debug/lone"));
+    let built = built.find(|it| it.exists()).unwrap();
+    let with = |program: &str| -> Ran {
+        desk.command(&built).env("AGENTSAN", program).arg("-runs=5").output().unwrap().into()
+    };
+    with("/gone/agentsan").exits(3).says("this target needs agentsan");
+    with("true").exits(2).says("run `agentsan init` again");
+
+    // The child names the package, and the server its script.
+    let running = || {
+        let commands = files(Path::new("/proc")).into_iter().map(|it| it.join("cmdline"));
+        let commands = commands.filter_map(|it| fs::read_to_string(it).ok());
+        commands.filter(|it| it.contains(&text_of(&desk.at("")))).count()
+    };
+    with("").exits(0).says("Done 5 runs");
+    wait_until(|| running() == 0);
+    let mut command = desk.command(&built);
+    let mut target = command.arg("-max_total_time=300").stderr(Stdio::null()).spawn().unwrap();
+    wait_until(|| running() >= 2);
+    target.kill().unwrap();
+    target.wait().unwrap();
+    wait_until(|| running() == 0);
 }

@@ -1,4 +1,4 @@
-//! Reads a project's files.
+//! Reads a project's files, and says what is to change in them.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -6,6 +6,12 @@ use std::path::{Path, PathBuf};
 use toml_edit::DocumentMut;
 
 use crate::text_file;
+
+/// A file to write. What the user wrote in it is all still there.
+pub struct Change {
+    pub path: PathBuf,
+    pub text: String,
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -27,6 +33,12 @@ pub(super) fn parsed(path: &Path, text: &str) -> Result<DocumentMut, Error> {
         let line = text_file::line_at(text.as_bytes(), cause.span().map_or(0, |span| span.start));
         unusable(path, format!("line {line}: {}", cause.message()))
     })
+}
+
+pub(super) fn check_name(name: &str) -> Result<(), Error> {
+    let is_plain =
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    if is_plain { Ok(()) } else { Err(Error::Name(name.to_owned())) }
 }
 
 pub(super) fn unusable(path: &Path, problem: impl ToString) -> Error {
