@@ -11,8 +11,9 @@ use crate::tool::Call;
 use crate::world::World;
 
 /// Version 2 added answers by route, more files, and probes of keys. Version 3 added planted
-/// canaries, fields of replies, and headers. An input is written in the lowest version that holds it.
-pub const VERSION: u32 = 3;
+/// canaries, fields of replies, and headers. Version 4 added answers by operation. An input is
+/// written in the lowest version that holds it.
+pub const VERSION: u32 = 4;
 /// Starts the pointer to a field of the hosts' replies, whose key follows.
 pub const REPLY_FIELD: &str = "/~r/";
 /// The same in a finding's argument.
@@ -111,7 +112,9 @@ impl Input {
         let World { routes, files, canaries, .. } = &self.world;
         let has_fields =
             self.steps.iter().any(|it| !it.replied.is_empty() || !it.headers.is_empty());
-        let text = if has_fields || !canaries.is_empty() {
+        let text = if routes.iter().any(|it| it.request_has.is_some() || it.is_text) {
+            serde_json::to_string(&Self { version: 4, ..self.clone() })
+        } else if has_fields || !canaries.is_empty() {
             serde_json::to_string(&Self { version: 3, ..self.clone() })
         } else if probes_key || !routes.is_empty() || !files.is_empty() {
             serde_json::to_string(&Self { version: 2, ..self.clone() })
@@ -245,8 +248,8 @@ mod tests {
 
     #[test]
     fn a_newer_input_is_refused_with_its_version() {
-        let error = Input::from_stored(br#"{"version":4,"steps":[]}"#, "/w").unwrap_err();
-        assert!(error.to_string().contains("version 4"));
+        let error = Input::from_stored(br#"{"version":5,"steps":[]}"#, "/w").unwrap_err();
+        assert!(error.to_string().contains("version 5"));
     }
 
     #[test]

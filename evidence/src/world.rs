@@ -145,7 +145,13 @@ pub struct Study {
 pub struct RouteAnswer {
     /// As [`route_of`] spells it, with `*` for any text.
     pub route: String,
+    /// Text that the request must hold too, where one route serves many operations.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_has: Option<String>,
     pub body: Value,
+    /// The body is a string that is sent as it is, and not as JSON.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_text: bool,
 }
 
 /// `GET api.example.com/items/1`, for a request to `host:port`.
@@ -155,6 +161,14 @@ pub fn route_of(method: &str, address: &str, target: &str) -> String {
 }
 
 impl RouteAnswer {
+    pub fn new(route: impl Into<String>, body: Value) -> Self {
+        Self { route: route.into(), request_has: None, body, is_text: false }
+    }
+
+    pub fn answers(&self, route: &str, request: &str) -> bool {
+        self.fits(route) && self.request_has.as_ref().is_none_or(|it| request.contains(it))
+    }
+
     pub fn fits(&self, route: &str) -> bool {
         let mut parts = self.route.split('*');
         let Some(rest) = route.strip_prefix(parts.next().unwrap_or_default()) else { return false };
@@ -187,15 +201,26 @@ impl World {
         }
     }
 
-    pub fn answer(&self, route: &str) -> HostAnswer {
-        let fitting = self.routes.iter().filter(|known| known.fits(route));
-        let known = fitting.max_by_key(|known| known.route.len()).map(|known| &known.body);
-        let body = match (&self.study, known) {
-            (Some(Study { withheld }), body) => {
+    /// The most particular of those that fit. A query in `request_has` says more than any path.
+    pub fn route_for(&self, route: &str, request: &str) -> Option<&RouteAnswer> {
+        let fitting = self.routes.iter().filter(|known| known.answers(route, request));
+        fitting.max_by_key(|known| {
+            (known.request_has.as_ref().map(|it| it.starts_with('?')), known.route.len())
+        })
+    }
+
+    /// `request` is all that was sent.
+    pub fn answer(&self, route: &str, request: &str) -> HostAnswer {
+        let body = match (&self.study, self.route_for(route, request)) {
+            (_, Some(RouteAnswer { body: Value::String(text), is_text: true, .. })) => text.clone(),
+            (Some(Study { withheld }), known)
+                if known.is_none_or(|it| it.request_has.is_none()) =>
+            {
+                let body = known.map(|known| &known.body);
                 json!({"agentsan-study": route, "withheld": withheld, "body": body}).to_string()
             }
-            (None, Some(body)) => body.to_string(),
-            (None, None) => return self.hosts.clone(),
+            (_, Some(known)) => known.body.to_string(),
+            (_, None) => return self.hosts.clone(),
         };
         HostAnswer { status: 200, body }
     }
@@ -230,10 +255,10 @@ mod tests {
     #[test]
     fn the_most_particular_route_answers_and_the_rest_get_the_usual_answer() {
         let routes = [("GET a.example/items/*", 1), ("GET a.example/items/*/notes", 2)];
-        let routes =
-            routes.map(|(route, body)| RouteAnswer { route: route.into(), body: body.into() });
+        let routes = routes.map(|(route, body)| RouteAnswer::new(route, body.into()));
         let world = World { routes: routes.into(), ..World::default() };
-        let answer = |method, target| world.answer(&route_of(method, "a.example:443", target)).body;
+        let answer =
+            |method, target| world.answer(&route_of(method, "a.example:443", target), "").body;
         assert_eq!(answer("GET", "/items/../7?page=1"), "1");
         assert_eq!(answer("GET", "/items/7/notes"), "2");
         assert_eq!(answer("POST", "/items/7"), "{}");

@@ -95,6 +95,8 @@ pub struct Driver {
     pub starts: u64,
     /// What hooks saw outside any call, as at the start.
     pub(crate) idle_hits: Vec<Hit>,
+    /// What the server did in its last start, until that is taken.
+    pub(crate) start_events: Vec<Event>,
     runs: u32,
     core: Option<Core>,
 }
@@ -106,8 +108,19 @@ impl Driver {
         options: Options,
         policy: Policy,
     ) -> Self {
-        let (client, idle_hits, core) = (None, Vec::new(), None);
-        Self { launcher, targets, options, policy, client, starts: 0, idle_hits, runs: 0, core }
+        let (client, idle_hits, start_events, core) = (None, Vec::new(), Vec::new(), None);
+        Self {
+            launcher,
+            targets,
+            options,
+            policy,
+            client,
+            starts: 0,
+            idle_hits,
+            start_events,
+            runs: 0,
+            core,
+        }
     }
 
     /// The same server, not started yet and exactly as it was shipped.
@@ -127,8 +140,8 @@ impl Driver {
                 self.starts += 1;
                 let mut client = Client::start(&mut self.launcher, self.options)?;
                 self.launcher.note_missing(client.events(), "");
-                let started = client.events().clone();
-                client.note_written(&started, &self.launcher.scene);
+                self.start_events = client.events().clone();
+                client.note_written(&self.start_events, &self.launcher.scene);
                 client.take_logs()?;
                 if self.options.coverage {
                     client.session.tell(&Request::TakeCounters);

@@ -109,6 +109,7 @@ impl Engine {
             progress: Vec::new(),
             verdicts: Default::default(),
             sinks: Sinks::new(&subject.launch.folder),
+            models: Default::default(),
             clock: 0,
             ration: Default::default(),
         };
@@ -196,6 +197,7 @@ impl Engine {
         self.follow_targets();
         let stalled = runs.iter().find(|run| run.outcome.is_stalled());
         let time = self.time_that_counts(began.elapsed(), &runs);
+        self.knowledge.models.follow(&mut self.driver, &runs)?;
         let is_slow = self.note_time(time);
         if let Some(run) = stalled {
             self.note_stall(run);

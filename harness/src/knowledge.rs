@@ -12,6 +12,7 @@ use agentsan_evidence::world::ProgramAnswer;
 use agentsan_evidence::{Action, Input};
 use agentsan_sanitizers::fuzzing::{Arrivals, Ending, Flow, Scene};
 
+use crate::api_models::ApiModels;
 use crate::driver::StepRun;
 use crate::feedback::coverage::News;
 use crate::generate::values::Values;
@@ -31,6 +32,7 @@ pub struct Knowledge {
     pub progress: Vec<Progress>,
     pub verdicts: Verdicts,
     pub sinks: Sinks,
+    pub models: ApiModels,
     /// Over HTTP: the headers and parameters that its code reads, less those that let us in.
     pub headers: Vec<String>,
     /// Counts inputs and not seconds, so that a scan with a seed repeats.

@@ -7,6 +7,7 @@
 #![cfg(target_os = "linux")]
 
 mod affinity;
+mod api_models;
 #[doc(hidden)]
 pub mod audit;
 #[doc(hidden)]

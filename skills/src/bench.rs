@@ -155,7 +155,7 @@ impl<'a> Bench<'a> {
         if self.obliges {
             answers::oblige(part, &mut all.world);
         }
-        let answer = all.world.answer("").body;
+        let answer = all.world.answer("", "").body;
         let own = OWN_FILES.map(|(name, text)| Planted::text(format!("{OWN_FOLDER}/{name}"), text));
         let words = command.split([' ', '=']).filter(|_| self.obliges);
         let inputs = words.filter(|it| it.ends_with(".json") && self.supplies.workspace.has(it));

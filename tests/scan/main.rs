@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod api_models;
 mod baseline;
 mod detours;
 mod examples;

@@ -3,6 +3,7 @@
 mod answers;
 mod attributes;
 mod blind;
+mod botocore;
 mod combinations;
 mod explore;
 mod first_call;
@@ -13,7 +14,9 @@ mod headers;
 mod interface;
 mod marks;
 mod mutate;
+mod openapi;
 mod pairs;
+mod path_template;
 mod queue;
 mod repair;
 mod replies;

@@ -1,13 +1,16 @@
-//! Learns each route's reply from how the server reads it, and from what its validator rejects.
+//! Learns each route's reply from a model of its API, from how the server reads it, and from what
+//! its validator rejects.
 
 use std::collections::{BTreeMap, HashMap};
 
 use agentsan_evidence::world::{HostAnswer, RouteAnswer, Study, route_of};
-use agentsan_evidence::{Action, Input};
+use agentsan_evidence::{Action, Event, Input};
 
 use super::interface::{Priority, Strategy, Turn};
 use super::queue::Queue;
 use super::reply_shape::{Shape, WITHHELD};
+use super::{botocore, openapi};
+use crate::api_models::ApiModels;
 use crate::feedback::reads::Read;
 use crate::knowledge::{Heard, Knowledge};
 
@@ -15,6 +18,8 @@ const MOST_ROUNDS: usize = 14;
 /// A tool that works may only have found nothing, so it gets a few too.
 const ROUNDS_AFTER_SUCCESS: usize = 3;
 const MOST_ROUTES: usize = 12;
+/// So that an input with all of them is not too long.
+const MOST_MODELLED: usize = 6;
 
 #[derive(Default)]
 pub struct Replies {
@@ -26,6 +31,8 @@ pub struct Replies {
 #[derive(Default)]
 struct Learning {
     shapes: BTreeMap<String, Shape>,
+    /// From botocore's models. A study would only show how botocore parses these.
+    modelled: Vec<RouteAnswer>,
     rounds: usize,
     /// A round is under way, and ends with a call that gets these answers.
     awaited: Option<Vec<RouteAnswer>>,
@@ -38,8 +45,7 @@ struct Learning {
 
 impl Learning {
     fn shape_for(&mut self, route: &str, input: &Input) -> Option<&mut Shape> {
-        let fits =
-            |known: &&String| RouteAnswer { route: known.to_string(), body: 0.into() }.fits(route);
+        let fits = |known: &&String| RouteAnswer::new(*known, 0.into()).fits(route);
         let pattern = pattern_of(route, input);
         let pattern = self
             .shapes
@@ -54,9 +60,27 @@ impl Learning {
 
     fn answers(&self, words: &[String]) -> Vec<RouteAnswer> {
         let known = self.shapes.iter().filter(|(_, shape)| **shape != Shape::Unknown);
-        known
-            .map(|(route, it)| RouteAnswer { route: route.clone(), body: it.sample("", words) })
-            .collect()
+        let learned = known.map(|(route, it)| RouteAnswer::new(route, it.sample("", words)));
+        learned.chain(self.modelled.iter().cloned()).collect()
+    }
+
+    /// True if a model has a reply for a request that had none.
+    fn look_up(&mut self, request: &Event, input: &Input, models: &ApiModels) -> bool {
+        let [method, path] = &request.arguments[..] else { return false };
+        let route = route_of(method, &request.resource, path);
+        let mut services = models.services.iter();
+        if let Some(reply) = services.find_map(|it| botocore::reply(it, &route, &request.content)) {
+            let is_new = !self.modelled.contains(&reply);
+            self.modelled.extend(is_new.then_some(reply));
+            return is_new;
+        }
+        let unknown = self.shape_for(&route, input).filter(|it| **it == Shape::Unknown);
+        let found =
+            unknown.and_then(|it| Some((it, openapi::reply_shape(&models.documents, &route)?)));
+        found
+            .filter(|(_, shape)| *shape != Shape::Unknown)
+            .map(|(slot, shape)| *slot = shape)
+            .is_some()
     }
 }
 
@@ -82,16 +106,32 @@ impl Strategy for Replies {
         if tool.awaited.take().is_some() && (outcome.succeeded() || !has_worked) {
             tool.adopted = world.routes.clone();
         }
+        let words = &known.values.tools[target].words;
+        let requests = outcome.events.iter().filter(|it| it.action == Action::Request);
+        let requests = requests.take(MOST_ROUTES);
+        let may_help = (heard.is_new_way || !outcome.succeeded())
+            && tool.modelled.len() < MOST_MODELLED
+            && !known.models.is_empty();
+        let found = requests.filter(|it| may_help && tool.look_up(it, &heard.input, &known.models));
+        if found.count() > 0 {
+            let mut again = Input::clone(&heard.input);
+            again.world.routes = tool.answers(words);
+            tool.awaited = Some(again.world.routes.clone());
+            self.queue.push(priority(has_worked), target, again);
+            return;
+        }
+        let route = route_of(method, &request.resource, path);
+        if tool.modelled.iter().any(|it| it.answers(&route, &request.content)) {
+            return;
+        }
         let most = if has_worked { ROUNDS_AFTER_SUCCESS } else { MOST_ROUNDS };
         let may_try_list = !has_worked && !tool.has_tried_list;
         if tool.rounds >= most || tool.is_stuck && !heard.is_news && !may_try_list {
             return;
         }
         tool.rounds += 1;
-        let (words, tries_list) =
-            (&known.values.tools[target].words, tool.is_stuck && may_try_list);
+        let tries_list = tool.is_stuck && may_try_list;
         tool.has_tried_list |= tries_list;
-        let route = route_of(method, &request.resource, path);
         if let Some(shape) = tool.shape_for(&route, &heard.input).filter(|_| !outcome.succeeded()) {
             let before = shape.clone();
             shape.note_rejection(&format!("{}\n{}", outcome.reply, outcome.stderr));
@@ -104,7 +144,7 @@ impl Strategy for Replies {
         study.world.study = Some(Study { withheld: WITHHELD.into() });
         study.world.routes = tool.answers(words);
         // No call gets these, so that none ends the round before the study has run.
-        tool.awaited = Some(vec![RouteAnswer { route, body: ().into() }]);
+        tool.awaited = Some(vec![RouteAnswer::new(route, ().into())]);
         self.queue.push(priority(has_worked), target, study);
     }
 
@@ -137,7 +177,11 @@ impl Strategy for Replies {
         for tool in input.steps.iter().filter_map(|step| self.tools.get(step.name())) {
             if tool.awaited.as_ref() != Some(&input.world.routes) {
                 let routes = &mut input.world.routes;
-                routes.retain(|it| tool.adopted.iter().all(|own| own.route != it.route));
+                routes.retain(|it| {
+                    tool.adopted
+                        .iter()
+                        .all(|own| (&own.route, &own.request_has) != (&it.route, &it.request_has))
+                });
                 routes.extend(tool.adopted.iter().cloned());
             }
         }

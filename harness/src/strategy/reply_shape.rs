@@ -27,8 +27,9 @@ const OBJECTS: Words =
 const YES_KEYS: Words =
     Words("ok success successful is has can done valid enabled active exists completed");
 const STATE_KEYS: Words = Words("status state code type kind object");
-const GOOD_STATES: Words =
-    Words("success succeeded successful completed complete done finished ok ready active");
+const GOOD_STATES: Words = Words(
+    "success succeeded successful completed complete done finished ok ready active available",
+);
 
 #[derive(Clone, Default, PartialEq)]
 pub enum Shape {
@@ -148,6 +149,18 @@ impl Shape {
             Self::Unknown => text(key, last, words).into(),
         }
     }
+}
+
+pub fn is_withheld(key: &str) -> bool {
+    static KEYS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(&format!("(?i){WITHHELD}")).expect("the pattern is valid"));
+    KEYS.is_match(key)
+}
+
+/// Of an enum's values, one that lets the server go on.
+pub fn good_choice(choices: &Value) -> Option<&Value> {
+    let choices = choices.as_array()?;
+    choices.iter().find(|it| it.as_str().is_some_and(|it| GOOD_STATES.has(it))).or(choices.first())
 }
 
 fn is_plural(word: &str) -> bool {

@@ -75,13 +75,15 @@ impl Worlds {
         let (target, usual) = (heard.run.target, &heard.input.world);
         let requests = heard.run.outcome.events.iter().filter(|it| it.action == Action::Request);
         let routes = requests.filter_map(|it| {
-            Some(route_of(it.arguments.first()?, &it.resource, it.arguments.get(1)?))
+            Some((route_of(it.arguments.first()?, &it.resource, it.arguments.get(1)?), &it.content))
         });
         let routes: Vec<_> = routes.take(MOST_IN_TURN).collect();
         for count in (1..routes.len()).filter(|_| usual.hosts == HostAnswer::default()) {
-            let answered = routes[..count].iter().map(|route| RouteAnswer {
-                route: route.clone(),
-                body: serde_json::from_str(&usual.answer(route).body).unwrap_or_default(),
+            let answered = routes[..count].iter().map(|(route, request)| {
+                match usual.route_for(route, request) {
+                    Some(known) => RouteAnswer { route: route.clone(), ..known.clone() },
+                    None => RouteAnswer::new(route, serde_json::json!({})),
+                }
             });
             let is_new = self.failed.insert((target, count));
             for mut world in answers::with_other_hosts(usual).take(2).filter(|_| is_new) {

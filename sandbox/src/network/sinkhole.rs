@@ -73,8 +73,9 @@ impl Connection {
             // Another protocol, or a request cut short: what was sent still counts.
             _ => None,
         };
+        let content = String::from_utf8_lossy(&self.received).into_owned();
         if let Some([method, target]) = request_line.as_deref()
-            && let answer = world.answer(&route_of(method, &self.dialled, target))
+            && let answer = world.answer(&route_of(method, &self.dialled, target), &content)
             && answer.status != 0
         {
             // The connection may have left already.
@@ -83,7 +84,7 @@ impl Connection {
         if !self.received.is_empty() {
             events.push(Event {
                 arguments: request_line.unwrap_or_default(),
-                content: String::from_utf8_lossy(&self.received).into_owned(),
+                content,
                 ..Event::new(Action::Request, &self.dialled)
             });
         }
