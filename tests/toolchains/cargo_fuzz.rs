@@ -54,16 +54,21 @@ fn a_package_from_init_runs_and_shrinks_and_the_target_s_own_edges_add_nothing()
     desk.run(&["init", "constant", "--", "node", &server, "constant"]).exits(0);
     let folder = desk.at("");
 
-    // Every call to this server does the same thing, while the inputs differ.
-    cargo_fuzz(&folder, "run", &["constant", "--", "-seed=1", "-runs=3000"]).exits(0);
+    // Every call to this server does the same thing, while the target's own loops vary. A count of
+    // a loop's turns would be a feature beside its edge. The stack's depth is the only such one.
+    let ran = cargo_fuzz(&folder, "run", &["constant", "--", "-seed=1", "-runs=3000"]).exits(0);
+    let done: Vec<_> = ran.stderr.split_once("DONE").unwrap().1.split_whitespace().collect();
+    let [edges, features] = [1, 3].map(|at| done[at].parse::<usize>().unwrap());
+    assert!(edges > 10 && features <= edges + 1, "{}", ran.stderr);
     let corpus = desk.at("fuzz/corpus/constant");
-    assert!((1..=3).contains(&files(&corpus).len()), "{:?}", files(&corpus));
+    let before = files(&corpus).len();
+    assert!((1..=8).contains(&before), "{:?}", files(&corpus));
     let kept = fs::read_to_string(&files(&corpus)[0]).unwrap();
     for copy in 1..20 {
         desk.write(&format!("fuzz/corpus/constant/{copy}"), &(kept.clone() + &" ".repeat(copy)));
     }
     cargo_fuzz(&folder, "cmin", &["constant"]).exits(0);
-    assert!((1..=3).contains(&files(&corpus).len()), "{:?}", files(&corpus));
+    assert!((1..=before).contains(&files(&corpus).len()), "{:?}", files(&corpus));
 
     let found = artifact(&cargo_fuzz(&folder, "run", &["flawed", "--", "-seed=1", "-runs=5000"]));
     let mut padded: serde_json::Value = serde_json::from_slice(&fs::read(found).unwrap()).unwrap();
