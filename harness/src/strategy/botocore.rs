@@ -13,6 +13,7 @@ const MOST_SHAPES: usize = 2000;
 /// A reply is made less deep until it is this short, since an input holds several.
 const MOST_BYTES: usize = 8 << 10;
 const MOST_TEXT_BYTES: u64 = 256;
+const LONGEST_ID: u64 = 64;
 /// What a stored secret usually holds.
 const LOGIN: &str = r#"{"username":"sample","password":"sample"}"#;
 
@@ -198,8 +199,10 @@ fn text(key: &str, shape: &Value) -> Value {
         Some("string") if shape["sensitive"] == true => LOGIN.into(),
         _ => Shape::Text.sample(key, &[]),
     };
-    // The server may send it back, and its library checks the length.
-    let least = shape["min"].as_u64().unwrap_or(0).min(MOST_TEXT_BYTES) as usize;
+    // It may be sent back, and then its length is checked. A real id is as long as a short limit.
+    let is_id = words.last().is_some_and(|it| it == "id");
+    let full = shape["max"].as_u64().filter(|most| is_id && *most <= LONGEST_ID);
+    let least = full.or(shape["min"].as_u64()).unwrap_or(0).min(MOST_TEXT_BYTES) as usize;
     format!("{:0<least$}", sample.as_str().unwrap_or_default()).into()
 }
 
