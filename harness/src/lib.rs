@@ -7,6 +7,7 @@
 #![cfg(target_os = "linux")]
 
 mod affinity;
+mod api_models;
 #[doc(hidden)]
 pub mod audit;
 #[doc(hidden)]
@@ -62,9 +63,9 @@ mod written;
 
 #[doc(hidden)]
 pub use {
+    agentsan_libfuzzer::libfuzzer_sys,
     error::Error,
     feedback::javascript::instrument_if_asked,
-    libfuzzer_sys,
     start_problem::StartProblem,
     subject::{ProxyFiles, Subject},
 };
