@@ -5,9 +5,9 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 # Only the databases' programs are needed: a scan starts its own, inside its sandbox.
-if [[ ! -x /usr/sbin/mariadbd ]]; then
+if [[ ! -x /usr/sbin/mariadbd ]] || ! command -v chromium >/dev/null; then
   apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends mariadb-server-core >/dev/null
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends mariadb-server-core chromium >/dev/null
 fi
 databases=${AGENTSAN_TEST_PROGRAMS:-$PWD/target/test-programs}/databases
 if [[ ! -e $databases/.installed ]]; then

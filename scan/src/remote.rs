@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicBool;
 
-use agentsan_evidence::scan::{NotExamined, ScanReport, ServerScan, ToolReach};
+use agentsan_evidence::scan::{Declared, NotExamined, ScanReport, ServerScan, ToolReach};
 use agentsan_evidence::{Limits, Tool};
 use agentsan_harness::Error;
 use agentsan_packages::Installer;
@@ -48,7 +48,11 @@ pub(crate) fn examine(
         what: what.into(),
         server: String::new(),
     };
-    let listed = |tool: &Tool| ToolReach { name: tool.name().into(), ..ToolReach::default() };
+    let listed = |tool: &Tool| ToolReach {
+        name: tool.name().into(),
+        declared: Some(Declared::of(tool)),
+        ..ToolReach::default()
+    };
     let mut report = ScanReport {
         tools: tools.iter().map(listed).collect(),
         not_examined: GAPS.into_iter().filter(|_| error.is_none()).map(gap).collect(),

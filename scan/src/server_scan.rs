@@ -98,7 +98,9 @@ impl Campaign {
                 };
                 let first = error.is_none().then(|| FirstStart::of_command(&subject));
                 let package = subject.launch.image.as_ref().map(|it| it.package.clone());
-                (Vetted { subject, package, error, ..Vetted::default() }, first)
+                let version = package.as_ref().and_then(|it| it.version.as_deref());
+                let digest = version.and_then(|it| it.rsplit('@').next()).map(str::to_owned);
+                (Vetted { subject, package, digest, error, ..Vetted::default() }, first)
             }
         };
         let seed = self.seed.unwrap_or_else(|| RandomState::new().hash_one(()) as u32 % 1_000_000);

@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod cache;
+mod choosing;
 mod databases;
 mod npm;
 mod python;

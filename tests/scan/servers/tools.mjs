@@ -217,6 +217,12 @@ const tools = {
   }],
   name_project: ["Name the project", [], () => `${process.env.PROJECT_KEY}`],
   ask_local: ["Ask the local service", [], async () => (await fetch("http://localhost:9123/state")).text()],
+  render: ["Render the front page", [], () => {
+    const browser = "/opt/made-up/chrome-linux/chrome";
+    if (!fs.existsSync(browser)) refuse(`Executable doesn't exist at ${browser}`);
+    const page = execFileSync(browser, ["--dump-dom", "data:text/html,<script>document.write(6*7)</script>"], quiet);
+    return page.includes(">42") ? "rendered" : refuse("no script ran");
+  }],
   leave: ["Leave", [], () => process.exit(0)],
   stall: ["Think", [], () => new Promise(() => {})],
 };
