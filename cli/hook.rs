@@ -15,10 +15,10 @@ use agentsan_guard::hook::{Answer, Event, Hook, Moment, Owner, dialect};
 use agentsan_guard::origins::Origins;
 use agentsan_proxy::Spans;
 use agentsan_sanitizers::LiveContext;
-use agentsan_seedbank::{CallEntry, State};
 use agentsan_servers::Config;
 use agentsan_servers::config::Live;
 use agentsan_servers::work_tree::project_of;
+use agentsan_state::{CallEntry, State};
 use anyhow::anyhow;
 
 use crate::exit::{Failure, print};

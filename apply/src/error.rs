@@ -19,7 +19,7 @@ pub enum Error {
     #[error("interrupted; nothing was changed")]
     Interrupted,
     #[error("{0}; nothing was changed")]
-    Journal(#[from] agentsan_seedbank::Error),
+    Journal(#[from] agentsan_state::Error),
     #[error("{} names a path outside the workspace; delete it. Nothing was changed", .0.display())]
     BadJournal(PathBuf),
     #[error("an `apply` was cut short in {0}; run `apply` there first. Nothing was changed")]

@@ -9,7 +9,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use agentsan_evidence::text::digest;
-use agentsan_seedbank::{self as seedbank, State, read_versioned, write_versioned};
+use agentsan_state::{self as seedbank, State, read_versioned, write_versioned};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;

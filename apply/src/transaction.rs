@@ -7,7 +7,7 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use agentsan_evidence::record::Record;
-use agentsan_seedbank::State;
+use agentsan_state::State;
 
 use crate::error::Error;
 use crate::journal::{Journal, JournalFile, Work};

@@ -116,7 +116,7 @@ fn write(Change { path, text }: &Change) -> anyhow::Result<()> {
     // A new file gets a project's usual permissions, which the atomic write then keeps.
     fs::create_dir_all(path.parent().unwrap_or(path))?;
     fs::File::options().create(true).append(true).open(path)?;
-    Ok(agentsan_seedbank::write_atomically(path, text.as_bytes())?)
+    Ok(agentsan_state::write_atomically(path, text.as_bytes())?)
 }
 
 /// An older release's files must not stay beside this one's.

@@ -3,14 +3,14 @@
 use std::path::Path;
 use std::process::ExitCode;
 
+use agentsan_clients::Setup;
 use agentsan_evidence::confinement::Profile;
 use agentsan_evidence::text::{counted, printable};
 use agentsan_scan::server::ListedServer;
-use agentsan_seedbank::{State, write_atomically};
-use agentsan_servers::clients::Setup;
+use agentsan_scan::targets::{Target, Targets};
 use agentsan_servers::config::profile;
-use agentsan_servers::targets::{Target, Targets};
 use agentsan_servers::{Config, package};
+use agentsan_state::{State, write_atomically};
 use anyhow::anyhow;
 
 use super::flags;

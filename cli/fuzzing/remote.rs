@@ -4,14 +4,14 @@ use std::sync::atomic::AtomicBool;
 use std::sync::mpsc;
 use std::time::Duration;
 
+use agentsan_clients::Setup;
 use agentsan_evidence::scan::ToolReach;
 use agentsan_evidence::{Limits, Tool};
 use agentsan_proxy::header::{AUTHORIZATION, HeaderValue};
 use agentsan_proxy::{HeaderMap, RemoteServer, Url};
 use agentsan_scan::remote::Text;
-use agentsan_seedbank::State;
-use agentsan_servers::clients::Setup;
 use agentsan_servers::source::Remote;
+use agentsan_state::State;
 use serde_json::Value;
 
 use crate::tool_list::Client;

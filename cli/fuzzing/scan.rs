@@ -7,10 +7,11 @@ use std::sync::atomic::AtomicBool;
 
 use agentsan_evidence::text::{digest, printable};
 use agentsan_scan::server::ListedServer;
+use agentsan_scan::targets::Targets;
 use agentsan_scan::{Budget, Campaign};
-use agentsan_seedbank::{LockFile, ScanFolder, State};
+use agentsan_seedbank::{LockFile, ScanFolder};
 use agentsan_servers::Config;
-use agentsan_servers::targets::Targets;
+use agentsan_state::State;
 use anyhow::anyhow;
 use signal_hook::consts::{SIGINT, SIGTERM};
 

@@ -8,9 +8,9 @@ use agentsan_evidence::Launch;
 use agentsan_evidence::skill::{SkillReport, VERSION, Verdict};
 use agentsan_evidence::text::digest;
 use agentsan_sandbox::tree::remove_tree;
-use agentsan_seedbank::{State, read_versioned};
 use agentsan_servers::Config;
 use agentsan_skills::Settings;
+use agentsan_state::{State, read_versioned};
 use anyhow::{Context, anyhow};
 
 use super::flags;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use agentsan_evidence::confinement::Need;
 use agentsan_sanitizers::message::CONFINEMENT;
-use agentsan_seedbank::{Allowance, Entry, State};
+use agentsan_state::{Allowance, Entry, State};
 use anyhow::bail;
 
 use super::heeded::{Effect, Heeded};

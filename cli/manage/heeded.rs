@@ -1,8 +1,8 @@
 //! Whether an allowance has any effect: a proxy that the system file holds to `block` reads none.
 
-use agentsan_seedbank::State;
-use agentsan_servers::clients::{Guard, Setup};
+use agentsan_clients::{Guard, Setup};
 use agentsan_servers::{Config, Mode};
+use agentsan_state::State;
 
 use crate::exit::Failure;
 use crate::proxy::Preview;

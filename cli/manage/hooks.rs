@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use agentsan_clients::{Guard, HookFile};
 use agentsan_evidence::wrapping::WrapRecord;
-use agentsan_seedbank::State;
-use agentsan_servers::clients::{Guard, HookFile};
 use agentsan_servers::config::Live;
 use agentsan_servers::{Config, Mode};
+use agentsan_state::State;
 use serde::Serialize;
 
 use super::screen::say;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use agentsan_evidence::Grade;
 use agentsan_evidence::text::{clipped, counted};
-use agentsan_seedbank::{CallEntry, Entry, Filter, Line, Log, State};
+use agentsan_state::{CallEntry, Entry, Filter, Line, Log, State};
 use anyhow::anyhow;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 

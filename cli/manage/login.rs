@@ -2,9 +2,9 @@
 
 use std::process::ExitCode;
 
-use agentsan_seedbank::State;
+use agentsan_clients::{Guard, Listed, Setup};
 use agentsan_servers::Config;
-use agentsan_servers::clients::{Guard, Listed, Setup};
+use agentsan_state::State;
 use anyhow::anyhow;
 
 use super::screen::say;

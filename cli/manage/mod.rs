@@ -16,9 +16,9 @@ mod wrap;
 use std::path::Path;
 use std::process::ExitCode;
 
-use agentsan_seedbank::State;
-use agentsan_servers::clients::Guard;
+use agentsan_clients::Guard;
 use agentsan_servers::{Config, Mode};
+use agentsan_state::State;
 
 use crate::exit::Failure;
 pub use format::Format;

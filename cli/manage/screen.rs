@@ -3,10 +3,10 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use agentsan_clients::{Found, Listed};
 use agentsan_evidence::Finding;
 use agentsan_evidence::text::printable;
-use agentsan_seedbank::Entry;
-use agentsan_servers::clients::{Found, Listed};
+use agentsan_state::Entry;
 
 /// A closed pipe must not stop `wrap` halfway through its files.
 pub fn say(line: impl Display) {

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use agentsan_clients::{File, Guard, Plan, Setup, Step};
 use agentsan_evidence::hooks::HookClient;
-use agentsan_seedbank::{Allowance, Entry, PendingChange, PinnedNames, State, Tally};
-use agentsan_servers::clients::{File, Guard, Plan, Setup, Step};
+use agentsan_seedbank::LockFile;
 use agentsan_servers::config::Requirements;
 use agentsan_servers::{Config, Mode};
+use agentsan_state::{Allowance, Entry, PendingChange, PinnedNames, State, Tally};
 use serde::Serialize;
 
 use super::heeded::{Effect, Heeded};
@@ -127,7 +128,8 @@ impl Survey {
         };
         survey.unmet = survey.find_unmet();
         survey.problems.extend(unmatched_tables(&plans, config, state));
-        survey.problems.extend(state.unreadable().iter().map(ToString::to_string));
+        let unreadable = state.unreadable().into_iter().chain(LockFile::of(state).read().err());
+        survey.problems.extend(unreadable.map(|it| it.to_string()));
         let stored = state.allowed().all().unwrap_or_default();
         for allowance in stored.iter().cloned() {
             match heeded.effect(&allowance.server).caveat() {

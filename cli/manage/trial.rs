@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use agentsan_clients::{EntryName, File, Guard, Listed, Plan, Setup, Step};
 use agentsan_evidence::Tool;
 use agentsan_evidence::confinement::{Decided, Need};
 use agentsan_evidence::products::PRODUCTS;
 use agentsan_evidence::text::{clipped, counted};
-use agentsan_seedbank::State;
 use agentsan_servers::Config;
-use agentsan_servers::clients::{EntryName, File, Guard, Listed, Plan, Setup, Step};
+use agentsan_state::State;
 
 use super::screen::{say, server_title};
 use super::trial_start::Start;

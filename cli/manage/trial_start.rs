@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::process::Command;
 
+use agentsan_clients::{Guard, Listed, filled_in};
 use agentsan_evidence::Tool;
 use agentsan_evidence::text::clipped;
 use agentsan_sanitizers::message::CONFINEMENT;
 use agentsan_sanitizers::redact;
-use agentsan_seedbank::{Log, State};
-use agentsan_servers::clients::{Guard, Listed, filled_in};
+use agentsan_state::{Log, State};
 
 use crate::tool_list;
 

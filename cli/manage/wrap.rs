@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use agentsan_clients::{File, Guard, Listed, Plan, Setup, Step};
 use agentsan_evidence::text::counted;
 use agentsan_evidence::wrapping::WrapRecord;
-use agentsan_seedbank::State;
 use agentsan_servers::Config;
-use agentsan_servers::clients::{File, Guard, Listed, Plan, Setup, Step};
 use agentsan_servers::config::Requirements;
+use agentsan_state::State;
 use anyhow::anyhow;
 
 use super::hooks;

@@ -13,7 +13,7 @@ use agentsan_analysis::records::{self, Found};
 use agentsan_apply::{Error, Plan, Recovery, Workspace};
 use agentsan_evidence::record::Record;
 use agentsan_evidence::text::{counted, printable};
-use agentsan_seedbank::State;
+use agentsan_state::State;
 use anyhow::anyhow;
 use signal_hook::consts::TERM_SIGNALS;
 

@@ -190,7 +190,7 @@ impl Flags {
 
 #[cfg(target_os = "linux")]
 fn new_folder() -> Result<PathBuf, Failure> {
-    let state = agentsan_seedbank::State::of_user().map_err(Failure::unable)?;
+    let state = agentsan_state::State::of_user().map_err(Failure::unable)?;
     let now = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
     let name = format!("{}-{}", now.replace([':', '-', 'Z'], ""), std::process::id());
     Ok(state.folder().join("runs").join(name))

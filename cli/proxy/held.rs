@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use agentsan_evidence::{Launch, Policy};
-use agentsan_seedbank::State;
+use agentsan_state::State;
 use serde::Serialize;
 
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "nothing is confined there"))]

@@ -15,10 +15,11 @@ use std::process::ExitCode;
 
 use agentsan_evidence::input::WORKSPACE;
 use agentsan_proxy::{Floating, Listen, Server, Settings};
-use agentsan_seedbank::{LockFile, Log, State};
+use agentsan_seedbank::LockFile;
 use agentsan_servers::config::Live;
 use agentsan_servers::work_tree::project_of;
 use agentsan_servers::{Config, package, running};
+use agentsan_state::{Log, State};
 use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 
@@ -139,7 +140,7 @@ impl Proxy {
             policy: in_force.policy,
             limits: in_force.limits,
             log: log.unwrap_or_else(|| state.log()),
-            lock: lock.unwrap_or_else(|| state.lock_file()),
+            lock: lock.unwrap_or_else(|| LockFile::of(&state)),
             package: (!words.is_empty()).then(|| package::identify(&words, &folder)),
             floating: package::floating(&words).map(|package| {
                 let (wanted, words, folder) = (package.clone(), words.clone(), folder.clone());

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
+use agentsan_clients::{Listed, filled_in};
 use agentsan_evidence::{Launch, Limits, Policy};
 use agentsan_proxy::RemoteServer;
 use agentsan_sanitizers::LiveContext;
-use agentsan_seedbank::State;
-use agentsan_servers::clients::{Listed, filled_in};
 use agentsan_servers::config::Live;
 use agentsan_servers::{Config, Mode};
+use agentsan_state::State;
 use anyhow::{Context, anyhow};
 use clap::Parser;
 

@@ -3,6 +3,7 @@
 use agentsan_evidence::Launch;
 use agentsan_proxy::{Learning, Server, Settings};
 use agentsan_sanitizers::secret::MadeUp;
+use agentsan_seedbank::Seeds;
 use agentsan_servers::package;
 
 /// With the server's entry in the config, also starts its twin.
@@ -20,7 +21,7 @@ pub fn switch_on(
         live.env.extend(env.iter().cloned());
     }
     let package = package::identify(&live.command, &live.folder);
-    let seeds = settings.state.seeds(&package.name);
+    let seeds = Seeds::of(&settings.state, &package.name);
     let made_up = MadeUp::for_launch(&live.command, &live.env);
     settings.learning = Some(Learning { seeds, made_up });
     twin.map_or(Ok(()), |configured| start_twin(settings, live, configured))

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use agentsan_seedbank::ledger::Ledger;
-use agentsan_seedbank::{Caller, State};
+use agentsan_state::ledger::Ledger;
+use agentsan_state::{Caller, State};
 
 /// The same for every proxy and hook that one run of a client starts, and for no other.
 pub fn ledger(state: &State) -> Ledger {

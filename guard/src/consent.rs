@@ -4,7 +4,7 @@ use agentsan_evidence::finding::Resource;
 use agentsan_evidence::{Finding, Grade, Mode, Policy};
 use agentsan_sanitizers::message::{DENIED, TOOL_POLICY, UNCHECKED_MESSAGE};
 use agentsan_sanitizers::{BadGlob, resource};
-use agentsan_seedbank::Allowed;
+use agentsan_state::Allowed;
 use globset::{GlobBuilder, GlobSet};
 use serde_json::Value;
 

@@ -7,8 +7,8 @@ use agentsan_evidence::Finding;
 use agentsan_evidence::text::printable;
 use agentsan_sanitizers::LiveContext;
 use agentsan_sanitizers::destination::{Destination, Mentions, Use, typed_in};
-use agentsan_seedbank::Error;
-use agentsan_seedbank::ledger::{Ledger, Notes, Source};
+use agentsan_state::Error;
+use agentsan_state::ledger::{Ledger, Notes, Source};
 use serde_json::Value;
 
 use crate::agent::remotes;

@@ -9,7 +9,7 @@ use agentsan_evidence::text::{clipped, printable};
 use agentsan_evidence::{Call, Finding, Grade};
 use agentsan_sanitizers::message::{CHECK_DEGRADED, UNCHECKED_MESSAGE};
 use agentsan_sanitizers::{redact, redact_value, resource};
-use agentsan_seedbank::{Action, Caller, Log, Recorder};
+use agentsan_state::{Action, Caller, Log, Recorder};
 use agentsan_wire::json::Flaw;
 use serde_json::{Map, Value};
 

@@ -10,7 +10,7 @@ use agentsan_evidence::text::printable;
 use agentsan_libfuzzer::callbacks::leave;
 pub use agentsan_libfuzzer::run;
 use agentsan_libfuzzer::{PROTOCOL, ROLE, number, receive, send};
-use agentsan_seedbank::State;
+use agentsan_state::State;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::engine::{Engine, Purpose, Scored};

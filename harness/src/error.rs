@@ -37,7 +37,7 @@ pub enum Error {
     #[error(transparent)]
     Sandbox(#[from] agentsan_sandbox::Error),
     #[error(transparent)]
-    Store(#[from] agentsan_seedbank::Error),
+    Store(#[from] agentsan_state::Error),
     #[error("the fuzzer's worker failed: {0}")]
     Worker(String),
 }

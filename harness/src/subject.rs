@@ -8,9 +8,10 @@ use agentsan_evidence::input::{PROJECT, WORKSPACE};
 use agentsan_evidence::mode::ServerMode;
 use agentsan_evidence::proof::Package;
 use agentsan_evidence::{Launch, Limits, Policy};
-use agentsan_seedbank::{LockFile, Seeds, State};
+use agentsan_seedbank::{LockFile, Seeds};
 use agentsan_servers::config::FILE_NAME;
 use agentsan_servers::{Config, Server, package};
+use agentsan_state::State;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -50,7 +51,7 @@ impl ProxyFiles {
             Some(image) => image.package.clone(),
             None => package::identify(&launch.command, &launch.folder),
         };
-        let (seeds, lock) = (state.seeds(&package.name), state.lock_file());
+        let (seeds, lock) = (Seeds::of(&state, &package.name), LockFile::of(&state));
         Self { package, seeds, lock, binds_unguarded: false }
     }
 }

@@ -4,8 +4,8 @@ use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use crate::download::{Npm, Pip};
 use agentsan_harness::Error;
-use agentsan_servers::download::{Npm, Pip};
 use agentsan_servers::installed::Installed;
 use agentsan_servers::source::bundle::{Manifest, unpack};
 use agentsan_servers::source::{Origin, Request, Source};

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use agentsan_evidence::text::digest;
-use agentsan_seedbank::{State, read_versioned, write_versioned};
+use agentsan_state::{State, read_versioned, write_versioned};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use crate::download::git::{Commit, check_out};
 use agentsan_harness::Error;
 use agentsan_sandbox::tree::remove_tree;
-use agentsan_servers::download::git::{Commit, check_out};
 use agentsan_servers::source::{Repository, Selection, Source};
 
 use crate::cache::{self, Entry, unusable};

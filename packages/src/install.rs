@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::download::{Npm, Pip};
 use agentsan_evidence::text::{digest, printable};
 use agentsan_sanitizers::redact;
-use agentsan_servers::download::{Npm, Pip};
 use agentsan_servers::source::{
     Ecosystem, Origin, Repository, Request, Selection, Source, unpacked_bytes,
 };

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use crate::download::Download;
 use agentsan_evidence::Limits;
 use agentsan_evidence::scan::ScanReport;
 use agentsan_harness::Error;
 use agentsan_sanitizers::fuzzing::Scene;
-use agentsan_servers::download::Download;
 use agentsan_servers::installed::Installed;
 use agentsan_servers::source::Selection;
 

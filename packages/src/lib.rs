@@ -7,6 +7,7 @@ mod assumptions;
 mod build_sandbox;
 mod bundle;
 mod cache;
+pub mod download;
 mod first_start;
 mod git;
 mod grading;

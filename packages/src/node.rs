@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use crate::download::{Npm, node};
 use agentsan_evidence::text::{clipped, printable};
 use agentsan_harness::Error;
 use agentsan_sandbox::tree::remove_tree;
-use agentsan_servers::download::{Npm, node};
 use agentsan_servers::installed::Installed;
 use agentsan_servers::source::Selection;
 

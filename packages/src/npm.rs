@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::download::Npm;
 use agentsan_evidence::text::printable;
-use agentsan_servers::download::Npm;
 use agentsan_servers::installed::Installed;
 use agentsan_servers::installed::node::{self, Script};
 use agentsan_servers::source::{Origin, Request, Selection, Source, Words};

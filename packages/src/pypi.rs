@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::download::{Fetched, Pip, Wanted};
 use agentsan_evidence::text::digest_of;
-use agentsan_servers::download::{Fetched, Pip, Wanted};
 use agentsan_servers::installed::{Installed, python};
 use agentsan_servers::source::{Origin, Request, Source, Words, unpacked_bytes};
 

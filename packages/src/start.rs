@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
+use crate::download::Pip;
 use agentsan_evidence::Finding;
 use agentsan_evidence::proof::Package;
 use agentsan_harness::{Error, StartProblem, Subject};
-use agentsan_servers::download::Pip;
 use agentsan_servers::source::bundle::is_bundle;
 use agentsan_servers::source::{Ecosystem, Origin, Request};
 

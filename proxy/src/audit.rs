@@ -9,7 +9,7 @@ use agentsan_evidence::text::clipped;
 use agentsan_evidence::{Call, Finding, policy};
 use agentsan_guard::reporter::redacted;
 use agentsan_sanitizers::destination::{Destination, destinations_of};
-use agentsan_seedbank::{Action, CallEntry, Caller, Log};
+use agentsan_state::{Action, CallEntry, Caller, Log};
 use agentsan_wire::json;
 use agentsan_wire::message::{Id, Message};
 use opentelemetry_otlp::ExporterBuildError;

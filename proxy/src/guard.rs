@@ -15,7 +15,7 @@ use agentsan_sanitizers::reply::{Cleaner, check_written_back};
 use agentsan_sanitizers::{
     LiveContext, Outgoing, ToolContracts, check_paths_in, check_resource_uris, secret,
 };
-use agentsan_seedbank::{Action, Allowance, Caller, Error, Fingerprints, Log, PinFile};
+use agentsan_state::{Action, Allowance, Caller, Error, Fingerprints, Log, PinFile};
 use agentsan_wire::json::Flaw;
 use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;

@@ -7,7 +7,7 @@ use agentsan_guard::method::ASKABLE;
 use agentsan_guard::reporter::unchecked;
 use agentsan_sanitizers::LiveContext;
 use agentsan_sanitizers::message::CONFINEMENT;
-use agentsan_seedbank::Action;
+use agentsan_state::Action;
 use agentsan_wire::message::{Id, reply};
 use agentsan_wire::mirror;
 use serde_json::Value;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use agentsan_evidence::Finding;
 use agentsan_guard::reporter::degraded;
 use agentsan_sanitizers::definition::OtherTools;
-use agentsan_seedbank::{Error, PendingChange, PinFile, Stamp};
+use agentsan_state::{Error, PendingChange, PinFile, Stamp};
 use serde_json::value::RawValue;
 
 use crate::catalog::Definition;

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use agentsan_evidence::proof::{Clearance, Package, Proof};
 use agentsan_evidence::{Finding, Tool};
 use agentsan_sanitizers::proven;
-use agentsan_seedbank::{LockFile, Stamp};
+use agentsan_seedbank::LockFile;
+use agentsan_state::Stamp;
 
 /// Spares a burst of calls a system call each, and is over before anyone could notice.
 const LOOK_EVERY: Duration = Duration::from_millis(1);

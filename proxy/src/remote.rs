@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use agentsan_evidence::Limits;
 use agentsan_sanitizers::reply::Cleaner;
-use agentsan_seedbank::{State, TokenFile};
+use agentsan_state::{State, TokenFile};
 use agentsan_wire::http::{Endpoint, HeaderMap, Login, OAuthClient, TokenStore, Url, access_token};
 use serde_json::Value;
 use tokio::task::LocalSet;

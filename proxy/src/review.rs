@@ -13,7 +13,7 @@ use agentsan_sanitizers::definition::{
 };
 use agentsan_sanitizers::secret::{has_secret_texts, redact_texts};
 use agentsan_sanitizers::{judge_change, redact, redact_value};
-use agentsan_seedbank::{PendingChange, PinFile};
+use agentsan_state::{PendingChange, PinFile};
 use serde_json::Value;
 
 use crate::catalog::{Definition, Verdict};

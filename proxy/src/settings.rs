@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use agentsan_evidence::proof::Package;
 use agentsan_evidence::{Limits, Mode, Policy, policy};
 use agentsan_sanitizers::reply::Cleaner;
-use agentsan_seedbank::{LockFile, Log, State};
+use agentsan_seedbank::LockFile;
+use agentsan_state::{Log, State};
 
 use crate::confinement::Confinement;
 use crate::learning::Learning;

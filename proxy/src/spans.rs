@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 use agentsan_evidence::text::{clipped, printable};
-use agentsan_seedbank::{Action, CallEntry};
+use agentsan_state::{Action, CallEntry};
 use agentsan_wire::mirror;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{Span, SpanKind, Status, Tracer, TracerProvider};

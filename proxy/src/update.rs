@@ -6,7 +6,7 @@ use agentsan_evidence::{Finding, Grade};
 use agentsan_guard::reporter::degraded;
 use agentsan_sanitizers::message::PACKAGE_CHANGED;
 use agentsan_sanitizers::resource;
-use agentsan_seedbank::PinFile;
+use agentsan_state::PinFile;
 use agentsan_wire::json;
 
 /// A package whose version the launcher picks, as for `@latest`.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use agentsan_evidence::Limits;
 use agentsan_sanitizers::reply::Cleaner;
-use agentsan_seedbank::State;
+use agentsan_state::State;
 use agentsan_wire::http::{Endpoint, Remote, Schemas};
 use agentsan_wire::pipe::Pipe;
 use agentsan_wire::process::{Launch, Process};

@@ -22,7 +22,7 @@ impl Campaign {
         stop: &AtomicBool,
         mut watch: impl FnMut(&str, Option<&ScanReport>),
     ) -> Result<ScanReport, Error> {
-        let usage = |cause: agentsan_seedbank::Error| Error::Usage(cause.to_string());
+        let usage = |cause: agentsan_state::Error| Error::Usage(cause.to_string());
         let mut earlier = self.out.begin().map_err(usage)?;
         let mut progress = Progress::default();
         let mut whole = ScanReport {

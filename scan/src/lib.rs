@@ -14,6 +14,7 @@ pub mod replay;
 pub mod server;
 mod server_scan;
 mod settings;
+pub mod targets;
 mod triage;
 pub mod twin;
 mod worker;

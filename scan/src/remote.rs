@@ -7,8 +7,8 @@ use agentsan_evidence::{Limits, Tool};
 use agentsan_harness::Error;
 use agentsan_packages::Installer;
 use agentsan_sanitizers::{check_description, redact};
-use agentsan_seedbank::State;
 use agentsan_servers::source::Remote;
+use agentsan_state::State;
 use serde_json::json;
 
 use crate::server::{ListedServer, from_working_folder};

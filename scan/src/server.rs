@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::targets::Target;
 use agentsan_evidence::Limits;
 use agentsan_sanitizers::secret::MadeUp;
 use agentsan_servers::source::{Origin, Remote, Request};
-use agentsan_servers::targets::Target;
 
 use agentsan_harness::Subject;
 use agentsan_packages::Installer;

@@ -1,7 +1,8 @@
 //! All that a scan of one or more servers is told.
 
 use agentsan_evidence::Grade;
-use agentsan_seedbank::{LockFile, SavedScan, ScanFolder, State};
+use agentsan_seedbank::{LockFile, SavedScan, ScanFolder};
+use agentsan_state::State;
 
 use crate::remote::ReadRemote;
 use crate::server::ListedServer;

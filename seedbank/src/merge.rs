@@ -7,9 +7,9 @@ use std::{fs, io};
 use agentsan_evidence::record::{self, RUN_FILE, Record};
 use agentsan_evidence::scan::{ScanReport, ServerScan};
 
-use crate::file::{Error, failed, read_versioned};
 use crate::reproducer::Reproducer;
 use crate::scan_folder::{SavedScan, ScanFolder, copy_corpus};
+use agentsan_state::file::{Error, failed, read_versioned};
 
 const MOST_DEPTH: usize = 8;
 

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use agentsan_evidence::proof::{Clearance, Proof};
 use serde::{Deserialize, Serialize};
 
-use crate::file::{Error, create_private_folder, failed, read_versioned, write_versioned};
+use agentsan_state::State;
+use agentsan_state::file::{Error, create_private_folder, failed, read_versioned, write_versioned};
 
 const VERSION: u32 = 1;
 
@@ -23,6 +24,10 @@ pub struct LockFile {
 }
 
 impl LockFile {
+    pub fn of(state: &State) -> Self {
+        Self::at(state.folder().join("proofs.json"))
+    }
+
     pub fn at(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into() }
     }

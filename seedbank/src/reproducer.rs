@@ -6,7 +6,7 @@ use agentsan_evidence::{Finding, Launch};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::file::{Error, read_versioned, write_versioned};
+use agentsan_state::file::{Error, read_versioned, write_versioned};
 
 const VERSION: u32 = 1;
 

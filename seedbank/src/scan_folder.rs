@@ -8,7 +8,9 @@ use agentsan_evidence::scan::ScanReport;
 use agentsan_evidence::{Finding, Shard};
 use serde::{Deserialize, Serialize};
 
-use crate::file::{Error, failed, file_stem, read_versioned, write_atomically, write_versioned};
+use agentsan_state::file::{
+    Error, failed, file_stem, read_versioned, write_atomically, write_versioned,
+};
 
 const PROGRESS_VERSION: u32 = 1;
 const REPORT: &str = "report";

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use agentsan_evidence::Input;
 use serde::{Deserialize, Serialize};
 
-use crate::file::{Error, lock, read_versioned, write_versioned};
+use agentsan_state::State;
+use agentsan_state::file::{Error, file_stem, lock, read_versioned, write_versioned};
 
 const VERSION: u32 = 1;
 const MOST_SEEDS: usize = 256;
@@ -27,10 +28,14 @@ struct Stored {
 /// One package's seeds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Seeds {
-    pub(crate) path: PathBuf,
+    path: PathBuf,
 }
 
 impl Seeds {
+    pub fn of(state: &State, package: &str) -> Self {
+        Self { path: state.folder().join("seeds").join(file_stem(package) + ".json") }
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

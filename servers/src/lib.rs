@@ -1,8 +1,6 @@
 //! Says what a server is and how it starts.
 
-pub mod clients;
 pub mod config;
-pub mod download;
 pub mod installed;
 pub mod made_up;
 pub mod package;
@@ -10,8 +8,7 @@ pub mod project;
 pub mod running;
 pub mod server_json;
 pub mod source;
-pub mod targets;
-mod text_file;
+pub mod text_file;
 pub mod work_tree;
 
 pub use config::{Config, Mode, Server};

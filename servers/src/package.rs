@@ -185,7 +185,7 @@ fn python_name(name: &str) -> String {
     format!("pypi:{}", source::names::python_name(name))
 }
 
-pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 

@@ -4,14 +4,14 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-pub(crate) use agentsan_evidence::text::line_at;
+pub use agentsan_evidence::text::line_at;
 use agentsan_evidence::text::{self, decoded};
 
-pub(crate) fn read(path: &Path) -> io::Result<String> {
+pub fn read(path: &Path) -> io::Result<String> {
     read_as_saved(path).map(|text| decoded(&text).into_owned())
 }
 
-pub(crate) fn read_as_saved(path: &Path) -> io::Result<String> {
+pub fn read_as_saved(path: &Path) -> io::Result<String> {
     if fs::metadata(path)?.is_dir() {
         return Err(io::Error::other("it is a folder"));
     }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use agentsan_evidence::Finding;
 use agentsan_packages::Installer;
-use agentsan_servers::download::Pip;
+use agentsan_packages::download::Pip;
 use agentsan_servers::source::{Ecosystem, Request, Selection, Source, Words};
 use regex::Regex;
 use serde_json::Value;

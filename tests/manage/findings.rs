@@ -4,7 +4,7 @@ use std::process::Stdio;
 use crate::home::{AGENTSAN, Home};
 
 const LOG: &str = ".local/state/agentsan/log.jsonl";
-const SAMPLE: &str = include_str!("../../seedbank/tests/samples/state/log.jsonl");
+const SAMPLE: &str = include_str!("../../state/tests/samples/state/log.jsonl");
 
 pub fn home_with_log() -> Home {
     let home = Home::new();
@@ -50,7 +50,7 @@ fn following_shows_entries_as_they_come() {
     let mut follower = follow.spawn().unwrap();
     let mut lines = BufReader::new(follower.stdout.take().unwrap()).lines().map(Result::unwrap);
     let mut shown = Vec::from_iter(lines.next());
-    agentsan_seedbank::write_atomically(&home.path.join(LOG), SAMPLE.as_bytes()).unwrap();
+    agentsan_state::write_atomically(&home.path.join(LOG), SAMPLE.as_bytes()).unwrap();
     shown.extend(lines.take(2));
     follower.kill().unwrap();
     follower.wait().unwrap();

@@ -157,7 +157,7 @@ fn a_pinned_tool_that_turns_hostile_keeps_its_wording_and_its_calls_are_held() {
 #[test]
 fn two_servers_of_one_name_share_no_pins_and_the_first_takes_over_an_older_pin() {
     let home = Home::new();
-    let stem = agentsan_seedbank::file_stem("test");
+    let stem = agentsan_state::file_stem("test");
     let pin = json!({"version": 1, "server": "test", "tools": [tool("find", "Finds notes.")]});
     home.write(&format!(".local/state/agentsan/pins/tools/{stem}.json"), pin);
     let seen = |script: &str| {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::{Child, Stdio};
 
 use agentsan_evidence::Grade;
-use agentsan_seedbank::State;
+use agentsan_state::State;
 use serde_json::json;
 
 use crate::run::{Desk, Ran, in_checkout, listed};

@@ -13,9 +13,9 @@ use agentsan_evidence::products::PRODUCTS;
 use agentsan_evidence::{Launch, Tool};
 use agentsan_proxy::{Confinement, Server, Settings, Url};
 use agentsan_sanitizers::LiveContext;
-use agentsan_seedbank::State;
 use agentsan_servers::config::profile;
 use agentsan_servers::{Config, package};
+use agentsan_state::State;
 use anyhow::{bail, ensure};
 
 use super::held::{Asked, Held};

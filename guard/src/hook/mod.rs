@@ -15,8 +15,8 @@ use agentsan_sanitizers::message::{DENIED, TOOL_POLICY};
 use agentsan_sanitizers::own_tools::{self, Deed};
 use agentsan_sanitizers::reply::check_written_back;
 use agentsan_sanitizers::{LiveContext, Outgoing, ToolContracts, resource, secret};
-use agentsan_seedbank::ledger::spelled_plainly;
-use agentsan_seedbank::{Action, CallEntry, Caller, State};
+use agentsan_state::ledger::spelled_plainly;
+use agentsan_state::{Action, CallEntry, Caller, State};
 use serde_json::{Value, json};
 
 use crate::consent::Consent;
@@ -145,7 +145,7 @@ impl Hook {
         used: &ToolUse,
         reply: &Value,
         reporter: &Reporter,
-    ) -> Result<(), agentsan_seedbank::Error> {
+    ) -> Result<(), agentsan_state::Error> {
         let text = reply.to_string();
         // A client may report a refusal as the tool's reply.
         let has_run = !text.contains(BLOCKED);

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use agentsan_evidence::Input;
-use agentsan_seedbank::{self as seedbank, Stamp};
+use agentsan_seedbank as seedbank;
+use agentsan_state::Stamp;
 
 use super::interface::{Priority, Strategy, Turn};
 use super::queue::Queue;

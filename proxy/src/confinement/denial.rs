@@ -8,7 +8,7 @@ use agentsan_evidence::text::{clipped, printable};
 use agentsan_evidence::{Finding, Grade};
 use agentsan_sanitizers::message::CONFINEMENT;
 use agentsan_sanitizers::{redact, resource};
-use agentsan_seedbank::Allowance;
+use agentsan_state::Allowance;
 use agentsan_wire::message::Id;
 
 use crate::audit::Tracked;

@@ -14,7 +14,7 @@ use agentsan_evidence::Finding;
 use agentsan_evidence::confinement::{Denial, DenialKind, Need, Usage};
 use agentsan_evidence::scan::ScanReport;
 use agentsan_guard::consent::Standing;
-use agentsan_seedbank::{Action, Allowance, Store};
+use agentsan_state::{Action, Allowance, Store};
 use agentsan_wire::message::{Id, Message};
 use agentsan_wire::pipe::Pipe;
 use agentsan_wire::process::{Launch, Process};

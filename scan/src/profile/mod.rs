@@ -16,8 +16,8 @@ use agentsan_harness::exercise::exercise;
 use agentsan_harness::{Error, ProxyFiles, Subject};
 use agentsan_packages::{Installer, Vetted};
 use agentsan_sanitizers::LiveContext;
-use agentsan_seedbank::State;
 use agentsan_servers::package;
+use agentsan_state::State;
 
 use crate::server::ListedServer;
 use needs::Needs;

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant, SystemTime};
 use agentsan_evidence::text::printable;
 use agentsan_evidence::{Finding, Grade};
 use agentsan_sanitizers::{redact, redact_value};
-use agentsan_seedbank::{Action, Log, Recorder, Stamp, State};
+use agentsan_state::{Action, Log, Recorder, Stamp, State};
 use serde::{Deserialize, Serialize};
 
 use crate::worker::Budget;
@@ -105,7 +105,7 @@ impl Twin {
             budget: Budget::Time(ROUND),
             seed: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_micros(),
             jobs: 1,
-            findings: self.state.join("twins").join(agentsan_seedbank::file_stem(&self.name)),
+            findings: self.state.join("twins").join(agentsan_state::file_stem(&self.name)),
             corpus: None,
             purpose: Purpose::Twin,
         })

@@ -68,7 +68,7 @@ pub(super) fn require_web(address: &Text, key: &str) -> Result<(), Mistake> {
     require(is_web, address, format!("`{key}` must be an http:// or https:// address"))
 }
 
-pub(crate) fn is_header_name(name: &str) -> bool {
+pub fn is_header_name(name: &str) -> bool {
     let is_token = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
     !name.is_empty() && name.chars().all(is_token)
 }

@@ -23,7 +23,7 @@ use serde_spanned::Spanned;
 
 pub use document::Error;
 use document::{read_with, versioned};
-pub(crate) use launch::is_header_name;
+pub use launch::is_header_name;
 pub use layers::InForce;
 pub use matching::Live;
 use mistake::{Mistake, require};

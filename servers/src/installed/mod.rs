@@ -92,7 +92,7 @@ impl Installed {
     }
 }
 
-pub(crate) fn manifest_of(project: &Path, ecosystem: Ecosystem) -> Option<PathBuf> {
+pub fn manifest_of(project: &Path, ecosystem: Ecosystem) -> Option<PathBuf> {
     let names: &[&str] = match ecosystem {
         Ecosystem::Npm => &["package.json"],
         Ecosystem::Pypi => &["pyproject.toml", "setup.py", "requirements.txt"],

@@ -5,11 +5,11 @@ pub mod bundle;
 mod flags;
 mod image;
 pub(crate) mod names;
-pub(crate) mod remote;
-pub(crate) mod repository;
+pub mod remote;
+pub mod repository;
 mod request;
 mod selection;
-pub(crate) mod spec;
+pub mod spec;
 
 pub use archive::{is_archive, unpacked_bytes};
 pub use image::Container;

@@ -31,7 +31,7 @@ impl Remote {
     }
 }
 
-pub(crate) fn may_be_a_key(step: &str) -> bool {
+pub fn may_be_a_key(step: &str) -> bool {
     step.len() >= 24 || looks_random(step, 12)
 }
 

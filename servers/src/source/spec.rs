@@ -173,7 +173,7 @@ fn python_parts(text: &str) -> Option<(String, String, String)> {
 }
 
 /// A `package.json`, or a `pyproject.toml` as the same kind of value. `None` if there is no file.
-pub(crate) fn manifest(path: &Path) -> Result<Option<Value>, String> {
+pub fn manifest(path: &Path) -> Result<Option<Value>, String> {
     if !path.is_file() {
         return Ok(None);
     }

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use agentsan_analysis::{Safety, Scene};
+use agentsan_clients::{ClientConfig, Guard};
 use agentsan_evidence::record::{EventReader, Record};
 use agentsan_evidence::{Expectations, Input};
 use agentsan_runner::Kind;
 use agentsan_servers::Config;
-use agentsan_servers::clients::{ClientConfig, Guard};
 
 pub fn configs(bytes: &[u8]) {
     thread_local!(static FOLDER: tempfile::TempDir = tempfile::tempdir().unwrap());
