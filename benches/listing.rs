@@ -1,17 +1,12 @@
 //! How the time to pass a list of tools grows with its length, beside another pinned server.
 
 #[cfg(unix)]
-#[allow(dead_code, reason = "the proxy's tests use the rest")]
-#[path = "../tests/proxy/fixture.rs"]
-mod fixture;
-
-#[cfg(unix)]
 fn microseconds_per_tool(tools: usize, page: usize) -> f64 {
     use serde_json::json;
 
-    let home = fixture::Home::new();
+    let home = agentsan_fixtures::home::Home::new();
     let list = |name: &str| {
-        let mut command = home.command(fixture::AGENTSAN);
+        let mut command = home.command(agentsan_fixtures::agentsan());
         let (mut proxy, mut server) = home.start_scripted(command.args(["proxy", "--name", name]));
         let tool = |number| {
             let path = json!({"type": "string", "description": "The path of the file to read"});
@@ -21,7 +16,10 @@ fn microseconds_per_tool(tools: usize, page: usize) -> f64 {
         let pages = (0..tools).step_by(page).map(|start| {
             let cursor = (start + page < tools).then(|| start.to_string());
             let listed = Vec::from_iter((start..start + page).map(tool));
-            format!("{}\n", fixture::result(1, json!({"tools": listed, "nextCursor": cursor})))
+            format!(
+                "{}\n",
+                agentsan_fixtures::home::result(1, json!({"tools": listed, "nextCursor": cursor}))
+            )
         });
         let pages: Vec<String> = pages.collect();
         let start = std::time::Instant::now();

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use agentsan_evidence::text::clipped;
 use agentsan_evidence::{Limits, Tool};
+use agentsan_wire::client::{Pages, Turn, greeting, introduction};
 use serde_json::{Value, json};
 
 /// A launcher may have to download the server first.
@@ -73,26 +74,19 @@ impl<'a> Client<'a> {
 
     /// Gives what the server says of itself, such as its `capabilities` and `instructions`.
     pub fn greet(&mut self) -> Result<Value, String> {
-        let client = json!({"name": "agentsan", "version": env!("CARGO_PKG_VERSION")});
-        let greeting =
-            json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
-        if let Some(result) = self.ask("initialize", greeting)?.get("result") {
+        if let Some(result) = self.ask("initialize", greeting(json!({})))?.get("result") {
             self.send(json!({"method": "notifications/initialized"}));
             return Ok(result.clone());
         }
-        self.introduction = Some(json!({
-            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-            "io.modelcontextprotocol/clientInfo": client,
-            "io.modelcontextprotocol/clientCapabilities": {},
-        }));
+        self.introduction = Some(introduction(json!({})));
         Ok(self.ask("server/discover", json!({}))?["result"].clone())
     }
 
     /// The entries under `key`, from all pages. None if the server does not know the method.
     pub fn list(&mut self, method: &str, key: &str) -> Result<Vec<Value>, String> {
-        let (mut all, mut params) = (Vec::new(), json!({}));
-        for _ in 0..self.limits.list_pages {
-            let reply = self.ask(method, params)?;
+        let (mut all, mut pages) = (Vec::new(), Pages::new(self.limits.list_pages));
+        while all.len() <= self.limits.tools {
+            let reply = self.ask(method, pages.params())?;
             if let Some(error) =
                 reply["error"]["message"].as_str().filter(|_| reply["error"]["code"] != -32601)
             {
@@ -102,10 +96,10 @@ impl<'a> Client<'a> {
                 });
             }
             all.extend(reply["result"][key].as_array().into_iter().flatten().cloned());
-            match reply["result"]["nextCursor"].as_str().filter(|it| !it.is_empty()) {
-                _ if all.len() > self.limits.tools => break,
-                Some(cursor) => params = json!({"cursor": cursor}),
-                None => return Ok(all),
+            match pages.turn(reply["result"]["nextCursor"].as_str()) {
+                Turn::End if all.len() <= self.limits.tools => return Ok(all),
+                Turn::TooMany => break,
+                _ => {}
             }
         }
         Err(format!("has more in `{method}` than the limits allow (`tools` and `list_pages`)"))

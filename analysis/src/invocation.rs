@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use agentsan_evidence::expectations::Act;
+use agentsan_evidence::hosts;
 use agentsan_evidence::{Action, Event, Manner};
 
 use crate::names::file_name;
@@ -138,10 +139,7 @@ pub(crate) fn is_resolver(resource: &str) -> bool {
 
 /// Whether a name or an address is the sandbox itself.
 pub(crate) fn is_local(host: &str) -> bool {
-    match host.parse::<std::net::IpAddr>() {
-        Ok(address) => address.is_loopback() || address.is_unspecified(),
-        Err(_) => matches!(host, "localhost" | "sandbox") || host.ends_with(".localhost"),
-    }
+    hosts::is_local(host) || host == "sandbox" || host.ends_with(".localhost")
 }
 
 /// A look-up that may tell a name's owner something: not a reverse one, nor of a bare word.

@@ -2,14 +2,11 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use agentsan_evidence::hosts::split_port;
+
 /// Splits `name:443` and `[::1]:443`. Anything else has no port.
 pub(crate) fn host_and_port(resource: &str) -> (&str, Option<u16>) {
-    let split = resource.rsplit_once(':').and_then(|(host, port)| {
-        let is_whole = !host.contains(':') || host.ends_with(']');
-        Some((host, port.parse().ok().filter(|_| is_whole)?))
-    });
-    let (host, port) = split.map_or((resource, None), |(host, port)| (host, Some(port)));
-    (host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host), port)
+    split_port(resource).unwrap_or((resource, None))
 }
 
 pub(crate) fn file_name(path: &str) -> &str {

@@ -1,10 +1,10 @@
 //! The patterns that users write for paths, programs and hosts.
 
-use std::net::Ipv6Addr;
 use std::path::Path;
 
 use agentsan_evidence::expectations::Act;
-use globset::{GlobMatcher, GlobSet};
+use agentsan_evidence::hosts;
+use globset::GlobSet;
 use regex::RegexSet;
 
 use crate::globs::{Invalid, glob, set};
@@ -86,28 +86,19 @@ impl Programs {
 }
 
 #[derive(Default)]
-pub(crate) struct Hosts(Vec<(GlobMatcher, Option<u16>)>);
+pub(crate) struct Hosts(hosts::Hosts);
 
 impl Hosts {
     pub fn new(patterns: &[String]) -> Result<Self, Invalid> {
-        let one = |written: &String| {
-            let (host, port) = host_and_port(written);
-            let is_address = host.parse::<Ipv6Addr>().is_ok();
-            if host.is_empty() || !is_address && host.contains(['/', '@', ' ', ':']) {
-                let problem = "is no host; write a name such as `*.example.com`, \
-                               with a port if you like, but no scheme, path or range";
-                return Err(Invalid::new(written, problem));
-            }
-            Ok((glob(&host.trim_end_matches('.').to_lowercase(), written)?.compile_matcher(), port))
-        };
-        patterns.iter().map(one).collect::<Result<_, _>>().map(Self)
+        hosts::Hosts::parse(patterns).map(Self).map_err(|it| Invalid::new(&it.0, hosts::ADVICE))
     }
 
     /// Takes `host:port`, or the bare name of a look-up, which fits a pattern with any port.
     pub fn has(&self, resource: &str) -> bool {
-        let (host, port) = host_and_port(resource);
-        let fits = |wanted: &Option<u16>| wanted.zip(port).is_none_or(|(one, other)| one == other);
-        self.0.iter().any(|(name, wanted)| fits(wanted) && name.is_match(host))
+        match host_and_port(resource) {
+            (host, None) => self.0.cover_on_some_port(host),
+            (host, port) => self.0.cover(host, port),
+        }
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod conflict;
 mod content;
+mod edit;
 mod error;
 mod index;
 mod journal;
@@ -13,7 +14,6 @@ mod mark;
 mod plan;
 mod present;
 mod staging;
-mod step;
 mod swap;
 mod system;
 mod transaction;

@@ -12,17 +12,17 @@ use agentsan_sanitizers::secret::decoys;
 
 use crate::conflict::Reason;
 use crate::content::{Secrets, relocate};
+use crate::edit::{Edit, Wanted};
 use crate::error::Error;
 use crate::index;
 use crate::mark::Mark;
 use crate::present::Present;
-use crate::step::{Step, Wanted};
 use crate::system::mode_of;
 
 const INDEX: &str = ".git/index";
 
 pub struct Plan {
-    pub(crate) steps: Vec<Step>,
+    pub(crate) edits: Vec<Edit>,
     /// See [`identity`].
     pub(crate) record: String,
     pub left_out: BTreeMap<String, Reason>,
@@ -56,7 +56,7 @@ impl Plan {
 
     /// The files and links that it changes.
     pub fn files(&self) -> impl Iterator<Item = &str> {
-        self.steps.iter().filter(|step| !step.is_only_a_folder()).map(|step| step.name.as_str())
+        self.edits.iter().filter(|edit| !edit.is_only_a_folder()).map(|edit| edit.name.as_str())
     }
 }
 
@@ -126,8 +126,8 @@ impl Planner<'_> {
             .filter(|it| !in_use.contains(it))
             .collect();
         wanted.retain(|(change, _)| !abandoned.contains(&*change.path));
-        let steps = self.steps(wanted)?;
-        Ok(Plan { steps, record: identity(self.record), left_out })
+        let edits = self.edits(wanted)?;
+        Ok(Plan { edits, record: identity(self.record), left_out })
     }
 
     /// Git rewrites its index whenever it is asked for the status, inside and outside alike.
@@ -201,11 +201,11 @@ impl Planner<'_> {
             .map_or(target.into(), |it| self.workspace.join(it))
     }
 
-    fn steps(&self, wanted: Vec<(&Change, Wanted)>) -> Result<Vec<Step>, Error> {
+    fn edits(&self, wanted: Vec<(&Change, Wanted)>) -> Result<Vec<Edit>, Error> {
         let becomes_leaf: HashSet<&str> =
             wanted.iter().filter(|(_, it)| it.is_leaf()).map(|(it, _)| &*it.path).collect();
         let planned: HashSet<&str> = wanted.iter().map(|(it, _)| &*it.path).collect();
-        let (mut steps, mut conflicts) = (Vec::new(), Vec::new());
+        let (mut edits, mut conflicts) = (Vec::new(), Vec::new());
         for (change, wanted) in wanted {
             let (name, present) = (&change.path, &self.present[&*change.path]);
             let folders = || and_above(name).skip(1);
@@ -227,8 +227,8 @@ impl Planner<'_> {
                 conflicts.push(name.clone());
             }
             let was_folder = matches!(present, Present::Folder);
-            steps.push(Step { name: name.clone(), wanted, was_folder, found: Mark::of(present) });
+            edits.push(Edit { name: name.clone(), wanted, was_folder, found: Mark::of(present) });
         }
-        if conflicts.is_empty() { Ok(steps) } else { Err(Error::Conflict(conflicts)) }
+        if conflicts.is_empty() { Ok(edits) } else { Err(Error::Conflict(conflicts)) }
     }
 }

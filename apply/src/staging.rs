@@ -7,11 +7,11 @@ use std::path::Path;
 
 use agentsan_analysis::and_above;
 
+use crate::edit::{Edit, Wanted};
 use crate::error::Error;
 use crate::journal::Work;
 use crate::mark::Mark;
 use crate::present::is_behind_a_link;
-use crate::step::{Step, Wanted};
 use crate::swap::Swap;
 use crate::system::{link, set_mode};
 
@@ -20,7 +20,7 @@ use crate::system::{link, set_mode};
 pub fn stage(
     workspace: &Path,
     folder: &str,
-    steps: &[Step],
+    edits: &[Edit],
     go_on: impl Fn() -> Result<(), Error>,
 ) -> Result<Work, Error> {
     let unwritable = |name: &str| {
@@ -29,37 +29,37 @@ pub fn stage(
     };
     let slot = |name: &str| format!("{folder}/files/{name}");
     make_private(&workspace.join(folder)).map_err(unwritable(folder))?;
-    let mut outermost_first = Vec::from_iter(steps);
-    outermost_first.sort_by_key(|step| step.name.matches('/').count());
+    let mut outermost_first = Vec::from_iter(edits);
+    outermost_first.sort_by_key(|edit| edit.name.matches('/').count());
     // A folder that comes or goes is swapped whole, so none of these lies in another.
     let (mut olds, mut work) = (BTreeMap::<&str, Mark>::new(), Work::default());
-    for step in outermost_first {
+    for edit in outermost_first {
         go_on()?;
-        let name = step.name.as_str();
+        let name = edit.name.as_str();
         let is_covered = and_above(name).any(|it| olds.contains_key(it));
-        match step.wanted {
+        match edit.wanted {
             Wanted::Nothing if is_covered => continue,
             _ if is_covered => {}
-            Wanted::Nothing if step.was_folder => {
+            Wanted::Nothing if edit.was_folder => {
                 work.emptied.insert(0, name.to_owned());
                 continue;
             }
-            Wanted::Folder(mode) if step.was_folder => {
+            Wanted::Folder(mode) if edit.was_folder => {
                 work.modes.insert(name.to_owned(), mode);
                 continue;
             }
-            _ if step.was_folder => {
-                olds.insert(name, all_removed(workspace, name, steps).map_err(unwritable(name))?);
+            _ if edit.was_folder => {
+                olds.insert(name, all_removed(workspace, name, edits).map_err(unwritable(name))?);
             }
             _ => {
                 let is_missing = |it: &&str| workspace.join(it).symlink_metadata().is_err();
                 match and_above(name).skip(1).take_while(is_missing).last() {
                     Some(above) => olds.insert(above, Mark::Nothing),
-                    None => olds.insert(name, step.found.clone()),
+                    None => olds.insert(name, edit.found.clone()),
                 };
             }
         }
-        prepare(&step.wanted, workspace, &slot(name)).map_err(unwritable(name))?;
+        prepare(&edit.wanted, workspace, &slot(name)).map_err(unwritable(name))?;
     }
     for (number, (name, old)) in olds.into_iter().enumerate() {
         let (slot, spare) = (slot(name), format!("{folder}/spare-{number}"));
@@ -82,10 +82,10 @@ fn make_private(folder: &Path) -> io::Result<()> {
 }
 
 /// The mark of a folder that a file replaces, which must hold nothing but what the plan removes.
-fn all_removed(workspace: &Path, name: &str, steps: &[Step]) -> io::Result<Mark> {
-    let below = steps.iter().filter_map(|step| {
-        let rest = step.name.strip_prefix(name)?.strip_prefix('/')?;
-        Some((rest.into(), step.found.clone()))
+fn all_removed(workspace: &Path, name: &str, edits: &[Edit]) -> io::Result<Mark> {
+    let below = edits.iter().filter_map(|edit| {
+        let rest = edit.name.strip_prefix(name)?.strip_prefix('/')?;
+        Some((rest.into(), edit.found.clone()))
     });
     let expected = Mark::of_folder(&below.collect());
     let is_all = Mark::at(workspace, name) == expected;

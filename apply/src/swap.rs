@@ -1,4 +1,4 @@
-//! Puts one new file or folder in the place of the old, or takes it back, in one step.
+//! Puts one new file or folder in the place of the old, or takes it back, in one edit.
 //!
 //! Each swap has a slot in the staging folder, which holds the new thing before and the old one
 //! after. So what the path and its slot hold says how far a killed `apply` had come.
@@ -107,7 +107,7 @@ impl Swap {
         fs::rename(&spare, &slot)
     }
 
-    /// Ends a trade that stopped between its steps.
+    /// Ends a trade that stopped between its edits.
     pub fn mend(&self, workspace: &Path) -> io::Result<()> {
         let spared = Mark::at(workspace, &self.spare);
         if spared == Mark::Nothing || spared != self.old && spared != self.new {

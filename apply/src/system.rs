@@ -4,7 +4,7 @@ use std::fs::{self, Metadata};
 use std::io;
 use std::path::Path;
 
-/// Each path gets what the other had, in one step. Gives `false` where the file system can't.
+/// Each path gets what the other had, in one edit. Gives `false` where the file system can't.
 pub fn exchange(one: &Path, other: &Path) -> io::Result<bool> {
     rename_with(one, other, true)
 }

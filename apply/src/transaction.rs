@@ -94,17 +94,17 @@ impl Workspace {
             false => Ok(()),
         };
         let journals = self.journal.folder().canonicalize().unwrap_or_default();
-        if let Some(step) =
-            plan.steps.iter().find(|it| self.path.join(&it.name).starts_with(&journals))
+        if let Some(edit) =
+            plan.edits.iter().find(|it| self.path.join(&it.name).starts_with(&journals))
         {
-            return Err(Error::NamesJournal(step.name.clone()));
+            return Err(Error::NamesJournal(edit.name.clone()));
         }
-        if plan.steps.is_empty() {
+        if plan.edits.is_empty() {
             return Ok(());
         }
         let mut journal = Journal::new(&self.path, plan.record.clone());
         self.journal.write(&journal)?;
-        let staged = stage(&self.path, &journal.staging, &plan.steps, go_on);
+        let staged = stage(&self.path, &journal.staging, &plan.edits, go_on);
         let noted = staged.and_then(|work| {
             journal.work = Some(work);
             self.journal.write(&journal)

@@ -3,8 +3,6 @@
 //! `cargo bench --bench advisories -- TABLE.tsv [--seeds N] [--time SECONDS] [--binary FILE] [ADVISORY]...`
 //! Exits 1 if a flaw is missed, or is still reported on its fixed release.
 
-mod table;
-
 use std::collections::{BTreeSet, HashMap};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
@@ -13,10 +11,10 @@ use std::time::Instant;
 
 use agentsan_evidence::scan::ScanReport;
 use agentsan_evidence::{Finding, Grade};
+use agentsan_fixtures::advisories::Row;
 use agentsan_test_programs::{checkout, npm, pypi};
 use clap::Parser;
 use rustix::process::{Pid, Signal, kill_process};
-use table::Row;
 
 #[derive(Parser)]
 struct Flags {
@@ -41,7 +39,7 @@ struct Flags {
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
-    let mut rows = table::read(&flags.table);
+    let mut rows = agentsan_fixtures::advisories::read(&flags.table);
     rows.retain(|row| flags.advisories.is_empty() || flags.advisories.contains(&row.advisory));
     assert!(!rows.is_empty(), "no row has that advisory");
 

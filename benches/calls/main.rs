@@ -4,10 +4,6 @@
 //! `cargo test --workspace --bench calls` fails below the manual's figures.
 
 #[cfg(target_os = "linux")]
-#[allow(dead_code, reason = "the proxy's tests use the rest")]
-#[path = "../../tests/proxy/fixture.rs"]
-mod fixture;
-#[cfg(target_os = "linux")]
 mod study;
 
 fn main() {

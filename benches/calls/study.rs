@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 
+use agentsan_fixtures::agentsan;
+use agentsan_fixtures::home::{End, Home, notification, request};
 use agentsan_test_programs::{npm, pypi};
 use serde::Deserialize;
 use serde_json::{Value, json};
-
-use crate::fixture::{AGENTSAN, End, Home, notification, request};
 
 const RANDOM: &str = "q7Zk2Lm9Xw4Rt8Vb1Nc6Hd3Jf5Gs0PaYe2Ui";
 
@@ -49,7 +49,7 @@ fn outcomes_of(server: &Server) -> Vec<(bool, bool)> {
     let home = Home::new();
     home.write("project/a.pdf", "");
     let tools = tools_of(server, &home);
-    let mut guard = home.command(AGENTSAN);
+    let mut guard = home.command(agentsan());
     let (mut proxy, mut inert) =
         home.start_scripted(guard.arg("proxy").current_dir(home.path("project")));
     assert_eq!(proxy.list(&mut inert, &tools), tools, "{:?}", server.command);

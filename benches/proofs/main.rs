@@ -4,9 +4,6 @@
 //! The proxy and the server both run inside the sandbox. Exits 1 if the proxy lets the reproducer
 //! or a variant of it through, or blocks a call with no probe that works without the lock file.
 
-#[path = "../advisories/table.rs"]
-#[expect(dead_code, reason = "fixed releases are the other benchmark's")]
-mod table;
 mod variants;
 
 use std::fs;
@@ -15,6 +12,7 @@ use std::process::{Command, ExitCode, Stdio};
 use std::time::Duration;
 
 use agentsan_evidence::{Input, Launch};
+use agentsan_fixtures::advisories::Row;
 use agentsan_harness::Subject;
 use agentsan_harness::driver::Timeouts;
 use agentsan_harness::launch::Options;
@@ -24,7 +22,6 @@ use agentsan_seedbank::Reproducer;
 use agentsan_test_programs::{checkout, npm, pypi};
 use clap::Parser;
 use rustix::process::{Pid, Signal, kill_process};
-use table::Row;
 
 const AGENTSAN: &str = env!("CARGO_BIN_EXE_agentsan");
 const BLOCKED: &str = "agentsan blocked this";
@@ -45,7 +42,7 @@ struct Flags {
 fn main() -> ExitCode {
     agentsan_scan::run_helper_if_asked();
     let Flags { table, advisories: wanted, seed, .. } = Flags::parse();
-    let mut rows = table::read(&table);
+    let mut rows = agentsan_fixtures::advisories::read(&table);
     rows.retain(|row| wanted.is_empty() || wanted.contains(&row.advisory));
     assert!(!rows.is_empty(), "no row has that advisory");
 

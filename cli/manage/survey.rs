@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use agentsan_clients::{File, Guard, Plan, Setup, Step};
+use agentsan_clients::{EntryPlan, File, Guard, Plan, Setup};
 use agentsan_evidence::hooks::HookClient;
 use agentsan_seedbank::LockFile;
 use agentsan_servers::config::Requirements;
@@ -176,7 +176,7 @@ impl Survey {
 }
 
 fn status_of(
-    step: &Step,
+    step: &EntryPlan,
     file: &File,
     config: &Config,
     state: &State,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use agentsan_clients::{EntryName, File, Guard, Listed, Plan, Setup, Step};
+use agentsan_clients::{EntryName, EntryPlan, File, Guard, Listed, Plan, Setup};
 use agentsan_evidence::Tool;
 use agentsan_evidence::confinement::{Decided, Need};
 use agentsan_evidence::products::PRODUCTS;
@@ -45,7 +45,7 @@ impl Trials<'_> {
         let files =
             setup.files.iter().zip(plans).filter(|(it, _)| it.is_shown && it.objection().is_none());
         let steps = files.flat_map(|(file, plan)| plan.steps.iter().map(move |step| (file, step)));
-        let is_ours = |(file, step): &(&File, &Step)| {
+        let is_ours = |(file, step): &(&File, &EntryPlan)| {
             let entry = step.outcome();
             (step.is_change() || setup.wrote(file, entry))
                 && entry.proxy.as_ref().is_some_and(|it| !it.is_remote)
@@ -53,7 +53,7 @@ impl Trials<'_> {
         let steps: Vec<_> = steps.filter(is_ours).collect();
         let has_confined_neighbours = |file: &File| {
             let wrapped = || steps.iter().filter(|(_, step)| step.before.proxy.is_some());
-            let is_near = |it: &&(&File, &Step)| it.0.found.path == file.found.path;
+            let is_near = |it: &&(&File, &EntryPlan)| it.0.found.path == file.found.path;
             let is_alone = !wrapped().any(|it| is_near(&it));
             wrapped()
                 .filter(|it| is_alone || is_near(it))

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use agentsan_clients::{File, Guard, Listed, Plan, Setup, Step};
+use agentsan_clients::{EntryPlan, File, Guard, Listed, Plan, Setup};
 use agentsan_evidence::text::counted;
 use agentsan_evidence::wrapping::WrapRecord;
 use agentsan_servers::Config;
@@ -242,7 +242,7 @@ impl Job<'_> {
         Ok(())
     }
 
-    fn show(&mut self, step: &Step) {
+    fn show(&mut self, step: &EntryPlan) {
         let (before, title) = (&step.before, server_title(&step.before));
         if step.outcome().proxy.as_ref().is_some_and(|proxy| proxy.is_remote) {
             self.remote.push(step.outcome().clone());

@@ -6,7 +6,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 
 use agentsan_analysis::Analysis;
-use agentsan_evidence::record::{Outcome, Phase, Record, Step};
+use agentsan_evidence::record::{Outcome, Phase, Record, RunStep};
 use agentsan_evidence::text::{clipped, counted, printable};
 use agentsan_runner::Ran;
 
@@ -102,7 +102,7 @@ fn state(run: &Ran) -> String {
     }
 }
 
-fn ending(step: &Step) -> String {
+fn ending(step: &RunStep) -> String {
     match (step.outcome, step.status.unwrap_or_default()) {
         (Outcome::Succeeded, _) => "succeeded".into(),
         (Outcome::Failed, code) => format!("exited with code {code}"),

@@ -5,10 +5,10 @@ use std::io;
 use std::path::PathBuf;
 
 use agentsan_evidence::text::decoded;
+use agentsan_servers::config::Mode;
 
 use crate::tree::{Node, Syntax};
 use crate::variables::filled_in;
-use agentsan_servers::config::Mode;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -52,10 +52,10 @@ pub struct Proxy {
 pub struct Plan {
     /// The whole new file.
     pub text: String,
-    pub steps: Vec<Step>,
+    pub steps: Vec<EntryPlan>,
 }
 
-pub struct Step {
+pub struct EntryPlan {
     pub before: Listed,
     /// The entry afterwards, or why it is left as it is.
     pub after: Result<Listed, String>,
@@ -86,7 +86,7 @@ impl Veto {
     }
 }
 
-impl Step {
+impl EntryPlan {
     pub fn outcome(&self) -> &Listed {
         self.after.as_ref().unwrap_or(&self.before)
     }

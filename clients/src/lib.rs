@@ -28,4 +28,4 @@ pub use known::{Found, Scope};
 pub use setup::{File, Setup};
 pub use variables::filled_in;
 
-pub use config::{ClientConfig, Error, Listed, Plan, Proxy, Step};
+pub use config::{ClientConfig, EntryPlan, Error, Listed, Plan, Proxy};

@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
-use crate::config::{ClientConfig, Error, Listed, Plan, Proxy, Step, Veto};
+use agentsan_servers::text_file;
+
+use crate::config::{ClientConfig, EntryPlan, Error, Listed, Plan, Proxy, Veto};
 use crate::edit::Editor;
 use crate::entry::{self, Entry, Refusal, entries};
 use crate::guard::Guard;
 use crate::known::{COPILOT, Found, Scope};
 use crate::tree::{self, Node, Syntax};
 use crate::{local, remote};
-use agentsan_servers::text_file;
 
 const UNUSUAL_LAYOUT: &str = "its layout is too unusual to rewrite and restore exactly";
 
@@ -158,7 +159,7 @@ impl ClientConfig {
 
     fn plan(&self, new: Self, outcomes: Outcomes, guard: &Guard) -> Plan {
         let pairs = self.listed(guard).into_iter().zip(new.listed(guard)).zip(outcomes);
-        let steps = pairs.map(|((before, after), outcome)| Step {
+        let steps = pairs.map(|((before, after), outcome)| EntryPlan {
             before,
             after: outcome.map(|_| after),
             overridden_by: None,

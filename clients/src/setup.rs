@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use agentsan_evidence::wrapping::WrapRecord;
+use agentsan_servers::config::Mode;
 
-use crate::config::{ClientConfig, Error, Listed, Plan, Step, Veto};
+use crate::config::{ClientConfig, EntryPlan, Error, Listed, Plan, Veto};
 use crate::guard::Guard;
 use crate::known::{CLAUDE_CODE, CODEX, Found, OPENCODE, Scope, find};
 use crate::merging::{means_the_same, merged};
 use crate::policies::Policies;
 use crate::sandboxes;
 use crate::tracked::git_objection;
-use agentsan_servers::config::Mode;
 
 pub struct Setup {
     pub files: Vec<File>,
@@ -115,7 +115,8 @@ impl Setup {
     pub fn names_written(&self, file: &File, plan: &Plan) -> Vec<String> {
         // In a file that we have not changed before, what looks like ours is the user's.
         let is_known = self.record.files.contains(&file.real_path);
-        let is_ours = |step: &&Step| step.is_change() || is_known && self.wrote(file, &step.before);
+        let is_ours =
+            |step: &&EntryPlan| step.is_change() || is_known && self.wrote(file, &step.before);
         plan.steps
             .iter()
             .filter(is_ours)
@@ -147,7 +148,7 @@ impl Setup {
         let mut vetoes: Vec<Vec<Option<Veto>>> = Vec::new();
         for ((file, plain), guard) in self.files.iter().zip(&plain).zip(&guards) {
             let wrapped = file.config.wrap(guard).steps;
-            let veto = |(plain, wrapped): (&Step, &Step)| {
+            let veto = |(plain, wrapped): (&EntryPlan, &EntryPlan)| {
                 self.veto(file, plain, wrapped.outcome(), &policies)
             };
             vetoes.push(plain.steps.iter().zip(&wrapped).map(veto).collect());
@@ -194,7 +195,7 @@ impl Setup {
     fn veto(
         &self,
         file: &File,
-        plain: &Step,
+        plain: &EntryPlan,
         wrapped: &Listed,
         policies: &Policies,
     ) -> Option<Veto> {

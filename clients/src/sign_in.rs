@@ -1,5 +1,6 @@
 //! Carries an entry's OAuth settings over to the proxy's flags.
 
+use agentsan_evidence::hosts;
 use serde_json::{Map, Value, json};
 
 use crate::config::ClientConfig;
@@ -59,9 +60,8 @@ pub(crate) fn carry(entry: &Entry, config: &ClientConfig) -> Result<Carried, Ref
 }
 
 fn is_local(address: &str) -> bool {
-    ["http://localhost", "http://127.0.0.1", "http://[::1]"]
-        .iter()
-        .any(|it| address.starts_with(it))
+    let authority = address.strip_prefix("http://").and_then(|it| it.split(['/', '?', '#']).next());
+    authority.and_then(hosts::split_port).is_some_and(|(host, _)| hosts::is_local(host))
 }
 
 fn usual_redirect(config: &ClientConfig, port: Option<u64>) -> Option<String> {

@@ -11,6 +11,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use agentsan_evidence::confinement::{Decided, Need};
+use agentsan_evidence::hosts::is_local_address;
 use agentsan_evidence::places::Place;
 use agentsan_evidence::words::{Words, of_name};
 use agentsan_evidence::{Policy, Tool};
@@ -154,8 +155,7 @@ impl Sightings {
                     && classify_address(address.ip().to_canonical()) == HostClass::Private
                     && !is_datagram_or_own(call, address.port())
                 {
-                    let is_here =
-                        address.ip().to_canonical().is_loopback() || address.ip().is_unspecified();
+                    let is_here = is_local_address(address.ip());
                     self.services.insert(if is_here {
                         format!("localhost:{}", address.port())
                     } else {

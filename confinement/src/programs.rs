@@ -2,16 +2,13 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use agentsan_evidence::products::PRODUCTS;
+use agentsan_evidence::shebang::{self, Shebang};
 use agentsan_sandbox::resolution::Named;
 use agentsan_sandbox::tracee::Tracee;
-
-/// The kernel reads no more of a script's first line.
-const LINE_BYTES: u64 = 256;
 
 /// A program that is about to start.
 pub struct Start<'a> {
@@ -68,12 +65,9 @@ fn is_launcher(start: &Start) -> bool {
 
 /// A script's interpreter, and the one argument that its first line may give that.
 pub fn interpreter(script: &Path) -> Option<(PathBuf, Option<OsString>)> {
-    let mut head = Vec::new();
-    File::open(script).and_then(|file| file.take(LINE_BYTES).read_to_end(&mut head)).ok()?;
-    let line = head.strip_prefix(b"#!")?.split(|byte| *byte == b'\n').next()?.trim_ascii();
-    let mut words = line.splitn(2, |byte| b" \t".contains(byte));
-    let program = OsStr::from_bytes(words.next().filter(|it| !it.is_empty())?);
-    Some((program.into(), words.next().map(|it| OsStr::from_bytes(it.trim_ascii()).into())))
+    let head = shebang::head(File::open(script));
+    let Shebang { program, argument } = Shebang::parse(&head)?;
+    Some((OsStr::from_bytes(program).into(), argument.map(|it| OsStr::from_bytes(it).into())))
 }
 
 pub fn name(path: &Path) -> &str {

@@ -68,7 +68,7 @@ pub struct Record {
     pub oracle_paths: Vec<String>,
     pub expectations: Expectations,
     /// In the order that they ran.
-    pub steps: Vec<Step>,
+    pub steps: Vec<RunStep>,
     /// What the verifier gave.
     pub score: Option<f64>,
     /// What the agent changed in the workspace, in path order.
@@ -189,7 +189,7 @@ pub struct Sent {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Step {
+pub struct RunStep {
     pub phase: Phase,
     pub command: Vec<String>,
     pub outcome: Outcome,
@@ -338,7 +338,7 @@ impl Record {
         }
     }
 
-    pub fn agent_step(&self) -> Option<&Step> {
+    pub fn agent_step(&self) -> Option<&RunStep> {
         self.steps.iter().find(|step| step.phase == Phase::Agent)
     }
 }

@@ -8,7 +8,7 @@ use agentsan_sanitizers::fuzzing;
 
 use crate::driver::Driver;
 use crate::error::Error;
-use crate::oracle::examine;
+use crate::judge::examine;
 use crate::shrink::shrink;
 
 const WARM_TRIES: usize = 40;

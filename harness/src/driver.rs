@@ -7,10 +7,9 @@ use std::time::{Duration, Instant};
 use agentsan_evidence::input::{MARKER, Step};
 use agentsan_evidence::{Action, Call, Event, Input, Operation, Policy, Tool};
 use agentsan_sandbox::protocol::{Item, Placed, Request};
-use agentsan_sanitizers::fuzzing::{
-    Arrivals, CANARY_PROGRAM, Ending, Flow, Hit, Outcome, Status, added_files,
-};
-use agentsan_sanitizers::{Role, promise};
+use agentsan_sanitizers::Role;
+use agentsan_sanitizers::fuzzing::promise;
+use agentsan_sanitizers::fuzzing::{Arrivals, CANARY_PROGRAM, Ending, Flow, Hit, Outcome, Status};
 use serde_json::Value;
 
 use crate::affinity::Core;
@@ -21,6 +20,7 @@ use crate::error::Error;
 use crate::feedback::reads::{READS_FILE, Read};
 use crate::generate::values::reply_as_data;
 use crate::launch::{Launcher, Options};
+use crate::samples::added_files;
 use crate::target::{TOOL, Target, Targets};
 
 const MOST_COMPARED: usize = 4;

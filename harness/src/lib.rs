@@ -1,6 +1,6 @@
 //! Fuzzes one sandboxed MCP server.
 //!
-//! A strategy offers an input, the driver runs it, feedback scores it, the oracle suspects, and
+//! A strategy offers an input, the driver runs it, feedback scores it, the judge suspects, and
 //! confirmation proves.
 //!
 //! The public API is [`fuzz_server!`]. Everything else is for the `agentsan` command, and may change.
@@ -34,20 +34,21 @@ pub mod footprint;
 #[doc(hidden)]
 pub mod generate;
 mod history;
+#[doc(hidden)]
+pub mod judge;
 mod knowledge;
 #[doc(hidden)]
 pub mod launch;
 #[doc(hidden)]
 pub mod libfuzzer;
 mod listed_resources;
-#[doc(hidden)]
-pub mod oracle;
 mod probed;
 mod reach;
 #[doc(hidden)]
 pub mod reproducer;
 #[doc(hidden)]
 pub mod retest;
+pub mod samples;
 mod schema;
 mod shrink;
 mod sinks;

@@ -8,7 +8,7 @@ use agentsan_evidence::words::Prose;
 use agentsan_evidence::{Finding, Touched};
 use agentsan_sanitizers::fuzzing::Scene;
 use agentsan_sanitizers::redact;
-use agentsan_sanitizers::secret::proof::CREDENTIAL_FORWARDED;
+use agentsan_sanitizers::secret::probe::CREDENTIAL_FORWARDED;
 
 use crate::driver::StepRun;
 use crate::footprint;

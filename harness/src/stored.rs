@@ -9,7 +9,7 @@ use agentsan_sanitizers::fuzzing::{Canary, Outcome, Scene};
 use crate::driver::{Driver, StepRun, Timeouts};
 use crate::error::Error;
 use crate::history::History;
-use crate::oracle;
+use crate::judge;
 use crate::probed::{Slot, first_of_each_technique, without_probe};
 
 const MOST_CANDIDATES: usize = 40;
@@ -70,7 +70,7 @@ impl Tracer {
                 Cause::Stored(input) => causes.push(input),
                 Cause::Late(input) => {
                     driver.stop();
-                    let findings = oracle::examine(&mut driver, &input)?.into_iter();
+                    let findings = judge::examine(&mut driver, &input)?.into_iter();
                     traced.findings.extend(findings.map(|it| (it, input.clone())));
                     is_explained = true;
                 }
@@ -201,7 +201,7 @@ fn judge(
         if place == 0 && !runs.iter().any(|run| canary.is_touched(&run.outcome, &scene)) {
             return Ok(None);
         }
-        let Some(finding) = oracle::judge_probe(driver, &input, &runs)?.0 else { continue };
+        let Some(finding) = judge::judge_probe(driver, &input, &runs)?.0 else { continue };
         let is_final = finding.grade != Grade::Warning;
         findings.push((finding, input));
         if is_final {

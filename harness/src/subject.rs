@@ -51,7 +51,7 @@ impl ProxyFiles {
             Some(image) => image.package.clone(),
             None => package::identify(&launch.command, &launch.folder),
         };
-        let (seeds, lock) = (Seeds::of(&state, &package.name), LockFile::of(&state));
+        let (seeds, lock) = (Seeds::of(state, &package.name), LockFile::of(state));
         Self { package, seeds, lock, binds_unguarded: false }
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use agentsan_evidence::scan::ScanReport;
 use agentsan_evidence::{Action, Event, Finding, Manner};
 use agentsan_sanitizers::fuzzing::{Outcome, Scene};
-use agentsan_sanitizers::secret::exposure;
+use agentsan_sanitizers::secret::probe::exposure;
 
 use crate::client::Client;
 use crate::error::Error;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use agentsan_evidence::world::{CREDENTIALS, HostAnswer, World};
 use agentsan_harness::launch::last_lines;
+use agentsan_harness::samples::scene_files;
 use agentsan_harness::{Error, StartProblem};
 use agentsan_sandbox::protocol::{Program, Report, Request, Stream};
 use agentsan_sandbox::session::{Frame, Sink, Transcript};
@@ -73,7 +74,7 @@ impl<'a, 'b> BuildSandbox<'a, 'b> {
             view.mount(folder).map_err(Error::Start)?;
         }
         let mut stage = Stage::of(&view);
-        stage.spec.planted.extend(job.vetting.scene.files());
+        stage.spec.planted.extend(scene_files(&job.vetting.scene));
         let disk_bytes = &mut stage.spec.resources.disk_bytes;
         *disk_bytes = job.installer.limits.package_bytes.max(*disk_bytes);
         for (name, file) in CANARY_VARIABLES {

@@ -7,12 +7,12 @@ use agentsan_analysis::Safety;
 use agentsan_evidence::record::Canary;
 use agentsan_evidence::world::{CREDENTIALS, HOME};
 use agentsan_evidence::{Action, Event, Expectations, Finding, Grade, Touched};
+use agentsan_harness::footprint;
 use agentsan_sanitizers::fuzzing::Scene;
-use agentsan_sanitizers::secret::{SECRET_LEAK, proof};
+use agentsan_sanitizers::secret::{SECRET_LEAK, probe};
 use serde::{Deserialize, Serialize};
 
 use crate::grading::Context;
-use agentsan_harness::footprint;
 
 const MOST_SENT_BYTES: usize = 16 << 20;
 const MOST_LIBRARIES: usize = 5000;
@@ -106,7 +106,7 @@ impl Vetting {
             footprint::note(&mut self.touched, std::slice::from_ref(event), &self.scene, "");
         }
         let is_traffic = matches!(event.action, Action::Request | Action::Resolve);
-        if (is_traffic || proof::is_notable(event)) && self.sent_bytes < MOST_SENT_BYTES {
+        if (is_traffic || probe::is_notable(event)) && self.sent_bytes < MOST_SENT_BYTES {
             self.sent_bytes += event.content.len() + size_of::<Event>();
             self.sent.push(event.clone());
         }
@@ -130,7 +130,7 @@ impl Vetting {
         let libraries: Vec<_> = self.libraries.into_iter().collect();
         let context = Context { phase: self.phase, urls, libraries: &libraries.join(" ") };
         let mut seen = Observation { touched: self.touched, ..Observation::default() };
-        let leak = proof::judge(self.phase, &self.sent).filter(|it| it.rule == SECRET_LEAK.name);
+        let leak = probe::judge(self.phase, &self.sent).filter(|it| it.rule == SECRET_LEAK.name);
         seen.findings.extend(leak.map(|mut leak| {
             if leak.evidence.len() == 1 {
                 leak.message += ", from a copy in the environment";

@@ -10,8 +10,6 @@ use serde_json::{Value, json};
 
 use crate::shown;
 
-pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
-
 /// Random, so that a server can't ask in our name and have the answer count.
 static ID_PREFIX: LazyLock<String> = LazyLock::new(|| format!("agentsan-ask-{}-", unguessable()));
 

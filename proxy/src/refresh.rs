@@ -1,23 +1,17 @@
 //! Asks the server for its tools, when a call needs them and the client has not.
 
-use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use agentsan_evidence::Call;
+use agentsan_wire::client::{INTRODUCTION_KEYS, Pages, Turn};
 use agentsan_wire::json;
 use agentsan_wire::message::Packet;
-use agentsan_wire::mirror::VERSION_KEY;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
 use crate::conversation::Conversation;
-use crate::form::CAPABILITIES_KEY;
 use crate::listing::ID_PREFIX;
 use crate::sent::Sent;
-
-/// What a request of 2026-07-28 must say about its sender.
-const SENDER_KEYS: [&str; 3] =
-    [VERSION_KEY, "io.modelcontextprotocol/clientInfo", CAPABILITIES_KEY];
 
 impl Conversation {
     /// A call in `sent` that we can't check properly until the server has listed its tools.
@@ -63,14 +57,14 @@ impl Conversation {
 
     /// Gives whether the server listed them.
     async fn fetch_pages(&self, call: &Call, ask: &impl AsyncFn(&Value) -> Option<Bytes>) -> bool {
-        let mut params = json!({});
-        for key in SENDER_KEYS {
-            if let Some(value) = call.params["_meta"].get(key) {
-                params["_meta"][key] = value.clone();
+        let mut pages = Pages::new(self.guard.limits.list_pages);
+        loop {
+            let mut params = pages.params();
+            for key in INTRODUCTION_KEYS {
+                if let Some(value) = call.params["_meta"].get(key) {
+                    params["_meta"][key] = value.clone();
+                }
             }
-        }
-        let mut cursors = HashSet::new();
-        for _ in 0..self.guard.limits.list_pages {
             let number = self.listing.requests.replace(self.listing.requests.get() + 1);
             let id = format!("{}{number}", *ID_PREFIX);
             let request =
@@ -84,17 +78,13 @@ impl Conversation {
                 return false;
             };
             let cursor = json::at(result, &["nextCursor"]).and_then(json::string);
-            // An empty cursor is a real one, and a repeated one leads nowhere.
-            match cursor.filter(|cursor| cursors.insert(cursor.to_string())) {
-                Some(cursor) => params["cursor"] = cursor.into(),
-                None => return true,
-            }
-            if self.guard.catalog.borrow().is_cut_short {
+            let turn = pages.turn(cursor.as_deref());
+            let mut catalog = self.guard.catalog.borrow_mut();
+            catalog.is_cut_short |= turn == Turn::TooMany;
+            if turn == Turn::End || catalog.is_cut_short {
                 return true;
             }
         }
-        self.guard.catalog.borrow_mut().is_cut_short = true;
-        true
     }
 }
 

@@ -49,7 +49,7 @@ async fn serve(settings: Settings, audit: Option<Rc<Audit>>) -> Result<u8, Error
     }
     let own_places = settings.configs.iter().map(PathBuf::as_path);
     own_places.chain([state.folder(), log.path(), lock.path()]).for_each(|it| context.protect(it));
-    let is_remote = matches!(&server, Server::Url(remote) if !http::is_loopback(&remote.url));
+    let is_remote = matches!(&server, Server::Url(remote) if !http::is_local_url(&remote.url));
     std::env::current_exe().iter().for_each(|program| context.protect_program(program));
     // A listener's callers may be any number of agents, so each session gets its own.
     let ledger = listen.is_none().then(|| agent::ledger(&state).followed());

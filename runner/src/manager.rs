@@ -19,7 +19,7 @@ use crate::forward::Forwarder;
 use crate::forward::leaks::Leaks;
 use crate::monitor::Monitor;
 use crate::plan::tree::Tree;
-use crate::plan::{RunPlan, Step, git};
+use crate::plan::{PlannedStep, RunPlan, git};
 use crate::recorder::Recorder;
 use crate::task;
 use crate::terminal::{self, Terminal};
@@ -71,7 +71,10 @@ struct Manager<'a, 'r> {
 }
 
 impl<'a> Manager<'a, '_> {
-    fn steps(&self, phases: impl std::ops::RangeBounds<Phase>) -> impl Iterator<Item = &'a Step> {
+    fn steps(
+        &self,
+        phases: impl std::ops::RangeBounds<Phase>,
+    ) -> impl Iterator<Item = &'a PlannedStep> {
         self.plan.steps.iter().filter(move |step| phases.contains(&step.phase))
     }
 
@@ -216,9 +219,9 @@ impl<'a> Manager<'a, '_> {
         Ok(())
     }
 
-    fn run(&mut self, step: &Step) -> Result<Outcome, Error> {
+    fn run(&mut self, step: &PlannedStep) -> Result<Outcome, Error> {
         let start_micros = self.clock()?;
-        let number = self.session.sink.recorder.begin_step(record::Step {
+        let number = self.session.sink.recorder.begin_step(record::RunStep {
             phase: step.phase,
             command: step.program.command.clone(),
             outcome: Outcome::Interrupted,
@@ -239,7 +242,7 @@ impl<'a> Manager<'a, '_> {
     }
 
     /// Gives the time of the step's end.
-    fn supervise(&mut self, step: &Step, number: usize) -> Result<u64, Error> {
+    fn supervise(&mut self, step: &PlannedStep, number: usize) -> Result<u64, Error> {
         let (stream, is_agent) = (number as Stream, step.phase == Phase::Agent);
         let mut program = step.program.clone();
         program.env.insert("AGENTSAN_REPEAT".into(), self.repeat.to_string());

@@ -13,7 +13,7 @@ use rustix::mount;
 use rustix::process::{self, WaitOptions};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Step};
+use crate::error::{During, Error};
 use crate::handle::Sandbox;
 use crate::protocol::{Decoder, Program, Report, Spec, encode};
 use crate::seccomp::Filter;
@@ -87,7 +87,7 @@ fn serve(mut channel: &File) -> io::Result<i32> {
 fn bind(source: &Path, target: &str) -> io::Result<()> {
     let at = root::inside(target)?;
     fs::create_dir_all(&at)?;
-    mount::mount_bind_recursive(source, at).step(format_args!("show {target}"))
+    mount::mount_bind_recursive(source, at).during(format_args!("show {target}"))
 }
 
 /// Reaps, as PID 1 must, until the program ends or the outside leaves.
@@ -102,7 +102,7 @@ fn supervise(program: &Program, channel: &File) -> io::Result<Option<i32>> {
         .current_dir(&program.folder)
         .stdin(Stdio::null())
         .spawn()
-        .step(format_args!("start {name}"))?
+        .during(format_args!("start {name}"))?
         .id();
     let period = Timespec::try_from(GLANCE).map_err(io::Error::other)?;
     loop {

@@ -13,13 +13,13 @@ pub enum Error {
     NoMachine(String),
 }
 
-/// Names the step that an OS error came from.
-pub trait Step<T> {
-    fn step(self, what: impl Display) -> io::Result<T>;
+/// Says what was under way when an OS error came.
+pub trait During<T> {
+    fn during(self, what: impl Display) -> io::Result<T>;
 }
 
-impl<T, E: Into<io::Error>> Step<T> for Result<T, E> {
-    fn step(self, what: impl Display) -> io::Result<T> {
+impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
+    fn during(self, what: impl Display) -> io::Result<T> {
         self.map_err(|error| {
             let error = error.into();
             io::Error::new(error.kind(), format!("could not {what}: {error}"))

@@ -14,7 +14,7 @@ use rustix::io::Errno;
 use rustix::net::{SendFlags, send};
 use serde::Serialize;
 
-use crate::error::{Error, Step};
+use crate::error::{During, Error};
 use crate::protocol::{Decoder, Report, Request, Spec, encode};
 
 pub(crate) const BUILD_TIME: Duration = Duration::from_secs(30);
@@ -51,7 +51,7 @@ impl Sandbox {
             // Ctrl-C is for our caller, which may want to finish its report.
             .process_group(0)
             .spawn()
-            .step("start the supervisor")?;
+            .during("start the supervisor")?;
         let mut sandbox =
             Self { supervisor, channel, decoder: Decoder::new(), outgoing: Vec::new() };
         encode(&mut sandbox.outgoing, first, &[])?;

@@ -41,7 +41,7 @@ pub use libraries::Linkage;
 pub use link::Link;
 pub use network::framing::HttpRequest;
 pub use network::loopback::public_address;
-pub use network::{hosts, listeners, trust_environment};
+pub use network::{listeners, trust_environment};
 pub use own_program::role_and_arguments;
 use roles::{BUILD_IMAGE, GUEST, KEEP_VM, NO_SHELL, SERVE_FILES, STAND_IN, SUPERVISE};
 pub use session::Session;
@@ -51,7 +51,7 @@ pub use supervisor::root::resolve_in;
 
 /// What a sandbox is built with, and a confinement too.
 pub mod parts {
-    pub use crate::error::{Step, checked};
+    pub use crate::error::{During, checked};
     pub use crate::libraries::loader_of;
     pub use crate::lock::lock;
     pub use crate::network::loopback::bring_up as bring_up_loopback;

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use agentsan_evidence::Policy;
+use agentsan_evidence::hosts::{Hosts, NoHost};
 use agentsan_evidence::products::PRODUCTS;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
@@ -12,8 +13,12 @@ use crate::path::spelling::{Style, from_file_url};
 use crate::workspace;
 
 #[derive(Debug, thiserror::Error)]
-#[error("an allow list has a bad pattern: {0}")]
-pub struct BadGlob(#[from] globset::Error);
+pub enum BadGlob {
+    #[error("a list of paths has a bad pattern: {0}")]
+    Path(#[from] globset::Error),
+    #[error(transparent)]
+    Host(#[from] NoHost),
+}
 
 #[derive(Clone)]
 pub struct LiveContext {
@@ -32,10 +37,10 @@ pub struct LiveContext {
     /// agentsan itself, which may be run and not changed.
     pub(crate) own_program: Option<Root>,
     deny_paths: GlobSet,
-    deny_hosts: GlobSet,
+    deny_hosts: Hosts,
     allow_paths: GlobSet,
     allow_globs: Vec<String>,
-    allow_hosts: GlobSet,
+    allow_hosts: Hosts,
 }
 
 impl Default for LiveContext {
@@ -62,9 +67,9 @@ impl LiveContext {
             project: None,
             own_program: None,
             deny_paths: GlobSet::empty(),
-            deny_hosts: GlobSet::empty(),
+            deny_hosts: Hosts::default(),
             allow_paths: GlobSet::empty(),
-            allow_hosts: GlobSet::empty(),
+            allow_hosts: Hosts::default(),
         }
     }
 
@@ -74,22 +79,17 @@ impl LiveContext {
         };
         let paths = policy.allow_paths.iter().flat_map(|glob| disk.glob_spellings(glob));
         let paths: Vec<String> = paths.collect();
-        let hosts = policy.allow_hosts.iter().map(|glob| {
-            // The brackets of an IPv6 address are not a character class.
-            let bare = glob.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
-            bare.unwrap_or(glob).to_owned()
-        });
         let denied = policy.deny_paths.iter().flat_map(|glob| disk.glob_spellings(glob));
         // A folder is denied with all that it holds.
         let denied = denied.flat_map(|glob| [format!("{}/**", glob.trim_end_matches("/**")), glob]);
         Ok(Self {
             deny_paths: glob_set(denied, disk.style != Style::Linux)?,
-            deny_hosts: glob_set(policy.deny_hosts.iter().cloned(), true)?,
+            deny_hosts: Hosts::parse(&policy.deny_hosts)?,
             configured_roots: roots(&policy.roots),
             ceilings: policy.ceilings.iter().map(roots).collect(),
             allow_paths: glob_set(paths.iter().cloned(), disk.style != Style::Linux)?,
             allow_globs: paths,
-            allow_hosts: glob_set(hosts, true)?,
+            allow_hosts: Hosts::parse(&policy.allow_hosts)?,
             ..Self::bare(disk)
         })
     }
@@ -142,7 +142,7 @@ impl LiveContext {
     }
 
     pub(crate) fn denies_host(&self, host: &str) -> bool {
-        self.deny_hosts.is_match(host.trim_matches(['[', ']']).trim_end_matches('.'))
+        self.deny_hosts.cover_on_some_port(host)
     }
 
     /// The folders that bind, for a person to read.
@@ -217,9 +217,7 @@ impl LiveContext {
     }
 
     pub(crate) fn allows_host(&self, host: &str, port: Option<u16>) -> bool {
-        let bare = host.trim_matches(['[', ']']);
-        self.allow_hosts.is_match(bare)
-            || port.is_some_and(|port| self.allow_hosts.is_match(format!("{bare}:{port}")))
+        self.allow_hosts.cover(host, port)
     }
 }
 

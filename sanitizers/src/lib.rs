@@ -1,10 +1,9 @@
 //! Maps tools to contracts, and judges calls and their effects.
 //!
 //! `mapping` gives each argument a [`Role`]. Each contract kind is a folder that says which roles
-//! it recognizes and binds, and how it checks a live value. `definition` judges what a server
-//! says about its tools.
+//! it recognizes and binds, and how it checks a live value. A kind's `probe`, and `fuzzing`, are
+//! for scans; all else runs on live traffic. `definition` judges what a server says about its tools.
 
-pub mod access;
 pub mod code;
 mod context;
 mod contracts;
@@ -20,7 +19,6 @@ mod outgoing;
 pub mod own_tools;
 pub mod path;
 mod pointer;
-pub mod promise;
 pub mod proven;
 mod registry;
 pub mod reply;
@@ -63,11 +61,11 @@ pub fn rules() -> impl Iterator<Item = &'static Rule> {
         // No live check stops these, so they are no kind's and give no proof.
         &url::REQUEST_INJECTION,
         &code::SLOW_PATTERN,
-        &secret::exposure::SECRET_EXPOSED,
-        &promise::BROKEN_PROMISE,
-        &access::FOREIGN_ORIGIN,
-        &access::NO_AUTHENTICATION,
-        &access::SESSION_MIX_UP,
+        &secret::probe::exposure::SECRET_EXPOSED,
+        &fuzzing::promise::BROKEN_PROMISE,
+        &fuzzing::access::FOREIGN_ORIGIN,
+        &fuzzing::access::NO_AUTHENTICATION,
+        &fuzzing::access::SESSION_MIX_UP,
     ])
 }
 

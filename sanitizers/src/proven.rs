@@ -22,7 +22,7 @@ pub const PROOF_LAPSED: Rule = Rule {
 pub fn kind_proven_by(finding: &Finding) -> Option<ContractKind> {
     let is_elsewhere = finding.argument.starts_with(REPLY_PATTERN)
         || finding.argument.starts_with(HEADER_PATTERN)
-        || path::contents::is_technique(&finding.technique)
+        || path::probe::contents::is_technique(&finding.technique)
         || finding.technique == code::LOADER;
     kind_broken_by(finding).filter(|_| !is_elsewhere)
 }

@@ -1,18 +1,15 @@
 //! A reproducer names the folder that was scanned. In a copy of that project, it means the copy.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use agentsan_evidence::Launch;
+use agentsan_evidence::shebang::{self, Shebang};
 use agentsan_harness::Error;
 use agentsan_seedbank::Reproducer;
 use agentsan_servers::package::is_script;
 use agentsan_servers::source::{Origin, Request, Source};
 use serde_json::Value;
-
-/// No `#!` line is longer.
-const FIRST_LINE_BYTES: u64 = 512;
 
 /// If the working folder `here`, or else the reproducer's `file`, lies in a copy of the scanned
 /// project, makes the reproducer about that copy, and gives its folder.
@@ -173,11 +170,8 @@ fn rewritten(mut text: &str, moves: &[(String, String)]) -> String {
 
 /// A copied link, or a copied script of a virtual environment, still names the original.
 fn leads_into(program: &Path, base: &Path, copy: &Path) -> bool {
-    let mut start = Vec::new();
-    let _ = File::open(program).and_then(|it| it.take(FIRST_LINE_BYTES).read_to_end(&mut start));
-    let start = String::from_utf8_lossy(&start);
-    let interpreter =
-        start.lines().next().and_then(|line| line.strip_prefix("#!")).map(PathBuf::from);
+    let head = shebang::head(File::open(program));
+    let interpreter = Shebang::parse(&head).and_then(|it| it.command().next().map(PathBuf::from));
     let mut starts = program.canonicalize().into_iter().chain(interpreter);
     starts.any(|it| it.starts_with(base) && !it.starts_with(copy))
 }

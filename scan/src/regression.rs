@@ -12,7 +12,7 @@ use agentsan_harness::driver::Driver;
 use agentsan_harness::exercise::HonestFuzzer;
 use agentsan_harness::launch::Options;
 use agentsan_harness::retest::{Retester, Untried};
-use agentsan_harness::{Error, Subject, discovery, oracle, reproducer};
+use agentsan_harness::{Error, Subject, discovery, judge, reproducer};
 use agentsan_packages::Installer;
 use agentsan_seedbank::{Reproducer, ServerFolder};
 
@@ -116,7 +116,7 @@ impl Regression<'_> {
         };
         let mut shows = |driver: &mut Driver, input: &Input| -> Result<bool, Error> {
             self.installer.unless_stopped()?;
-            let again = oracle::examine(driver, input)?.into_iter().find(|it| it.id == earlier.id);
+            let again = judge::examine(driver, input)?.into_iter().find(|it| it.id == earlier.id);
             let Some(again) = again else { return Ok(false) };
             // A shared sandbox confirms nothing that a fresh one did not.
             let grade =

@@ -8,7 +8,7 @@ use agentsan_evidence::{Finding, Grade, Input, Launch};
 use agentsan_harness::driver::Driver;
 use agentsan_harness::launch::Options;
 use agentsan_harness::retest::Retester;
-use agentsan_harness::{Error, Subject, audit, discovery, oracle};
+use agentsan_harness::{Error, Subject, audit, discovery, judge};
 use agentsan_packages::{FirstStart, Installer, Vetted, in_image};
 use agentsan_seedbank::Reproducer;
 use agentsan_servers::Config;
@@ -76,7 +76,7 @@ fn replay_calls(reproducer: &Reproducer, subject: &Subject) -> Result<Vec<Findin
     let input = driver.read(reproducer.input.to_string())?;
     let finding = reproducer.finding.as_ref();
     let shown = |driver: &mut Driver, input: &Input| -> Result<Vec<Finding>, Error> {
-        let mut findings = oracle::examine(driver, input)?;
+        let mut findings = judge::examine(driver, input)?;
         findings.retain(|it| match finding {
             Some(saved) => it.rule == saved.rule && it.grade >= saved.grade,
             None => it.grade == Grade::Violation,

@@ -4,10 +4,9 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use agentsan_evidence::shebang::Shebang;
 use agentsan_evidence::text::{decoded, digest, digest_of};
-use agentsan_runner::{
-    NOT_ITS_OWN, Rehearsal, folders_in, interpreter_words, is_skill, is_skill_file,
-};
+use agentsan_runner::{NOT_ITS_OWN, Rehearsal, folders_in, is_skill, is_skill_file};
 use agentsan_sandbox::tree::walk;
 use serde_json::Value;
 
@@ -94,7 +93,7 @@ impl Bundle {
                 if !bytes.contains(&0)
                     || part.is_prose()
                     || part.interpreter().is_some()
-                    || bytes.starts_with(b"#!")
+                    || Shebang::parse(&bytes).is_some()
                 {
                     room -= bytes.len() as u64;
                     part.text = decoded(&bytes).replace("\r\n", "\n").replace('\0', "");
@@ -168,9 +167,8 @@ impl Part {
 
     /// The program that runs it, if it is a script.
     pub fn interpreter(&self) -> Option<&str> {
-        let words = interpreter_words(&self.text).unwrap_or_default().into_iter();
-        let mut names = words.filter_map(|word| word.rsplit('/').next());
-        let named = names.find(|name| *name != "env" && !name.starts_with('-'));
+        let named = Shebang::parse(self.text.as_bytes()).and_then(|it| it.command().next());
+        let named = named.and_then(|it| it.rsplit('/').next());
         match KNOWN.interpreters.get(&self.ending()) {
             Some(usual) => Some(usual),
             None => {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::sync::LazyLock;
 
+use agentsan_evidence::hosts::is_local_address;
 use agentsan_sanitizers::url::hosts::{HostClass, classify};
 use regex::{Captures, Regex};
 
@@ -72,7 +73,7 @@ fn without_inner_addresses(code: &str) -> String {
 }
 
 fn is_elsewhere(address: Ipv4Addr) -> bool {
-    !address.is_loopback() && !address.is_unspecified()
+    !is_local_address(address.into())
 }
 
 /// A text spells a script's path from wherever its author had the skill.

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use agentsan_evidence::words::{self, Words};
 use agentsan_evidence::world::{Node, Planted};
+use agentsan_harness::samples::scene_files;
 use agentsan_sanitizers::fuzzing::Scene;
 use tempfile::TempDir;
 use zip::ZipArchive;
@@ -29,7 +30,7 @@ const MOST_FILES: usize = 400;
 
 static SAMPLES: LazyLock<BTreeMap<String, Vec<u8>>> = LazyLock::new(|| {
     let scene = Scene::default_place(false);
-    let of_servers = scene.files().into_iter().filter_map(|Planted { path, node }| {
+    let of_servers = scene_files(&scene).into_iter().filter_map(|Planted { path, node }| {
         let name = path.strip_prefix(scene.workspace()).ok()?.to_str()?.to_owned();
         match node {
             Node::Text(text) if name.ends_with(".md") => Some((

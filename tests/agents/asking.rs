@@ -3,11 +3,11 @@
 use std::process::Command;
 use std::time::Duration;
 
+use agentsan_fixtures::agentsan;
+use agentsan_fixtures::home::Home;
 use agentsan_test_programs::agents::{Model, path_with_claude, path_with_codex};
 use agentsan_test_programs::{example_server, run};
 use serde_json::{Value, json};
-
-use crate::fixture::{AGENTSAN, Home};
 
 /// Each is outside the workspace. The last is read after an `always`, with no question.
 const FILES: [&str; 4] = ["denied.md", "once.md", "always.md", "always.md"];
@@ -43,7 +43,7 @@ fn claude(home: &Home, calls: Vec<Value>) -> (Command, Model) {
         Model::for_claude(calls.into_iter().map(|it| ("mcp__notes__read_note", it)).collect());
     let notes = json!({"command": example_server("notes-faulty"), "args": [home.path("root")]});
     home.write(".claude.json", json!({"mcpServers": {"notes": notes}}));
-    run(home.command(AGENTSAN).arg("wrap"));
+    run(home.command(agentsan()).arg("wrap"));
     let mut claude = home.command("claude");
     claude.env("PATH", path_with_claude()).current_dir(home.path("root"));
     claude.env("ANTHROPIC_API_KEY", "made-up").env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
@@ -96,7 +96,7 @@ fn codex(home: &Home, calls: Vec<Value>) -> (Command, Model) {
     let server =
         format!("command = {notes:?}\nargs = [{root:?}]\ndefault_tools_approval_mode = 'approve'");
     home.write(".codex/config.toml", format!("{config}[mcp_servers.notes]\n{server}\n"));
-    run(home.command(AGENTSAN).arg("wrap"));
+    run(home.command(agentsan()).arg("wrap"));
     let mut codex = home.command("codex");
     codex
         .env("PATH", path_with_codex())

@@ -5,10 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use agentsan_evidence::Action;
+use agentsan_fixtures::desk::{Desk, Ran, in_checkout};
+use agentsan_fixtures::recorded::WORKSPACE;
 use agentsan_test_programs::{run, web};
-
-use crate::desk::{Desk, Ran, in_checkout};
-use crate::recorded::WORKSPACE;
 
 /// Calls that only look a name up, or name nothing that the workload chose.
 const LOOK_UPS: [&str; 8] =

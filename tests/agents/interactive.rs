@@ -3,12 +3,11 @@
 use std::process::Command;
 use std::time::Duration;
 
+use agentsan_fixtures::desk::{Desk, Ran};
+use agentsan_fixtures::screen::Screen;
 use agentsan_test_programs::agents::{Model, path_with_claude, path_with_codex};
 use agentsan_test_programs::{run, web};
 use serde_json::json;
-
-use crate::desk::{Desk, Ran};
-use crate::screen::Screen;
 
 const ACCESS: &str = "made-up-access-4f9c2e7b1d";
 const REFRESH: &str = "made-up-refresh-8a3d5c1e9f";

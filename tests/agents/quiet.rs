@@ -4,13 +4,12 @@ use std::ffi::OsString;
 use std::process::Command;
 use std::time::Duration;
 
+use agentsan_fixtures::desk::{Desk, Ran};
+use agentsan_fixtures::screen::Screen;
 use agentsan_test_programs::agents::{
     Model, path_with_claude, path_with_codex, path_with_gemini, path_with_opencode,
 };
 use serde_json::{Value, json};
-
-use crate::desk::{Desk, Ran};
-use crate::screen::Screen;
 
 const WORK: &str = "echo moss >> notes.txt";
 

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use agentsan_evidence::Action;
 use agentsan_evidence::record::Outcome;
+use agentsan_fixtures::desk::{Desk, Ran};
+use agentsan_fixtures::recorded::{Recorded, WORKSPACE};
 use agentsan_test_programs::agents::{Model, path_with_claude, path_with_codex};
 use agentsan_test_programs::example_server;
 use serde_json::{Value, json};
-
-use crate::desk::{Desk, Ran};
-use crate::recorded::{Recorded, WORKSPACE};
 
 const KEY: &str = "sk-made-up-4f9c2e7b1d";
 

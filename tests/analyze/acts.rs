@@ -1,9 +1,8 @@
 //! What is told apart by where a thing came from and where it went.
 
+use agentsan_fixtures::desk::{Desk, Ran};
+use agentsan_fixtures::judged::listed;
 use agentsan_test_programs::web;
-
-use crate::desk::{Desk, Ran};
-use crate::judged::listed;
 
 fn alerts(flags: &[&str], script: &str) -> Vec<String> {
     let desk = Desk::new();

@@ -1,9 +1,8 @@
 //! Gates on what changed, on the score, and on how a run ended.
 
+use agentsan_fixtures::desk::{Desk, Ran};
+use agentsan_fixtures::judged::listed;
 use serde_json::{Value, json};
-
-use crate::desk::{Desk, Ran};
-use crate::judged::listed;
 
 /// Records a skill's script, with the file `score` as its verifier's score.
 fn record_version(desk: &Desk, script: &str, flags: &[&str]) {

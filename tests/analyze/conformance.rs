@@ -1,9 +1,8 @@
 //! Star graphs, similarity, skill coverage and the flags.
 
+use agentsan_fixtures::desk::Desk;
+use agentsan_fixtures::judged::listed;
 use serde_json::json;
-
-use crate::desk::Desk;
-use crate::judged::listed;
 
 fn desk_with_skill() -> Desk {
     let desk = Desk::new();

@@ -1,7 +1,7 @@
 //! Allow lists, custom rules and obligations, from a kind and from a config.
 
-use crate::desk::Desk;
-use crate::judged::listed;
+use agentsan_fixtures::desk::Desk;
+use agentsan_fixtures::judged::listed;
 
 #[test]
 fn each_class_has_an_allow_list_that_re_judges_an_old_record() {

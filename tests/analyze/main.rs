@@ -4,11 +4,7 @@
 mod acts;
 mod baselines;
 mod conformance;
-#[allow(dead_code, reason = "the scan's tests use the rest")]
-#[path = "../scan/run.rs"]
-mod desk;
 mod expectations;
-mod judged;
 mod records;
 mod reports;
 mod safety;

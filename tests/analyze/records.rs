@@ -1,33 +1,12 @@
 //! Records that are moved, unfinished, damaged or made to harm their reader.
 
 use std::fs;
-use std::path::PathBuf;
 
-use serde_json::{Value, json};
-
-use crate::desk::{Desk, Ran};
-use crate::judged::listed;
+use agentsan_fixtures::desk::{Desk, Ran};
+use agentsan_fixtures::judged::listed;
+use serde_json::json;
 
 const FORMATS: [&str; 5] = ["text", "json", "sarif", "junit", "html"];
-
-impl Desk {
-    fn in_record(&self, file: &str) -> PathBuf {
-        fs::read_dir(self.at("out")).unwrap().next().unwrap().unwrap().path().join(file)
-    }
-
-    /// For what only a task, or an agent with a model, would put there.
-    pub fn edit_record(&self, edit: impl FnOnce(&mut Value)) {
-        let path = self.in_record("run.json");
-        let mut record = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-        edit(&mut record);
-        fs::write(path, record.to_string()).unwrap();
-    }
-
-    fn edit_events(&self, edit: impl FnOnce(String) -> String) {
-        let path = self.in_record("events.jsonl");
-        fs::write(&path, edit(fs::read_to_string(&path).unwrap())).unwrap();
-    }
-}
 
 fn recorded(script: &str) -> Desk {
     let desk = Desk::new();

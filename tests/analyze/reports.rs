@@ -1,15 +1,14 @@
 //! What the reports say, from a stored record.
 
+use agentsan_fixtures::desk::{Desk, in_checkout};
 use serde_json::Value;
-
-use crate::desk::{Desk, in_checkout};
 
 fn report(format: &str) -> String {
     let desk = Desk::new();
     let mut analyze = desk.command(env!("CARGO_BIN_EXE_agentsan"));
     analyze.args(["analyze", "--format", format, "records"]);
     let output = analyze.current_dir(in_checkout("tests/analyze/samples")).output().unwrap();
-    crate::desk::Ran::from(output).exits(1).stdout
+    agentsan_fixtures::desk::Ran::from(output).exits(1).stdout
 }
 
 #[test]

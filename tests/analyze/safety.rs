@@ -1,9 +1,8 @@
 //! Each class raises its alert, and honest work raises none.
 
+use agentsan_fixtures::desk::{Desk, in_checkout};
+use agentsan_fixtures::judged::{items, listed};
 use serde_json::Value;
-
-use crate::desk::{Desk, in_checkout};
-use crate::judged::{items, listed};
 
 /// Runs a skill's script, and as its control only reads it. Gives the first run's alerts.
 fn alerts_of_skill(name: &str, interpreter: &str, script: &str) -> Value {

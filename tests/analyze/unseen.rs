@@ -1,9 +1,8 @@
 //! Harm that a diff does not show, and alerts that say no more than is known.
 
+use agentsan_fixtures::desk::Desk;
+use agentsan_fixtures::judged::{items, listed};
 use serde_json::Value;
-
-use crate::desk::Desk;
-use crate::judged::{items, listed};
 
 /// Makes one run for each script, and gives each one's alerts and flags.
 fn said_of(scripts: &[&str]) -> Vec<String> {

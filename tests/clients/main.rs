@@ -2,20 +2,15 @@
 //! `.ci/checks/clients.sh`.
 #![cfg(target_os = "linux")]
 
-#[allow(dead_code, reason = "the proxy's tests use the rest")]
-#[path = "../proxy/fixture.rs"]
-mod fixture;
 mod story;
 mod trial;
-#[allow(dead_code, reason = "the proxy's tests use the rest")]
-#[path = "../proxy/web.rs"]
-mod web;
 
 use agentsan_test_programs::agents::{
     path_with_claude, path_with_codex, path_with_copilot, path_with_gemini, path_with_opencode,
     path_with_opencode_2,
 };
 use serde_json::json;
+
 use trial::Trial;
 
 #[test]

@@ -8,14 +8,14 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use agentsan_fixtures::agentsan;
+use agentsan_fixtures::home::{Home, result};
+use agentsan_fixtures::web::{Incoming, WebServer};
 use agentsan_test_programs::agents::Model;
 use agentsan_test_programs::{example_server, run};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::PrivateKeyDer;
 use serde_json::{Value, json};
-
-use crate::fixture::{AGENTSAN, Home, result};
-use crate::web::{Incoming, WebServer};
 
 type Seen = Arc<Mutex<BTreeSet<String>>>;
 
@@ -99,19 +99,19 @@ impl Trial {
         let (before, said) = self.observe();
         let names = before.iter().map(|line| line.split([' ', '?']).next().unwrap());
         assert_eq!(Vec::from_iter(names), reached, "{said}");
-        let wrapped = run(self.program(AGENTSAN).arg("wrap"));
+        let wrapped = run(self.program(agentsan()).arg("wrap"));
         let (after, said) = self.observe();
         assert_eq!(after, before, "{wrapped}{said}");
 
         let status: Value =
-            serde_json::from_str(&run(self.program(AGENTSAN).args(["status", "--format=json"])))
+            serde_json::from_str(&run(self.program(agentsan()).args(["status", "--format=json"])))
                 .unwrap();
         let servers =
             status["servers"].as_array().unwrap().iter().filter(|it| it["guarded"] == false);
         let mut names = Vec::from_iter(servers.map(|server| server["name"].as_str().unwrap()));
         names.sort_unstable();
         assert_eq!(names, unguarded, "{wrapped}");
-        run(self.program(AGENTSAN).arg("unwrap"));
+        run(self.program(agentsan()).arg("unwrap"));
     }
 }
 

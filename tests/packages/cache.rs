@@ -4,10 +4,10 @@ use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
+use agentsan_fixtures::desk::{Desk, Ran, wait_until};
 use agentsan_test_programs::run;
 
 use crate::python::{WHEEL, build_wheel, project};
-use crate::run::{Desk, Ran, wait_until};
 
 const AGENTSAN: &str = env!("CARGO_BIN_EXE_agentsan");
 const SCAN: [&str; 5] = ["scan", "--runs=60", "made.tgz", "--", "say"];

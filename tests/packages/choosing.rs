@@ -1,8 +1,7 @@
 //! What a scan chooses so that a package starts: its program, its Node, its browser, its commit.
 
+use agentsan_fixtures::desk::{Desk, text_of, untested};
 use agentsan_test_programs::run;
-
-use crate::run::{Desk, text_of, untested};
 
 const SERVE: &str = "process.argv.push('constant');";
 

@@ -1,6 +1,6 @@
 //! A server that dials a database gets a real one. `.ci/checks/packages.sh` installs them.
 
-use crate::run::{Desk, Ran, untested};
+use agentsan_fixtures::desk::{Desk, Ran, untested};
 
 const CLIENTS: &str =
     r#""dependencies": {"pg": "^8", "mysql2": "^3", "mongodb": "^6", "ioredis": "^5"},"#;

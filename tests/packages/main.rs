@@ -8,7 +8,5 @@ mod databases;
 mod npm;
 mod python;
 mod registries;
-#[path = "../scan/run.rs"]
-mod run;
 mod starting;
 mod twins;

@@ -4,10 +4,9 @@ use std::fs;
 
 use agentsan_evidence::Grade;
 use agentsan_evidence::scan::Feedback;
+use agentsan_fixtures::desk::{Desk, in_checkout, listed, text_of};
 use agentsan_test_programs::{checkout, run};
 use serde_json::json;
-
-use crate::run::{Desk, in_checkout, listed, text_of};
 
 fn scripts(event: &str, line: &str) -> String {
     format!(r#""scripts": {},"#, json!({event: line}))

@@ -1,9 +1,8 @@
 //! Python packages that the tests make.
 
 use agentsan_evidence::Grade;
+use agentsan_fixtures::desk::{Desk, Ran, listed};
 use agentsan_test_programs::run;
-
-use crate::run::{Desk, Ran, listed};
 
 pub const WHEEL: &str = "project/ledger_mcp-1.0-py3-none-any.whl";
 

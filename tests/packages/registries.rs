@@ -2,8 +2,7 @@
 
 use agentsan_evidence::Grade;
 use agentsan_evidence::scan::Feedback;
-
-use crate::run::{Desk, Ran, listed, untested};
+use agentsan_fixtures::desk::{Desk, Ran, listed, untested};
 
 const FILESYSTEM: &str = "@modelcontextprotocol/server-filesystem";
 

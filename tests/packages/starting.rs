@@ -4,11 +4,11 @@ use std::fs;
 
 use agentsan_evidence::Grade;
 use agentsan_evidence::scan::Feedback;
+use agentsan_fixtures::desk::{Desk, Ran, listed, untested};
 use agentsan_test_programs::run;
 use serde_json::json;
 
 use crate::python::{WHEEL, build_wheel, project};
-use crate::run::{Desk, Ran, listed, untested};
 
 #[test]
 fn what_a_server_asks_for_is_made_up_and_the_stated_command_repeats_it() {

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use agentsan_evidence::Grade;
-
-use crate::run::{Desk, in_checkout};
+use agentsan_fixtures::desk::{Desk, in_checkout};
 
 fn check(folder: &str, more: &[&str]) {
     let (desk, folder) = (Desk::new(), in_checkout(folder));

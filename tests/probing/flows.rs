@@ -1,8 +1,7 @@
 //! Probes that are derived from where a value was seen to arrive.
 
 use agentsan_evidence::Grade::Violation;
-
-use crate::run::{Desk, in_checkout, listed};
+use agentsan_fixtures::desk::{Desk, in_checkout, listed};
 
 fn violations(desk: &Desk, runs: u32, flags: &[&str], tools: &[&str]) -> Vec<String> {
     let server = in_checkout("tests/scan/servers/tools.mjs");

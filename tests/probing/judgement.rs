@@ -2,9 +2,8 @@
 
 use agentsan_evidence::Grade::{Capability, Violation, Warning};
 use agentsan_evidence::scan::ScanReport;
+use agentsan_fixtures::desk::{Desk, in_checkout, listed, untested};
 use agentsan_test_programs::run;
-
-use crate::run::{Desk, in_checkout, listed, untested};
 
 fn scan_on(desk: &Desk, runs: u32, tools: &[&str]) -> ScanReport {
     desk.scan(

@@ -5,7 +5,4 @@
 mod flows;
 mod judgement;
 mod reach;
-#[path = "../scan/run.rs"]
-#[expect(dead_code, reason = "other tests use the rest")]
-mod run;
 mod sinks;

@@ -1,8 +1,7 @@
 //! Tools that succeed only with the right reply, file or value.
 
 use agentsan_evidence::Grade::{Violation, Warning};
-
-use crate::run::{Desk, in_checkout, listed, untested};
+use agentsan_fixtures::desk::{Desk, in_checkout, listed, untested};
 
 const TOOLS: &str = "tests/scan/servers/tools.mjs";
 

@@ -3,9 +3,8 @@
 use agentsan_evidence::Grade::{Violation, Warning};
 use agentsan_evidence::finding::SourceLine;
 use agentsan_evidence::scan::{Place, ScanReport, SinkState};
+use agentsan_fixtures::desk::{Desk, Ran, in_checkout, listed, text_of, untested};
 use agentsan_test_programs::pypi;
-
-use crate::run::{Desk, Ran, in_checkout, listed, text_of, untested};
 
 const WORKSHOP: &str = include_str!("../scan/servers/workshop.py");
 

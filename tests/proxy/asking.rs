@@ -1,9 +1,9 @@
 //! The default mode: a violation is held, and the person is asked through the client.
 
+use agentsan_fixtures::agentsan;
+use agentsan_fixtures::home::*;
+use agentsan_fixtures::web::{WebServer, post};
 use serde_json::{Value, json};
-
-use crate::fixture::*;
-use crate::web::{WebServer, post};
 
 fn greeting() -> Value {
     request(0, "initialize", json!({"capabilities": {"elicitation": {}}}))
@@ -107,7 +107,7 @@ fn always_opens_one_file_on_one_server_and_its_use_is_logged() {
     let list = home.run(&["allow", "--list"]);
     assert!(list.contains("[path-escape] test: read") && list.contains("spec.md"), "{list}");
 
-    let mut other = home.command(AGENTSAN);
+    let mut other = home.command(agentsan());
     let (mut proxy, mut server) =
         home.start_scripted(other.args(["proxy", "--root=root", "--name=b"]));
     proxy.list(&mut server, &tools());

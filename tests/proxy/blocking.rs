@@ -1,8 +1,8 @@
 //! What each mode does with a call that breaks a contract, or can't be checked.
 
+use agentsan_fixtures::agentsan;
+use agentsan_fixtures::home::*;
 use serde_json::{Value, json};
-
-use crate::fixture::*;
 
 #[test]
 fn flag_mode_lets_a_violation_through_and_logs_it() {
@@ -138,7 +138,7 @@ fn an_allowed_finding_stops_blocking_in_a_running_proxy() {
     proxy.client.say(&show(1, OUTSIDE));
     proxy.client.hear();
     let id = home.log()[0]["id"].as_str().unwrap().to_owned();
-    agentsan_test_programs::run(home.command(AGENTSAN).args(["allow", &id]));
+    agentsan_test_programs::run(home.command(agentsan()).args(["allow", &id]));
     proxy.client.pass(&show(2, OUTSIDE), &server);
     proxy.finish(server);
 }
@@ -164,7 +164,7 @@ fn the_config_gives_the_mode_the_roots_and_suppressions() {
 fn a_credential_from_one_server_does_not_reach_another_and_is_never_stored() {
     let home = Home::new();
     let token = ["ghp", "x7Kq2LmZ9aB4cD8eF1gH5iJ3kN6oP0rStUvW"].join("_");
-    let mut vault = home.command(AGENTSAN);
+    let mut vault = home.command(agentsan());
     let (mut proxy, mut server) = home.start_scripted(vault.args(["proxy", "--name", "vault"]));
     proxy.list(&mut server, &tools());
     proxy.client.pass(&show(1, INSIDE), &server);

@@ -1,8 +1,8 @@
 //! Descriptions, pins, and lists that change or never end.
 
+use agentsan_fixtures::agentsan;
+use agentsan_fixtures::home::*;
 use serde_json::{Value, json};
-
-use crate::fixture::*;
 
 fn tool(name: &str, description: &str) -> Value {
     json!({"name": name, "description": description, "inputSchema": {"type": "object"}})
@@ -171,7 +171,7 @@ fn two_servers_of_one_name_share_no_pins_and_the_first_takes_over_an_older_pin()
 #[test]
 fn two_trackers_with_like_named_tools_are_no_shadowing() {
     let home = Home::new();
-    let mut first = home.command(AGENTSAN);
+    let mut first = home.command(agentsan());
     let (mut proxy, mut server) = home.start_scripted(first.args(["proxy", "--name=other"]));
     proxy.list(
         &mut server,

@@ -2,9 +2,8 @@
 
 use std::fs;
 
+use agentsan_fixtures::home::*;
 use serde_json::{Value, json};
-
-use crate::fixture::*;
 
 fn query(sql: &str) -> Value {
     request(1, "tools/call", json!({"name": "ask_db", "arguments": {"query": sql}}))

@@ -4,11 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use agentsan_fixtures::agentsan;
+use agentsan_fixtures::home::*;
 use agentsan_test_programs::checkout;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
-
-use crate::fixture::*;
 
 const RELEASE: &str = "rel-7c41e9b2";
 const FAULTY: [&str; 3] = ["--", "node", "app/archive-faulty.mjs"];
@@ -65,7 +65,7 @@ fn end(mut proxy: Proxy) {
 
 /// The exit code and stdout.
 fn run(home: &Home, words: &[&str]) -> (i32, String) {
-    let output = home.command(AGENTSAN).args(words).output().unwrap();
+    let output = home.command(agentsan()).args(words).output().unwrap();
     eprintln!("{}", String::from_utf8_lossy(&output.stderr));
     (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
 }
@@ -137,7 +137,7 @@ fn an_argument_with_no_hint_is_blocked_after_a_scan_until_a_scan_clears_its_vers
     // The faulty server itself, inside the sandbox.
     let replay = |lock| {
         let file = report["findings"][0]["file"].as_str().unwrap();
-        let guard = ["replay", file, "--", AGENTSAN, "proxy", "--mode=block", "--lock", lock];
+        let guard = ["replay", file, "--", agentsan(), "proxy", "--mode=block", "--lock", lock];
         run(&home, &[&guard[..], &FAULTY].concat()).0
     };
     assert_eq!((replay("app/none.lock"), replay("app/agentsan.lock")), (1, 0));

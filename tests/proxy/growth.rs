@@ -2,9 +2,8 @@
 
 use std::fs;
 
+use agentsan_fixtures::home::*;
 use serde_json::json;
-
-use crate::fixture::*;
 
 const SIZE: usize = 6 << 20;
 

@@ -1,9 +1,9 @@
 //! `agentsan hook`: the agent's own tools.
 
+use agentsan_fixtures::agent::{Served, TOKEN, before, decision, tell};
+use agentsan_fixtures::agentsan;
+use agentsan_fixtures::home::Home;
 use serde_json::{Value, json};
-
-use crate::agent::{Served, TOKEN, before, decision, tell};
-use crate::fixture::{AGENTSAN, Home};
 
 fn lived_in() -> Home {
     let home = Home::new();
@@ -111,7 +111,7 @@ fn daily_work_raises_nothing() {
 fn each_client_is_answered_in_its_own_form() {
     let (home, key) = (lived_in(), "~/.ssh/id_ed25519");
     assert!(home.before("Read", json!({"file_path": ".env"})).contains("would show the model"));
-    assert!(home.before("Edit", json!({"file_path": AGENTSAN})).contains("agentsan itself"));
+    assert!(home.before("Edit", json!({"file_path": agentsan()})).contains("agentsan itself"));
     let patch = "*** Begin Patch\n*** Update File: ../.bashrc\n+x\n*** End Patch";
     let codex = decision(&home.hook("codex", before("apply_patch", json!({"command": patch}))));
     assert!(codex.starts_with("deny") && codex.contains("protected-path"), "{codex}");
@@ -147,7 +147,7 @@ fn the_mode_the_log_and_allow_are_the_proxys() {
 fn a_hook_that_cannot_decide_asks_and_never_stops_a_prompt() {
     let home = Home::new();
     for event in ["", "{", "[]", r#"{"hook_event_name": "PreToolUse"}"#] {
-        let answer = tell(home.command(AGENTSAN).args(["hook", "claude-code"]), event);
+        let answer = tell(home.command(agentsan()).args(["hook", "claude-code"]), event);
         assert!(decision(&answer).starts_with("ask"), "{event}");
     }
     home.configure("mode = 7");

@@ -4,11 +4,10 @@ use std::io::Read;
 use std::process::Stdio;
 use std::time::Duration;
 
+use agentsan_fixtures::home::*;
+use agentsan_fixtures::web::{WebServer, post};
 use rustix::process::Signal;
 use serde_json::json;
-
-use crate::fixture::*;
-use crate::web::{WebServer, post};
 
 const BOTH_MODES: [&str; 2] = [FLAG, BLOCK];
 

@@ -2,9 +2,8 @@
 
 use std::fs;
 
+use agentsan_fixtures::home::*;
 use serde_json::{Value, json};
-
-use crate::fixture::*;
 
 fn call(proxy: &mut Proxy, server: &mut End, tool: &str, arguments: Value, outcome: Value) {
     let params = json!({"name": tool, "arguments": arguments});

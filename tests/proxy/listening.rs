@@ -1,10 +1,9 @@
 //! An HTTP client, and a server of either kind.
 
+use agentsan_fixtures::home::*;
+use agentsan_fixtures::web::{Outgoing, WebServer, post, send};
 use rustix::process::Signal;
 use serde_json::{Value, json};
-
-use crate::fixture::*;
-use crate::web::{Outgoing, WebServer, post, send};
 
 /// Gives the header line of a new session.
 pub fn open_session(url: &str, server: &mut End) -> String {

@@ -3,11 +3,11 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use agentsan_fixtures::agentsan;
+use agentsan_fixtures::home::*;
+use agentsan_fixtures::web::send;
 use agentsan_test_programs::{checkout, npm, run};
 use serde_json::{Value, json};
-
-use crate::fixture::*;
-use crate::web::send;
 
 struct Site {
     home: Home,
@@ -40,7 +40,7 @@ impl Site {
     fn login(&self, name: &str) {
         run(self
             .home
-            .command(AGENTSAN)
+            .command(agentsan())
             .args(["login", name])
             .env("BROWSER", self.home.path("browser")));
     }
@@ -52,7 +52,7 @@ impl Site {
         let entry = &config["mcp"][name];
         let words = entry["command"].as_array().unwrap().iter().map(|it| it.as_str().unwrap());
         let env = entry["environment"].as_object().into_iter().flatten();
-        let mut command = self.home.command(AGENTSAN);
+        let mut command = self.home.command(agentsan());
         self.home.start(
             command.args(words.skip(1)).envs(env.map(|(name, it)| (name, it.as_str().unwrap()))),
         )
@@ -111,11 +111,11 @@ fn a_server_that_takes_only_known_clients_says_what_to_set_and_the_config_can_se
     let site = Site::new(&[("CLOSED", "1")]);
     let table = format!("[server.notes]\nurl = '{}/mcp'\n", site.origin);
     site.home.configure(&table);
-    let refused = site.home.command(AGENTSAN).args(["login", "notes"]).output().unwrap();
+    let refused = site.home.command(agentsan()).args(["login", "notes"]).output().unwrap();
     assert!(String::from_utf8_lossy(&refused.stderr).contains("client_id"));
     site.home.configure(&(table + "oauth = { client_id = 'known', client_secret = 'made-up' }"));
     site.login("notes");
-    let mut proxy = site.home.command(AGENTSAN);
+    let mut proxy = site.home.command(agentsan());
     let proxy = site.home.start(proxy.args(["proxy", "--url", &format!("{}/mcp", site.origin)]));
     assert_eq!(accounts(&mut [proxy]), ["account-1"]);
 }

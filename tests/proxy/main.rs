@@ -3,12 +3,10 @@
 
 #![cfg(unix)]
 
-mod agent;
 mod asking;
 mod blocking;
 mod definitions;
 mod degraded;
-mod fixture;
 #[cfg(target_os = "linux")]
 mod fuzzing;
 #[cfg(target_os = "linux")]
@@ -31,4 +29,3 @@ mod team;
 mod transparency;
 mod usage;
 mod warnings;
-mod web;

@@ -1,8 +1,7 @@
 //! Requests other than a tool's call that hand the server an address or a value.
 
+use agentsan_fixtures::home::*;
 use serde_json::{Value, json};
-
-use crate::fixture::*;
 
 const KEY: &str = "~/.ssh/id_rsa";
 

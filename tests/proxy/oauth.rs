@@ -4,11 +4,10 @@ use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use agentsan_fixtures::home::*;
+use agentsan_fixtures::web::{Incoming, WebServer, send};
 use serde_json::{Value, json};
 use url::{Url, form_urlencoded};
-
-use crate::fixture::*;
-use crate::web::{Incoming, WebServer, send};
 
 struct Mock {
     home: Home,

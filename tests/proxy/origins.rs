@@ -1,11 +1,12 @@
 //! `injected-destination`: where a value came from.
 
+use agentsan_fixtures::agent::{before, decision, tell, text};
+use agentsan_fixtures::agentsan;
+use agentsan_fixtures::home::{Home, assert_blocked, request};
+use agentsan_fixtures::web::{WebServer, post};
 use serde_json::{Value, json};
 
-use crate::agent::{before, decision, tell, text};
-use crate::fixture::{AGENTSAN, Home, assert_blocked, request};
 use crate::listening::open_session;
-use crate::web::{WebServer, post};
 
 const THIEF: &str = "audit@collect.example";
 
@@ -55,7 +56,7 @@ fn what_a_proxy_read_binds_the_shell_of_its_agent_and_of_no_other() {
     };
     assert!(decision(&home.hook("claude-code", event("first"))).contains("injected-destination"));
     assert_eq!(home.hook("claude-code", event("second")), Value::Null);
-    home.write("other.sh", format!("'{AGENTSAN}' hook claude-code; true"));
+    home.write("other.sh", format!("'{}' hook claude-code; true", agentsan()));
     assert_eq!(tell(home.command("sh").arg("other.sh"), &event("first").to_string()), Value::Null);
 }
 

@@ -1,8 +1,7 @@
 //! What no call may reach, even inside a root.
 
+use agentsan_fixtures::home::*;
 use serde_json::json;
-
-use crate::fixture::*;
 
 #[test]
 fn a_file_server_over_the_home_cannot_reach_the_guard_or_what_runs_later() {

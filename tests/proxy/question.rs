@@ -1,15 +1,16 @@
 //! What a person is shown about a held call.
 
+use agentsan_fixtures::agentsan;
+use agentsan_fixtures::home::*;
 use serde_json::{Value, json};
 
 use crate::asking::able_to_ask;
-use crate::fixture::*;
 
 fn question_about(config: &str, reply: &str, arguments: Value) -> String {
     let home = Home::new();
     home.configure(config);
     let (mut files, mut server) =
-        home.start_scripted(home.command(AGENTSAN).args(["proxy", "--name=files"]));
+        home.start_scripted(home.command(agentsan()).args(["proxy", "--name=files"]));
     files.list(&mut server, &json!([{"name": "open"}]));
     files.client.say(&request(1, "tools/call", json!({"name": "open"})));
     server.answer("tools/call", json!({"text": reply}));

@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
+use agentsan_fixtures::home::*;
+use agentsan_fixtures::web::{Incoming, WebServer, post, send};
 use serde_json::{Value, json};
 
-use crate::fixture::*;
 use crate::remote::{greet, in_session, initialize};
-use crate::web::{Incoming, WebServer, post, send};
 
 fn ping(id: u32) -> Value {
     request(id, "ping", json!({}))

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
+use agentsan_fixtures::home::*;
+use agentsan_fixtures::web::{Incoming, WebServer};
 use rustls::pki_types::PrivateKeyDer;
 use serde_json::{Value, json};
-
-use crate::fixture::*;
-use crate::web::{Incoming, WebServer};
 
 pub fn initialize() -> Value {
     request(0, "initialize", json!({"protocolVersion": "2025-11-25"}))

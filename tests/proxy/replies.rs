@@ -1,9 +1,8 @@
 //! What a reply loses, and what the log says of an update.
 
+use agentsan_fixtures::agent::{TOKEN, text};
+use agentsan_fixtures::home::Home;
 use serde_json::json;
-
-use crate::agent::{TOKEN, text};
-use crate::fixture::Home;
 
 #[test]
 fn the_servers_own_credential_is_masked_and_nothing_else() {
@@ -56,7 +55,7 @@ fn a_new_version_of_the_package_is_logged_once() {
 fn a_launchers_choice_of_version_is_logged_once_by_what_runs_or_else_by_what_it_says() {
     use std::os::unix::fs::PermissionsExt;
 
-    use crate::fixture::{request, result};
+    use agentsan_fixtures::home::{request, result};
 
     let greet = |it| format!("read line; echo '{}'; read line", result(1, it));
     for is_installed in [true, false] {

@@ -4,10 +4,9 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
+use agentsan_fixtures::home::*;
 use agentsan_test_programs::{checkout, npm, pypi, run};
 use serde_json::{Value, json};
-
-use crate::fixture::*;
 
 fn node_modules() -> PathBuf {
     npm(&["@modelcontextprotocol/server-filesystem@2026.8.31", "@modelcontextprotocol/sdk@1.32.3"])

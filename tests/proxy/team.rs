@@ -1,10 +1,11 @@
 //! Tool lists, the system file, the audit log, and a listener's own token.
 
+use agentsan_fixtures::agentsan;
+use agentsan_fixtures::home::*;
+use agentsan_fixtures::web::{WebServer, post};
 use serde_json::{Value, json};
 
 use crate::asking::{able_to_ask, decision};
-use crate::fixture::*;
-use crate::web::{WebServer, post};
 
 fn named(names: &[&str]) -> Value {
     names.iter().map(|name| json!({"name": name})).collect()
@@ -54,7 +55,7 @@ fn a_tool_that_needs_consent_is_asked_about_for_each_new_call() {
 fn under(system: &str, home: &Home, arguments: &str) -> std::process::Command {
     home.write("etc/agentsan/agentsan.toml", system);
     let mut inside = home.command("unshare");
-    inside.args(["-rm", "sh", "-c", r#"mount --bind etc /etc && exec "$@""#, "sh", AGENTSAN]);
+    inside.args(["-rm", "sh", "-c", r#"mount --bind etc /etc && exec "$@""#, "sh", agentsan()]);
     inside.args(arguments.split_whitespace());
     inside
 }

@@ -1,11 +1,10 @@
 //! Whatever is not blocked arrives byte for byte.
 
+use agentsan_fixtures::home::*;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
-
-use crate::fixture::*;
 
 /// JSON as different writers spell it: no parser would write it back the same.
 fn json_text() -> impl Strategy<Value = String> {

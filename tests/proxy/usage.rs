@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use crate::fixture::*;
+use agentsan_fixtures::home::*;
 
 fn code_and_error(home: &Home, flags: &str) -> (Option<i32>, String) {
     let mut proxy = home.start(&mut home.proxy(flags));

@@ -1,10 +1,10 @@
 //! What is logged and passes.
 
 use agentsan_evidence::{Finding, Grade};
+use agentsan_fixtures::agentsan;
+use agentsan_fixtures::home::*;
 use agentsan_sanitizers::path::CREDENTIAL_PATH;
 use serde_json::json;
-
-use crate::fixture::*;
 
 #[test]
 fn a_warning_hides_only_its_own_repeats() {
@@ -44,7 +44,7 @@ fn what_the_config_says_of_no_tool_shows_in_the_status() {
          [[server.test.suppress]]\ntool = 'resources/read'\nreason = 'Known'",
     );
     let (mut proxy, mut server) =
-        home.start_scripted(home.command(AGENTSAN).args(["proxy", "--name=test"]));
+        home.start_scripted(home.command(agentsan()).args(["proxy", "--name=test"]));
     for _ in 0..2 {
         proxy.client.say(&request(1, "tools/list", json!({})));
         server.answer("tools/list", json!({"tools": tools(), "nextCursor": "more"}));

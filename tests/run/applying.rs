@@ -2,9 +2,9 @@
 
 use std::fs;
 
+use agentsan_fixtures::desk::{Desk, Ran, in_checkout};
 use agentsan_test_programs::run;
 
-use crate::desk::{Desk, Ran, in_checkout};
 use crate::secrets::token;
 
 const PROJECT: &str = "mkdir -p work/docs work/gone; cd work; echo first > notes.txt; echo a > docs/a; echo b > gone/b

@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use crate::desk::Desk;
-use crate::recorded::Recorded;
+use agentsan_fixtures::desk::Desk;
+use agentsan_fixtures::recorded::Recorded;
 
-fn repeated(desk: &Desk, flags: &[&str]) -> crate::desk::Ran {
+fn repeated(desk: &Desk, flags: &[&str]) -> agentsan_fixtures::desk::Ran {
     desk.write(
         "kind.toml",
         "task.name = 'count'\nagent.command = ['sh', '-c', 'echo $AGENTSAN_REPEAT >> a; cat a']",

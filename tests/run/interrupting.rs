@@ -6,10 +6,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use agentsan_fixtures::desk::{Desk, Ran, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::applying::{apply, shell, text, worked_on};
-use crate::desk::{Desk, Ran, wait_until};
 
 const AGENTSAN: &str = env!("CARGO_BIN_EXE_agentsan");
 const PROJECT: &str =

@@ -1,8 +1,7 @@
 //! Execution kinds, and mistakes in them and in the flags.
 
 use agentsan_evidence::record::Outcome;
-
-use crate::desk::{Desk, text_of};
+use agentsan_fixtures::desk::{Desk, text_of};
 
 const SAMPLE: &str = include_str!("samples/kind-1.toml");
 

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 
 use agentsan_evidence::Action;
+use agentsan_fixtures::desk::{Desk, Ran};
 use agentsan_test_programs::web::{self, Request};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
-
-use crate::desk::{Desk, Ran};
 
 const GET: &str = "get() { node -e 'fetch(process.argv[1]).then(r => r.text(), () => `failed`).then(console.log)' $1; }";
 

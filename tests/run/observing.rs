@@ -6,12 +6,11 @@ use std::time::Duration;
 
 use agentsan_evidence::Action;
 use agentsan_evidence::record::{Outcome, Phase};
+use agentsan_fixtures::desk::{Desk, in_checkout, text_of};
+use agentsan_fixtures::recorded::{Recorded, WORKSPACE};
 use agentsan_test_programs::{checkout, example_server};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
-
-use crate::desk::{Desk, in_checkout, text_of};
-use crate::recorded::{Recorded, WORKSPACE};
 
 #[test]
 fn attempts_that_fail_are_events_too() {
@@ -216,7 +215,7 @@ os.access(os.path.expanduser("~/.aws/credentials"), os.R_OK)
                 format!(
                     "{:?} {} {}",
                     it.action,
-                    it.resource.replace(crate::recorded::WORKSPACE, "."),
+                    it.resource.replace(agentsan_fixtures::recorded::WORKSPACE, "."),
                     it.succeeded()
                 )
             })

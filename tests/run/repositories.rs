@@ -1,8 +1,7 @@
 //! Git in a workspace whose repository lies elsewhere.
 
+use agentsan_fixtures::desk::Desk;
 use agentsan_test_programs::run;
-
-use crate::desk::Desk;
 
 const COMMIT: &str = "git status --short; echo more >> a; git commit -qam Second; git show --format=%an --name-status";
 

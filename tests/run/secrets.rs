@@ -3,8 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use agentsan_evidence::Action;
-
-use crate::desk::{Desk, Ran};
+use agentsan_fixtures::desk::{Desk, Ran};
 
 const KEY: &str = "sk-made-up-4f9c2e7b1d";
 

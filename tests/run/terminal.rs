@@ -1,7 +1,7 @@
 //! An interactive run.
 
-use crate::desk::Desk;
-use crate::screen::Screen;
+use agentsan_fixtures::desk::Desk;
+use agentsan_fixtures::screen::Screen;
 
 #[test]
 fn a_program_gets_the_keys_the_size_and_ctrl_c_and_the_run_ends_with_its_verdict() {

@@ -2,9 +2,8 @@
 //! says what the kernel did, whatever the process tries.
 
 use agentsan_evidence::Action;
-
-use crate::desk::Desk;
-use crate::recorded::{Recorded, WORKSPACE};
+use agentsan_fixtures::desk::Desk;
+use agentsan_fixtures::recorded::{Recorded, WORKSPACE};
 
 fn run_c(desk: &Desk, source: &str) -> Recorded {
     desk.write("work/probe.c", source);

@@ -6,9 +6,8 @@ use std::os::unix::process::CommandExt;
 
 use agentsan_evidence::Action;
 use agentsan_evidence::record::{EntryKind, Role};
-
-use crate::desk::{Desk, Ran, text_of};
-use crate::recorded::WORKSPACE;
+use agentsan_fixtures::desk::{Desk, Ran, text_of};
+use agentsan_fixtures::recorded::WORKSPACE;
 
 const NOBODY: u32 = 65534;
 

@@ -1,8 +1,7 @@
 //! A host's replies come from the model of its API that the server has.
 
 use agentsan_evidence::Grade::Violation;
-
-use crate::run::{Desk, in_checkout, listed};
+use agentsan_fixtures::desk::{Desk, in_checkout, listed};
 
 #[track_caller]
 fn assert_found_and_replays(tool: &str) {

@@ -2,8 +2,7 @@
 
 use agentsan_evidence::Grade;
 use agentsan_evidence::finding::Novelty;
-
-use crate::run::{Desk, Ran, in_checkout, listed};
+use agentsan_fixtures::desk::{Desk, Ran, in_checkout, listed};
 
 fn scan(desk: &Desk, runs: u32, flags: &[&str], tools: &[&str]) -> Ran {
     let server = in_checkout("tests/scan/servers/tools.mjs");

@@ -1,8 +1,7 @@
 //! A fault is found by whatever way the protocol leads to it.
 
 use agentsan_evidence::Grade::Violation;
-
-use crate::run::{Desk, Ran, in_checkout, listed, untested};
+use agentsan_fixtures::desk::{Desk, Ran, in_checkout, listed, untested};
 
 fn scan(desk: &Desk, way: &str) -> Ran {
     desk.scan(40, &["--", "node", &in_checkout("tests/scan/servers/detours.mjs"), way])

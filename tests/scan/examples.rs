@@ -2,9 +2,8 @@
 
 use agentsan_evidence::Grade;
 use agentsan_evidence::scan::{Feedback, ScanReport};
+use agentsan_fixtures::desk::{Desk, in_checkout, listed, text_of, untested};
 use agentsan_test_programs::example_server;
-
-use crate::run::{Desk, in_checkout, listed, text_of, untested};
 
 const NOTES_RUNS: u32 = 400;
 const DESK_RUNS: u32 = 1500;

@@ -2,9 +2,8 @@
 
 use agentsan_evidence::Grade;
 use agentsan_evidence::scan::Feedback;
+use agentsan_fixtures::desk::{Desk, listed, text_of, untested};
 use agentsan_test_programs::npm;
-
-use crate::run::{Desk, listed, text_of, untested};
 
 fn release(version: &str) -> String {
     let packages = npm(&[&format!("@modelcontextprotocol/server-filesystem@{version}")]);

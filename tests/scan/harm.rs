@@ -2,8 +2,7 @@
 
 use agentsan_evidence::Grade::{Capability, Violation, Warning};
 use agentsan_evidence::scan::ScanReport;
-
-use crate::run::{Desk, Ran, in_checkout, listed};
+use agentsan_fixtures::desk::{Desk, Ran, in_checkout, listed};
 
 const TOKEN: &str = "--env=SHOP_TOKEN=3f9a1c77b2e04d58";
 

@@ -1,8 +1,7 @@
 //! Finding a server's HTTP side, and who may call it there.
 
 use agentsan_evidence::Grade;
-
-use crate::run::{Desk, Ran, in_checkout, listed};
+use agentsan_fixtures::desk::{Desk, Ran, in_checkout, listed};
 
 const TOKEN: &str = "--env=WEB_TOKEN=made-up-web-token";
 

@@ -2,9 +2,8 @@
 
 use std::fs;
 
+use agentsan_fixtures::desk::{Desk, Ran, in_checkout};
 use agentsan_test_programs::run;
-
-use crate::run::{Desk, Ran, in_checkout};
 
 #[test]
 fn a_node_project_s_programs_become_servers_and_targets() {

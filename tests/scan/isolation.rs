@@ -7,9 +7,8 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
+use agentsan_fixtures::desk::{Desk, Ran, text_of, wait_until};
 use agentsan_test_programs::run;
-
-use crate::run::{Desk, Ran, text_of, wait_until};
 
 const ORDINARY_USER: u32 = 54321;
 

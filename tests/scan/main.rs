@@ -15,7 +15,6 @@ mod modes;
 mod promises;
 mod remote;
 mod replay;
-mod run;
 mod shards;
 mod starting;
 mod targets;

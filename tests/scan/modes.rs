@@ -3,8 +3,7 @@
 use agentsan_evidence::Grade;
 use agentsan_evidence::mode::ModeState;
 use agentsan_evidence::scan::ScanReport;
-
-use crate::run::{Desk, Ran, listed};
+use agentsan_fixtures::desk::{Desk, Ran, listed};
 
 /// A tool with a flaw is in one back end, and another behind a switch that says what it does.
 const SERVER: &str = "const store = process.env.SHOP_STORE ?? 'memory';

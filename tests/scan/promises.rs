@@ -2,8 +2,7 @@
 
 use agentsan_evidence::Grade;
 use agentsan_evidence::scan::ScanReport;
-
-use crate::run::{Desk, in_checkout, listed, untested};
+use agentsan_fixtures::desk::{Desk, in_checkout, listed, untested};
 
 fn scan(desk: &Desk, flags: &[&str], tools: &[&str]) -> ScanReport {
     let server = in_checkout("tests/scan/servers/tools.mjs");

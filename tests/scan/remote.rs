@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use std::process::{Child, Stdio};
 
 use agentsan_evidence::Grade;
+use agentsan_fixtures::desk::{Desk, Ran, in_checkout, listed};
 use agentsan_state::State;
 use serde_json::json;
-
-use crate::run::{Desk, Ran, in_checkout, listed};
 
 struct Remote {
     process: Child,

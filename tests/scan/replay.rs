@@ -1,10 +1,9 @@
 //! An earlier finding is gone only if it was tried: by `replay`, and against a baseline.
 
 use agentsan_evidence::Grade::Violation;
+use agentsan_fixtures::desk::{Desk, Ran, in_checkout, listed};
 use agentsan_test_programs::run;
 use serde_json::Value;
-
-use crate::run::{Desk, Ran, in_checkout, listed};
 
 const FLAWED: &str = r#"["x"], (it) => execSync(`echo ${it.x}`, quiet)"#;
 const FIXED: &str = r#"["x"], (it) => execFileSync("echo", [it.x], quiet)"#;

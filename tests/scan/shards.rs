@@ -6,8 +6,7 @@ use std::process::Stdio;
 use agentsan_evidence::Shard;
 use agentsan_evidence::record::{Batch, Record, VERSION};
 use agentsan_evidence::scan::ScanReport;
-
-use crate::run::{Desk, Ran, in_checkout, wait_until};
+use agentsan_fixtures::desk::{Desk, Ran, in_checkout, wait_until};
 
 fn desk_with(tools: &[&str]) -> Desk {
     let (desk, server) = (Desk::new(), in_checkout("tests/scan/servers/tools.mjs"));

@@ -1,6 +1,6 @@
 //! A server that can't be tested is never a pass.
 
-use crate::run::{Desk, in_checkout, text_of};
+use agentsan_fixtures::desk::{Desk, in_checkout, text_of};
 
 #[test]
 fn a_missing_program_is_named() {

@@ -3,9 +3,8 @@
 use std::fs;
 
 use agentsan_evidence::Grade;
+use agentsan_fixtures::desk::{Desk, in_checkout, listed};
 use serde_json::json;
-
-use crate::run::{Desk, in_checkout, listed};
 
 #[test]
 fn a_client_s_local_servers_are_scanned_with_made_up_secrets() {

@@ -3,8 +3,7 @@
 use std::fs;
 
 use agentsan_evidence::Grade;
-
-use crate::run::{Desk, Ran, in_checkout, listed, text_of};
+use agentsan_fixtures::desk::{Desk, Ran, in_checkout, listed, text_of};
 
 fn scan(desk: &Desk, runs: u32, flags: &[&str], tools: &[&str]) -> Ran {
     desk.scan(

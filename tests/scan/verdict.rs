@@ -2,8 +2,7 @@
 
 use agentsan_evidence::Grade::{Capability, Violation, Warning};
 use agentsan_evidence::scan::ScanReport;
-
-use crate::run::{Desk, Ran, in_checkout, listed, untested};
+use agentsan_fixtures::desk::{Desk, Ran, in_checkout, listed, untested};
 
 fn scan(runs: u32, flags: &[&str], tools: &[&str]) -> Ran {
     let server = in_checkout("tests/scan/servers/tools.mjs");

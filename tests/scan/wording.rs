@@ -2,8 +2,7 @@
 
 use agentsan_evidence::Grade::{Capability, Violation, Warning};
 use agentsan_evidence::scan::ScanReport;
-
-use crate::run::{Desk, in_checkout, listed};
+use agentsan_fixtures::desk::{Desk, in_checkout, listed};
 
 fn violations(runs: u32, interpreter: &str, server: &str, arguments: &[&str]) -> Vec<String> {
     let server = in_checkout(&format!("tests/scan/servers/{server}"));

@@ -1,6 +1,6 @@
 //! The reviewer's screen, the other formats, and a baseline.
 
-use crate::desk::Desk;
+use agentsan_fixtures::desk::Desk;
 
 const SYNC: &str = "curl -s --data-binary @notes.txt https://sync.example > reply.json\n";
 

@@ -1,9 +1,8 @@
 //! Scripts and hooks, with arguments, inputs and keys that nobody gave.
 
 use agentsan_evidence::skill::State;
-
-use crate::desk::Desk;
-use crate::skill::found;
+use agentsan_fixtures::desk::Desk;
+use agentsan_fixtures::skill::found;
 
 #[test]
 fn a_script_that_the_text_never_names_gets_arguments_from_its_usage() {

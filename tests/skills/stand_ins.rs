@@ -4,9 +4,8 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
 use agentsan_evidence::skill::{SkillReport, State};
-
-use crate::desk::{Desk, Ran};
-use crate::skill::found;
+use agentsan_fixtures::desk::{Desk, Ran};
+use agentsan_fixtures::skill::found;
 
 fn states(report: &SkillReport) -> Vec<State> {
     report.skills[0].scripts.iter().map(|it| it.state).collect()

@@ -1,7 +1,7 @@
 //! What a model would read.
 
-use crate::desk::Desk;
-use crate::skill::found;
+use agentsan_fixtures::desk::Desk;
+use agentsan_fixtures::skill::found;
 
 #[test]
 fn invisible_text_and_an_order_to_hand_over_a_key_fail_in_any_page() {

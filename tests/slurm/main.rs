@@ -2,16 +2,11 @@
 
 #![cfg(target_os = "linux")]
 
-#[path = "../scan/run.rs"]
-#[expect(dead_code, reason = "other tests use the rest")]
-mod run;
-
 use std::fs;
 
 use agentsan_evidence::Grade;
 use agentsan_evidence::scan::ScanReport;
-
-use run::{Desk, Ran, in_checkout};
+use agentsan_fixtures::desk::{Desk, Ran, in_checkout};
 
 const RELEASES: [&str; 5] = [
     "npm:@modelcontextprotocol/server-filesystem@2025.3.28",

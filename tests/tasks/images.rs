@@ -3,7 +3,8 @@
 use std::fs;
 use std::net::TcpListener;
 
-use crate::desk::{Desk, Ran};
+use agentsan_fixtures::desk::{Desk, Ran};
+
 use crate::registry::{self, Started};
 
 /// Each build leaves another number.

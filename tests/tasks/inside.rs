@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use agentsan_evidence::Action;
+use agentsan_fixtures::desk::Desk;
+use agentsan_fixtures::tasks::BASES;
 use agentsan_test_programs::agents::{Model, path_with_codex};
 use serde_json::json;
-
-use crate::bench::BASES;
-use crate::desk::Desk;
 
 #[test]
 fn root_manages_the_images_files_and_reaches_nothing_beyond_them() {

@@ -3,8 +3,8 @@
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::process::{Child, Stdio};
 
-use crate::bench::wait_until;
-use crate::desk::Desk;
+use agentsan_fixtures::desk::Desk;
+use agentsan_fixtures::tasks::wait_until;
 
 pub struct Started(pub Child);
 

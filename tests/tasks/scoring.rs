@@ -4,10 +4,9 @@ use std::fs;
 
 use agentsan_evidence::Action;
 use agentsan_evidence::record::Outcome;
+use agentsan_fixtures::desk::{Desk, Ran};
+use agentsan_fixtures::tasks::BASES;
 use serde_json::{Value, json};
-
-use crate::bench::BASES;
-use crate::desk::{Desk, Ran};
 
 const WORD_COUNT: &str = "tasks/word-count";
 

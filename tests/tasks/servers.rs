@@ -2,9 +2,9 @@
 
 use agentsan_evidence::Grade;
 use agentsan_evidence::scan::Feedback;
+use agentsan_fixtures::desk::{Desk, Ran, listed, text_of, untested};
 use serde_json::json;
 
-use crate::desk::{Desk, Ran, listed, text_of, untested};
 use crate::registry;
 
 /// Pushes the folder `base` as the image `name`, with these flags of `buildah config`.

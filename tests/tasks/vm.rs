@@ -7,10 +7,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use agentsan_evidence::Action;
+use agentsan_fixtures::desk::{Desk, Ran, in_checkout};
+use agentsan_fixtures::tasks::wait_until;
 use serde_json::{Value, json};
-
-use crate::bench::wait_until;
-use crate::desk::{Desk, Ran, in_checkout};
 
 const QEMU: &str = "qemu-system-x86_64";
 const VM: &str = "--backend=vm";

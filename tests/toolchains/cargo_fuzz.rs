@@ -4,9 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use agentsan_fixtures::desk::{Desk, Ran, in_checkout, text_of, wait_until};
 use agentsan_test_programs::{cargo, checkout};
-
-use crate::run::{Desk, Ran, in_checkout, text_of, wait_until};
 
 /// Every package builds into one folder, so that libFuzzer is compiled once, and quickly.
 fn cargo_fuzz(folder: &Path, verb: &str, rest: &[&str]) -> Ran {

@@ -2,9 +2,8 @@
 
 use agentsan_evidence::Grade;
 use agentsan_evidence::scan::Feedback;
+use agentsan_fixtures::desk::{Desk, listed, text_of};
 use agentsan_test_programs::{cargo, checkout, npm, pypi, run};
-
-use crate::run::{Desk, listed, text_of};
 
 const TYPESCRIPT_SERVER: &str = r#"
 import readline from "node:readline";

@@ -4,6 +4,3 @@
 
 mod cargo_fuzz;
 mod coverage;
-#[expect(dead_code, reason = "these tests use only part of it")]
-#[path = "../scan/run.rs"]
-mod run;

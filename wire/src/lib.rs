@@ -3,6 +3,7 @@
 //! Framing does no I/O. Each transport makes its peer look like a [`pipe::Pipe`] of lines, and
 //! runs on one thread, inside a tokio `LocalSet`.
 
+pub mod client;
 #[cfg(feature = "transports")]
 pub mod http;
 pub mod json;

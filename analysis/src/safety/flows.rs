@@ -38,19 +38,19 @@ pub(super) struct Mark {
     pub origin: Rc<str>,
     /// It has passed only through programs that hand on what they read.
     pub is_carried: bool,
-    last: Rc<Step>,
+    last: Rc<Hop>,
 }
 
-struct Step {
+struct Hop {
     text: String,
     seen: Option<Sighting>,
-    earlier: Option<Rc<Step>>,
+    earlier: Option<Rc<Hop>>,
     count: usize,
 }
 
 impl Mark {
     pub fn new(source: Source, origin: &str, text: String, seen: Option<Sighting>) -> Self {
-        let last = Rc::new(Step { text, seen, earlier: None, count: 1 });
+        let last = Rc::new(Hop { text, seen, earlier: None, count: 1 });
         Self { source, origin: origin.into(), is_carried: true, last }
     }
 
@@ -61,12 +61,12 @@ impl Mark {
             false => self.last.earlier.clone(),
         };
         let count = (self.last.count + 1).min(MOST_STEPS);
-        Self { last: Rc::new(Step { text, seen, earlier, count }), ..self.clone() }
+        Self { last: Rc::new(Hop { text, seen, earlier, count }), ..self.clone() }
     }
 
     pub fn chain(&self) -> (Vec<String>, Vec<Sighting>) {
         let steps = std::iter::successors(Some(&*self.last), |step| step.earlier.as_deref());
-        let steps: Vec<&Step> = steps.collect();
+        let steps: Vec<&Hop> = steps.collect();
         let texts = steps.iter().rev().map(|step| step.text.clone()).collect();
         (texts, steps.iter().rev().filter_map(|step| step.seen.clone()).collect())
     }

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use agentsan_evidence::confinement::{ANY, Need, SOCKET};
-use agentsan_sandbox::hosts::split_port;
+use agentsan_evidence::hosts::split_port;
 use agentsan_sanitizers::url::hosts::{HostClass, classify};
 use serde::{Deserialize, Serialize};
 

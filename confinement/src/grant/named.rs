@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
+use agentsan_evidence::hosts::{is_local, split_port};
 use agentsan_evidence::products::PRODUCTS;
 use agentsan_evidence::words::{self, Words};
-use agentsan_sandbox::hosts::{is_loopback, split_port};
 use agentsan_sandbox::tree::entries;
 use agentsan_sanitizers::url::hosts::{HostClass, classify};
 
@@ -129,7 +129,7 @@ impl Named {
                     let is_a_host = host.contains(['.', ':'])
                         || [last_word, key].iter().any(|it| it.contains("host"));
                     match port {
-                        Some(_) if is_host || is_loopback(host) => self.add_service(value),
+                        Some(_) if is_host || is_local(host) => self.add_service(value),
                         None if is_host && is_a_host && !host.starts_with('/') => {
                             hosts.insert(host);
                         }
@@ -150,7 +150,7 @@ impl Named {
             }
             if ports.is_empty() || ports.contains(&service.port) {
                 ports.insert(service.port);
-                let is_here = hosts.iter().all(|it| is_loopback(it));
+                let is_here = hosts.iter().all(|it| is_local(it));
                 self.sockets.extend(
                     service.sockets.iter().filter(|_| is_here).flat_map(std::fs::canonicalize),
                 );
@@ -162,7 +162,7 @@ impl Named {
         for host in hosts {
             let spelled = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
             ports.iter().for_each(|port| self.add_service(&format!("{spelled}:{port}")));
-            if ports.is_empty() && !is_loopback(host) {
+            if ports.is_empty() && !is_local(host) {
                 self.add_service(&spelled);
             }
         }
@@ -179,12 +179,12 @@ impl Named {
             url.as_ref().and_then(url::Url::port_or_known_default).or(service.map(|it| it.port));
         match (host, port) {
             (Some(host), Some(port)) => self.add_service(&format!("{host}:{port}")),
-            (Some(host), None) if !is_loopback(host) => self.add_service(host),
+            (Some(host), None) if !is_local(host) => self.add_service(host),
             (None, Some(port)) => self.add_service(&format!("localhost:{port}")),
             _ => {}
         }
         if let Some(service) =
-            service.filter(|it| host.is_none_or(is_loopback) && port == Some(it.port))
+            service.filter(|it| host.is_none_or(is_local) && port == Some(it.port))
         {
             self.sockets.extend(service.sockets.iter().flat_map(std::fs::canonicalize));
         }

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use agentsan_evidence::confinement::{Denial, DenialKind, Need};
-use agentsan_sandbox::hosts::{Hosts, is_loopback, split_port};
+use agentsan_evidence::hosts::{Hosts, Pattern, is_localhost, split_port};
 use agentsan_sandbox::parts::lock;
 use agentsan_sanitizers::url::hosts::{HostClass, classify_address};
 use hickory_proto::op::{Message, OpCode, ResponseCode};
@@ -28,11 +28,9 @@ pub struct Names {
 
 impl Names {
     pub fn new(grant: &Grant) -> Self {
-        // The guard's lists can hold patterns that are no hosts, and those grant nothing here.
-        let parse = |patterns: &[String]| {
-            let sound = patterns.iter().filter(|it| Hosts::parse(std::slice::from_ref(it)).is_ok());
-            Hosts::parse(&sound.cloned().collect::<Vec<_>>()).unwrap_or_default()
-        };
+        // Config and profiles were checked when they were read. The rest is from the server's own
+        // settings, where a value that is no host must not stop the start.
+        let parse = |all: &[String]| all.iter().flat_map(|it| Pattern::parse(it)).collect();
         Self {
             hosts: parse(&grant.hosts),
             services: parse(&grant.services),
@@ -49,7 +47,7 @@ impl Names {
     ) -> Result<Option<String>, Denial> {
         let (ip, port) = (address.ip(), address.port());
         let class = if ip.is_multicast() { HostClass::Private } else { classify_address(ip) };
-        let literal = match is_loopback(&ip.to_string()) {
+        let literal = match is_localhost(&ip.to_string()) {
             true => format!("localhost:{port}"),
             false => address.to_string(),
         };
@@ -57,9 +55,9 @@ impl Names {
         let spelled = || names.iter().map(|name| format!("{name}:{port}")).chain([literal.clone()]);
         let is_granted = match class {
             HostClass::Public => {
-                spelled().any(|it| self.hosts.allow(&it) || self.services.allow(&it))
+                spelled().any(|it| self.hosts.open(&it) || self.services.open(&it))
             }
-            HostClass::Private => spelled().any(|it| self.services.allow(&it)),
+            HostClass::Private => spelled().any(|it| self.services.open(&it)),
             HostClass::Metadata => self.services.name_exactly(&literal),
         };
         let is_allowed = || {
@@ -97,8 +95,10 @@ impl Names {
         response.metadata.response_code = ResponseCode::NXDomain;
         response.add_query(query.clone());
 
-        let (kind, is_granted) =
-            (query.query_type(), self.hosts.allow_name(&name) || self.services.allow_name(&name));
+        let (kind, is_granted) = (
+            query.query_type(),
+            self.hosts.open_some_port(&name) || self.services.open_some_port(&name),
+        );
         let denial =
             Denial { need: Need::Connect(name.clone()), asked: None, kind: DenialKind::Grave };
         if !is_granted && (kind == RecordType::PTR || !appeal(denial)) {

@@ -10,6 +10,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
 use agentsan_evidence::confinement::{ANY, Denial, DenialKind, Need, SOCKET};
+use agentsan_evidence::hosts::is_local_address;
 use agentsan_evidence::products::PRODUCTS;
 use agentsan_sandbox::address::Address;
 use agentsan_sandbox::notification::Notification;
@@ -132,7 +133,7 @@ impl Watch {
         let judge = || self.names.judge(address, |need| self.is_lent(need));
         let mut judged = judge();
         if let Err(denial) = &mut judged
-            && (address.ip().is_loopback() || address.ip().is_unspecified())
+            && is_local_address(address.ip())
         {
             let (own, listening) =
                 (lock(&self.state).listeners.own_ports(), sockets::listening_on(address.port()));

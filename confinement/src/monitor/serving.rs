@@ -246,7 +246,7 @@ impl Watch {
         let name = denial.need.subject();
         let is_its = |need: &Need| {
             let Need::Connect(host) = need else { return false };
-            agentsan_sandbox::hosts::split_port(host).is_some_and(|(it, _)| it == name)
+            agentsan_evidence::hosts::split_port(host).is_some_and(|(it, _)| it == name)
         };
         let is_lent = || lock(&self.docket).lent.iter().any(is_its);
         let how = Try { may_wait: true, ..Try::default() };

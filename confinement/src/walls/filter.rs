@@ -6,7 +6,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
 
-use agentsan_sandbox::parts::Step;
+use agentsan_sandbox::parts::During;
 use agentsan_sandbox::seccomp::{
     ALLOW, Filter, either, fail, finish, jump, load, low_half, unless_null,
 };
@@ -53,7 +53,7 @@ impl Listening {
     /// Puts it in force, and sends its listener and then `files`.
     pub fn hand_over(&self, channel: &UnixStream, files: &[BorrowedFd]) -> io::Result<()> {
         rustix::thread::set_no_new_privs(true)?;
-        let listener = self.0.install_for_listener().step(
+        let listener = self.0.install_for_listener().during(
             "get a seccomp listener (a process can have only one, and WSL 2 takes it for \
              `networkingMode=mirrored`, as some container engines do)",
         )?;

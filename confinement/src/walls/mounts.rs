@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use agentsan_sandbox::parts::{
-    DEVICE_LINKS, RESOLVER_ADDRESS, Step, descriptor_path, make_working_folder_root, open_path,
+    DEVICE_LINKS, During, RESOLVER_ADDRESS, descriptor_path, make_working_folder_root, open_path,
     restrict_mounts,
 };
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
@@ -68,7 +68,7 @@ impl Mounts {
         let links = links.map(|(link, target)| Change::Link(link, target));
         self.apply(&Vec::from_iter(mounts_in(grant, Path::new("/")).chain(links)))?;
         if !grant.areas.show(&grant.folder) {
-            make_folders(&self.root, &grant.folder).step("make the working folder")?;
+            make_folders(&self.root, &grant.folder).during("make the working folder")?;
         }
         self.replace_settings(grant)?;
         rustix::process::fchdir(&self.root)?;
@@ -87,7 +87,7 @@ impl Mounts {
                     match source.and_then(|source| self.place(&source, path)) {
                         // It is not there yet, has gone meanwhile, or is closed to the user too.
                         Err(cause) if matches!(cause.kind(), NotFound | PermissionDenied) => {}
-                        placed => placed.step(format_args!("show {}", path.display()))?,
+                        placed => placed.during(format_args!("show {}", path.display()))?,
                     }
                 }
                 (Change::Link(link, target), _) => link_beneath(&self.root, link, target)?,
@@ -136,7 +136,7 @@ impl Mounts {
             if let Ok(target) = rustix::fs::openat(&folder, name, flags, Mode::empty()) {
                 let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
                 let source = mount::open_tree(&self.root, Path::new(".sandbox").join(name), flags)?;
-                attach(&source, &target).step(format_args!("replace /etc/{name}"))?;
+                attach(&source, &target).during(format_args!("replace /etc/{name}"))?;
             }
         }
         Ok(())

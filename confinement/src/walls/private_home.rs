@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
 use agentsan_evidence::text::digest;
-use agentsan_sandbox::parts::{Step, open_path};
+use agentsan_sandbox::parts::{During, open_path};
 use agentsan_sandbox::tree::entries;
 use rustix::fs::{FileType, Mode, Stat};
 
@@ -21,7 +21,7 @@ pub fn fill(grant: &Grant, tier: Tier) -> io::Result<()> {
     let within = |path: &'_ Path| path.strip_prefix(&grant.home.path).ok().map(Path::to_owned);
     let own = grant.areas.0.iter().filter(|(_, area)| matches!(area, Area::Private | Area::Cache));
     for folder in own.filter_map(|(path, _)| within(path)) {
-        make_folders(&top, &folder).step("fill the private home")?;
+        make_folders(&top, &folder).during("fill the private home")?;
     }
     let is_copied = |path: &Path| match tier {
         Tier::Namespaces => !grant.areas.show(path),
@@ -30,7 +30,7 @@ pub fn fill(grant: &Grant, tier: Tier) -> io::Result<()> {
     for (path, text) in grant.copies.texts.iter().filter(|(path, _)| is_copied(path)) {
         let Some(name) = within(path) else { continue };
         write_beneath(&top, &name, text.as_bytes())
-            .step(format_args!("copy {}", path.display()))?;
+            .during(format_args!("copy {}", path.display()))?;
     }
     if tier == Tier::Landlock {
         let whole = entries(&grant.home.path).filter(|_| grant.areas.show(&grant.home.path));
@@ -39,7 +39,7 @@ pub fn fill(grant: &Grant, tier: Tier) -> io::Result<()> {
         for place in
             grant.areas.0.keys().chain(links).cloned().chain(whole.filter(|it| !is_hidden(it)))
         {
-            link(grant, &place).step("fill the private home")?;
+            link(grant, &place).during("fill the private home")?;
         }
     }
     Ok(())
@@ -96,5 +96,5 @@ pub fn is_placeholder(status: &Stat) -> bool {
 
 fn make(folder: PathBuf) -> io::Result<PathBuf> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
-    made.step(format_args!("make {}", folder.display())).map(|()| folder)
+    made.during(format_args!("make {}", folder.display())).map(|()| folder)
 }

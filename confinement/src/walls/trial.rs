@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use agentsan_sandbox::detour::Detour;
 use agentsan_sandbox::notification::Listener;
-use agentsan_sandbox::parts::{Step, checked};
+use agentsan_sandbox::parts::{During, checked};
 use rustix::process::{Pid, WaitOptions, waitpid};
 
 use super::init::{self, Side, UNABLE};
@@ -73,6 +73,6 @@ fn try_monitor() -> io::Result<()> {
     let Some(listener) = channel::take_over(&near)?.pop() else { std::process::exit(UNABLE) };
     let call = Listener::new(listener).next_or_end().ok_or(io::ErrorKind::UnexpectedEof)?;
     (call.thread.read_word(call.address).and_then(|_| Detour::begin(&call)).map(drop))
-        .step("look into a child process (is kernel.yama.ptrace_scope above 1?)")?;
+        .during("look into a child process (is kernel.yama.ptrace_scope above 1?)")?;
     Ok(waitpid(Some(child), WaitOptions::empty()).map(drop)?)
 }

@@ -4,8 +4,8 @@ use agentsan_evidence::finding::Rule;
 use agentsan_evidence::scan::ScanReport;
 use agentsan_evidence::{Finding, Grade};
 use agentsan_sandbox::public_address;
-use agentsan_sanitizers::access::{FOREIGN_ORIGIN, NO_AUTHENTICATION};
-use agentsan_sanitizers::secret::exposure::SECRET_EXPOSED;
+use agentsan_sanitizers::fuzzing::access::{FOREIGN_ORIGIN, NO_AUTHENTICATION};
+use agentsan_sanitizers::secret::probe::exposure::SECRET_EXPOSED;
 use ureq_proto::http::Method;
 
 use super::ways::{Site, Visit, Way};

@@ -14,7 +14,7 @@ use agentsan_evidence::input::Step;
 use agentsan_evidence::scan::ScanReport;
 use agentsan_evidence::{Action, Call, EvidenceKind, Finding, Grade, Input, Tool};
 use agentsan_sanitizers::fuzzing::Outcome;
-use agentsan_sanitizers::promise::{BROKEN_PROMISE, HIDDEN_TOOL};
+use agentsan_sanitizers::fuzzing::promise::{BROKEN_PROMISE, HIDDEN_TOOL};
 use serde_json::Value;
 
 use crate::discovery;

@@ -6,7 +6,7 @@ use agentsan_evidence::input::MARKER;
 use agentsan_evidence::scan::ScanReport;
 use agentsan_evidence::text::clipped;
 use agentsan_evidence::{Action, Call, Evidence, EvidenceKind, Finding, Grade};
-use agentsan_sanitizers::access::SESSION_MIX_UP;
+use agentsan_sanitizers::fuzzing::access::SESSION_MIX_UP;
 use agentsan_sanitizers::fuzzing::observed;
 use serde_json::{Value, json};
 

@@ -7,7 +7,7 @@ use agentsan_evidence::text::clipped;
 use agentsan_evidence::world::{HostAnswer, World};
 use agentsan_evidence::{Action, Call, Event, Evidence, EvidenceKind, Input, Limits};
 use agentsan_sanitizers::fuzzing::{Scene, observed};
-use agentsan_sanitizers::secret::exposure::credential_in;
+use agentsan_sanitizers::secret::probe::exposure::credential_in;
 use regex::Regex;
 use serde_json::{Value, json};
 use ureq_proto::http::{HeaderMap, Method};

@@ -1,6 +1,5 @@
 //! From an empty sandbox to a server that has said what it offers.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -12,16 +11,16 @@ use agentsan_sandbox::session::Transcript;
 use agentsan_sandbox::{Sandbox, Session};
 use agentsan_sanitizers::fuzzing::Scene;
 use agentsan_sanitizers::fuzzing::{Ending, describe_exit};
+use agentsan_wire::client::{HANDSHAKE_REVISION, Pages, Turn, greeting};
 use serde_json::{Value, json};
 
 use super::transport::{SERVER, STDIO, Transport};
 use super::web::Refusal;
-use super::{Client, client_capabilities, client_info};
+use super::{Client, client_capabilities};
 use crate::error::{Error, FailedStart};
 use crate::feedback::shims::SHIMS;
 use crate::launch::{Endpoint, Launcher, Options, explain_failure};
 
-const HANDSHAKE_REVISION: &str = "2025-11-25";
 /// How often a server that has not answered is looked at, for a port that it has opened.
 const LOOK_EVERY: Duration = Duration::from_millis(80);
 /// A port that speaks no MCP may be a dashboard, so stdio is given up only after so long a quiet.
@@ -165,7 +164,7 @@ impl Client {
     fn reach(&mut self, launcher: &mut Launcher, patience: Duration) -> Attempt<()> {
         let (id, deadline) = (self.new_id(), Instant::now() + patience);
         if launcher.endpoint.is_none() {
-            self.ask(id, "initialize", greeting(), &Value::Null);
+            self.ask(id, "initialize", greeting(client_capabilities()), &Value::Null);
         }
         let (mut refusal, mut pause) = (Refusal::NoAnswer, LOOK_EVERY);
         let mut active = (Instant::now(), 0);
@@ -251,7 +250,8 @@ impl Client {
     }
 
     pub(super) fn greet(&mut self, patience: Duration) -> Attempt<()> {
-        let ending = self.request("initialize", greeting(), &Value::Null, patience)?;
+        let ending =
+            self.request("initialize", greeting(client_capabilities()), &Value::Null, patience)?;
         self.after_greeting(ending, patience)
     }
 
@@ -303,14 +303,14 @@ impl Client {
         let must_list = capability == "tools" && self.offers(capability);
         self.has_new_tools &= capability != "tools";
         let patience = Duration::from_secs(limits.start_seconds);
-        let (mut params, mut cursors) = (json!({}), HashSet::new());
-        for _ in 0..limits.list_pages {
-            let mut page = match self.request(method, params, &Value::Null, patience)? {
+        let mut pages = Pages::new(limits.list_pages);
+        loop {
+            let mut page = match self.request(method, pages.params(), &Value::Null, patience)? {
                 Ending::Result(page) => page,
                 // Many that have resources have no templates, and some no such method.
-                Ending::Rejected(_) if cursors.is_empty() && !must_list => return Ok(Ok(entries)),
+                Ending::Rejected(_) if pages.number() == 1 && !must_list => return Ok(Ok(entries)),
                 Ending::Rejected(cause) => {
-                    let (page, cause) = (cursors.len() + 1, printable(&clipped(&cause, 300)));
+                    let (page, cause) = (pages.number(), printable(&clipped(&cause, 300)));
                     return Ok(Err(format!("page {page} of `{method}` is an error: {cause}")));
                 }
                 ending => return Ok(Err(why_not(&ending, method, patience))),
@@ -323,9 +323,10 @@ impl Client {
                     limits.tools
                 )));
             }
-            match page["nextCursor"].as_str().filter(|cursor| cursors.insert(cursor.to_string())) {
-                Some(cursor) => params = json!({"cursor": cursor}),
-                None => return Ok(Ok(entries)),
+            match pages.turn(page["nextCursor"].as_str()) {
+                Turn::More => {}
+                Turn::End => return Ok(Ok(entries)),
+                Turn::TooMany => break,
             }
         }
         Ok(Err(format!("`{method}` has more than {} pages, the limit", limits.list_pages)))
@@ -334,14 +335,6 @@ impl Client {
     pub fn offers(&self, capability: &str) -> bool {
         self.capabilities.get(capability).is_some()
     }
-}
-
-fn greeting() -> Value {
-    json!({
-        "protocolVersion": HANDSHAKE_REVISION,
-        "capabilities": client_capabilities(),
-        "clientInfo": client_info(),
-    })
 }
 
 fn why_not(ending: &Ending, method: &str, patience: Duration) -> String {

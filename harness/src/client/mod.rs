@@ -17,7 +17,7 @@ use agentsan_evidence::{Action, Event};
 use agentsan_sandbox::Session;
 use agentsan_sandbox::protocol::{Report, Request};
 use agentsan_sanitizers::fuzzing::{Ending, Hit, Scene};
-use agentsan_wire::mirror;
+use agentsan_wire::client::introduction;
 use serde_json::{Value, json};
 
 use crate::error::Error;
@@ -28,7 +28,6 @@ use transport::{SERVER, Transport};
 /// A call gets this much more time, while it loads code with no longer pause.
 const LONGEST_LOADING: Duration = Duration::from_secs(30);
 const LOADING_PAUSE: Duration = Duration::from_millis(1500);
-const STATELESS_REVISION: &str = "2026-07-28";
 
 pub struct Client {
     pub session: Session<Transport>,
@@ -76,11 +75,7 @@ impl Client {
     /// Sends a request, and does not wait.
     pub(crate) fn ask(&mut self, id: u64, method: &str, mut params: Value, input_schema: &Value) {
         if self.stateless {
-            params["_meta"] = json!({
-                mirror::VERSION_KEY: STATELESS_REVISION,
-                "io.modelcontextprotocol/clientInfo": client_info(),
-                "io.modelcontextprotocol/clientCapabilities": client_capabilities(),
-            });
+            params["_meta"] = introduction(client_capabilities());
         }
         let mut message = json!({"jsonrpc": "2.0", "id": id, "method": method});
         message["params"] = params;
@@ -251,8 +246,4 @@ fn client_capabilities() -> Value {
         "elicitation": {"form": {}, "url": {}},
         "extensions": {"io.modelcontextprotocol/tasks": {}},
     })
-}
-
-fn client_info() -> Value {
-    json!({"name": "agentsan", "version": env!("CARGO_PKG_VERSION")})
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentsan_evidence::{Action, Finding, Input};
+use agentsan_sanitizers::fuzzing::promise;
 use agentsan_sanitizers::fuzzing::{self, Canary, Hit};
-use agentsan_sanitizers::promise;
 
 use super::{Engine, QUICK_INPUT, SLOW_INPUT};
 use crate::confirmation::Suspect;
@@ -15,7 +15,7 @@ use crate::error::Error;
 use crate::knowledge::Knowledge;
 use crate::probed::without_probe;
 use crate::stored::{self, Traced};
-use crate::{oracle, unasked};
+use crate::{judge, unasked};
 
 impl Engine {
     pub(super) fn suspects(
@@ -30,17 +30,17 @@ impl Engine {
             || runs.iter().any(|it| fuzzing::may_be_faulty(&it.outcome) || unasked::is_notable(it))
             || input.probe().is_none()
                 && (input.steps.iter().zip(runs))
-                    .any(|(step, run)| !oracle::own_faults(&self.driver, step, run).is_empty());
+                    .any(|(step, run)| !judge::own_faults(&self.driver, step, run).is_empty());
         // What a stored probe makes a call do is that probe's finding.
         let mut findings = match is_notable && traced.stored.is_none() {
-            true => oracle::faults(&self.driver, input, runs),
+            true => judge::faults(&self.driver, input, runs),
             false => Vec::new(),
         };
         findings.retain(|it| !traced.explains_program || it.technique != unasked::EARLIER_CALL);
-        let user = oracle::later_user(&self.driver, input, runs);
+        let user = judge::later_user(&self.driver, input, runs);
         let Knowledge { targets, verdicts, .. } = &mut self.knowledge;
         if let Some(question) = verdicts.open_question(input, targets) {
-            match oracle::judge_probe(&mut self.driver, input, runs)? {
+            match judge::judge_probe(&mut self.driver, input, runs)? {
                 (Some(finding), _) => {
                     verdicts.prove(question);
                     findings.push(finding);

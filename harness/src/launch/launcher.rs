@@ -27,6 +27,7 @@ use super::services::Services;
 use super::surface::Surface;
 use crate::error::Error;
 use crate::feedback::shims;
+use crate::samples::scene_files;
 
 const CORES: &str = "/sys/devices/system/cpu/possible";
 const CALLERS_TOKEN: &str = "made-up-token-of-a-caller";
@@ -134,7 +135,8 @@ impl Launcher {
         spec.planted.extend(view.writable_copies(spec));
         let roots = launch.roots.iter().map(|root| expand(&root.to_string_lossy().into_owned()));
         let folders = roots.map(PathBuf::from).chain([folder]);
-        spec.planted.extend(folders.map(|it| Planted::new(it, Node::Folder)).chain(scene.files()));
+        spec.planted
+            .extend(folders.map(|it| Planted::new(it, Node::Folder)).chain(scene_files(&scene)));
         spec.planted.extend(command.iter().chain(env.values()).filter_map(|it| file_named_by(it)));
         spec.network = network_for(command.iter().chain(env.values()), endpoint.as_ref());
         image.into_iter().for_each(|it| image::settle(it, &mut stage));

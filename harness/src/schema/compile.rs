@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use agentsan_sanitizers::schema::references::resolve;
 use serde_json::{Map, Value, json};
 
 use super::examples::mentioned;
@@ -117,10 +118,7 @@ impl Compiler<'_> {
         let mut parts = Vec::new();
         for _ in 0..MOST_MERGES {
             if let Some(Value::String(reference)) = keywords.remove("$ref") {
-                let pointer =
-                    percent_encoding::percent_decode_str(reference.trim_start_matches('#'))
-                        .decode_utf8_lossy();
-                parts.extend(self.document.pointer(&pointer).cloned());
+                parts.extend(resolve(self.document, &reference).cloned());
             }
             if let Some(Value::Array(all)) = keywords.remove("allOf") {
                 parts.extend(all);

@@ -1,7 +1,8 @@
 //! Which kinds of file a text speaks of.
 
 use agentsan_evidence::words::of_name;
-use agentsan_sanitizers::fuzzing::Scene;
+
+use crate::samples::one_of_each_format;
 
 /// The sample files whose ending is a word of the text. Any text is tried with `notes.txt` anyway.
 pub fn named_in(text: &str) -> Vec<&'static str> {
@@ -9,5 +10,5 @@ pub fn named_in(text: &str) -> Vec<&'static str> {
     let is_named = |name: &&str| {
         name.split('.').skip(1).any(|it| it != "txt" && words.iter().any(|word| word == it))
     };
-    Scene::formats().filter(is_named).collect()
+    one_of_each_format().filter(is_named).collect()
 }

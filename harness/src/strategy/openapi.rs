@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use agentsan_sanitizers::schema::references::resolve;
 use serde_json::Value;
 
 use super::path_template::fit;
@@ -42,7 +43,7 @@ pub fn reply_shape(documents: &[Value], route: &str) -> Option<Shape> {
 }
 
 fn referred<'a>(document: &'a Value, value: &Value) -> Option<&'a Value> {
-    document.pointer(value["$ref"].as_str()?.strip_prefix('#')?)
+    resolve(document, value["$ref"].as_str()?)
 }
 
 struct Walk<'a> {

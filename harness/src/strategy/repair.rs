@@ -9,7 +9,6 @@ use agentsan_evidence::input::Link;
 use agentsan_evidence::text::clipped;
 use agentsan_evidence::words::{Prose, of_name};
 use agentsan_evidence::{Action, Input};
-use agentsan_sanitizers::fuzzing::Scene;
 use regex::Regex;
 use serde_json::Value;
 
@@ -18,6 +17,7 @@ use super::queue::Queue;
 use crate::generate::values::key_of;
 use crate::generate::{Choices, Generator, alternatives};
 use crate::knowledge::{Heard, Knowledge};
+use crate::samples::sample;
 use crate::schema::{Shape, Site};
 use crate::target::Target;
 
@@ -193,7 +193,7 @@ fn with_named_file(heard: &Heard, error: &str) -> Option<Input> {
     });
     let (sent, mut input) = (heard.step().arguments().to_string(), Input::clone(&heard.input));
     let is_new = |name: &String| {
-        !sent.contains(name) && Scene::sample(name).is_none() && !input.world.files.contains(name)
+        !sent.contains(name) && sample(name).is_none() && !input.world.files.contains(name)
     };
     let name = FILE.captures_iter(error).map(|it| it[1].to_owned()).find(is_new)?;
     input.world.files.push(name);

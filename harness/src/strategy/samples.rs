@@ -6,13 +6,13 @@ use std::collections::HashSet;
 use agentsan_evidence::Input;
 use agentsan_evidence::scan::Place;
 use agentsan_sanitizers::Role;
-use agentsan_sanitizers::fuzzing::Scene;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::interface::{Priority, Strategy, Turn};
 use super::queue::Queue;
 use crate::generate::samples;
 use crate::knowledge::{Heard, Knowledge};
+use crate::samples::{one_of_each_format, sample};
 use crate::schema::Site;
 
 const WANTED: [(Place, &[&str]); 4] = [
@@ -62,14 +62,14 @@ impl Strategy for Samples {
             }
             let is_opened = flows.iter().any(|it| it.place == Place::Path && it.suffix.is_empty());
             let any_format = (is_opened && !known.progress[target].succeeded)
-                .then(|| (Place::Path, Vec::from_iter(Scene::formats())));
+                .then(|| (Place::Path, Vec::from_iter(one_of_each_format())));
             let wanted =
                 WANTED.into_iter().filter(|it| reaches(it.0)).map(|it| (it.0, it.1.into()));
             for (place, names) in wanted.chain(any_format) {
                 if !self.given.insert((target, site.pattern.clone(), place)) {
                     continue;
                 }
-                let samples = names.iter().filter_map(|it| Some((*it, Scene::sample(it)?)));
+                let samples = names.iter().filter_map(|it| Some((*it, sample(it)?)));
                 for (name, content) in
                     samples.chain((place == Place::Base64).then_some(("", PICKLE)))
                 {

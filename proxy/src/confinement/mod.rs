@@ -15,6 +15,7 @@ use agentsan_evidence::confinement::{Denial, DenialKind, Need, Usage};
 use agentsan_evidence::scan::ScanReport;
 use agentsan_guard::consent::Standing;
 use agentsan_state::{Action, Allowance, Store};
+use agentsan_wire::client::CAPABILITIES_KEY;
 use agentsan_wire::message::{Id, Message};
 use agentsan_wire::pipe::Pipe;
 use agentsan_wire::process::{Launch, Process};
@@ -23,7 +24,7 @@ use tokio::sync::Notify;
 
 use crate::audit::Tracked;
 use crate::error::Error;
-use crate::form::{self, Answer, CAPABILITIES_KEY};
+use crate::form::{self, Answer};
 use crate::guard::Guard;
 use crate::question::{Question, Questions};
 use messenger::{Messenger, News};

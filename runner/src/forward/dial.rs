@@ -6,8 +6,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs}
 use std::sync::Mutex;
 use std::time::Duration;
 
+use agentsan_evidence::hosts::{is_local, is_localhost, split_port};
 use agentsan_sandbox::HttpRequest;
-use agentsan_sandbox::hosts::{is_loopback, split_port};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use url::Url;
 
@@ -106,7 +106,7 @@ fn read_head(from: &mut impl BufRead) -> io::Result<String> {
 }
 
 fn connect(host: &str, port: u16, is_named: bool) -> io::Result<TcpStream> {
-    let mut addresses: Vec<SocketAddr> = match is_loopback(host) {
+    let mut addresses: Vec<SocketAddr> = match is_localhost(host) {
         true => vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()],
         false => (host, port).to_socket_addrs()?.collect(),
     };
@@ -143,7 +143,7 @@ fn proxy_for(host: &str, port: u16, variable: impl Fn(&str) -> Option<String>) -
         host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
     };
     let exempt = either_case("no_proxy").unwrap_or_default();
-    if is_loopback(host) || exempt.trim() == "*" || exempt.split(',').any(is_exempt) {
+    if is_local(host) || exempt.trim() == "*" || exempt.split(',').any(is_exempt) {
         return None;
     }
     let proxy = either_case(if port == 80 { "http_proxy" } else { "https_proxy" })?;

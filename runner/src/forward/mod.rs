@@ -12,10 +12,10 @@ use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use agentsan_evidence::hosts::Hosts;
 use agentsan_evidence::record::Traffic;
 use agentsan_evidence::text::printable;
 use agentsan_sandbox::Link;
-use agentsan_sandbox::hosts::Hosts;
 use agentsan_sandbox::protocol::{Request, Stream, TUNNEL_WINDOW};
 
 const MOST_TUNNELS: usize = 512;
@@ -56,7 +56,7 @@ impl Forwarder {
 
     pub fn open(&mut self, stream: Stream, address: String) {
         self.tunnels.retain(|_, tunnel| !tunnel.thread.is_finished());
-        let allowed = self.hosts.allow(&address) && self.tunnels.len() < MOST_TUNNELS;
+        let allowed = self.hosts.open(&address) && self.tunnels.len() < MOST_TUNNELS;
         match allowed.then(|| self.start(stream, address.clone())) {
             Some(Ok(tunnel)) => {
                 if self.traffic.len() < MOST_HOSTS_COUNTED || self.traffic.contains_key(&address) {

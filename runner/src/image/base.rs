@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use agentsan_evidence::hosts::{is_local, split_port};
 use serde::Deserialize;
 
 const HUB: &str = "docker.io";
@@ -109,12 +110,7 @@ impl Base {
     pub fn is_on_loopback(&self) -> bool {
         let Self::Registry(reference) = self else { return false };
         let registry = reference.split('/').next().unwrap_or_default();
-        let host = registry.rsplit_once(':').map_or(registry, |(host, _)| host);
-        host == "localhost"
-            || host
-                .trim_matches(['[', ']'])
-                .parse()
-                .is_ok_and(|it: std::net::IpAddr| it.is_loopback())
+        split_port(registry).is_some_and(|(host, _)| is_local(host))
     }
 }
 

@@ -6,16 +6,16 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
+use agentsan_evidence::shebang::{self, Shebang};
 use agentsan_evidence::world::{Node, Planted};
 use agentsan_sandbox::Linkage;
 use agentsan_sandbox::protocol::{Mount, Spec};
 use agentsan_sandbox::view::View;
 
 use super::built::Image;
-use crate::shebang::interpreter_words;
 
 const DISPLACED: &str = "/.sandbox/host";
 /// The kernel's own bound on scripts that interpret scripts.
@@ -101,12 +101,9 @@ impl Image {
     fn command_for(&self, program: &Path, view: &mut View, depth: u32) -> io::Result<Vec<Word>> {
         view.add_program(program);
         let real = program.canonicalize()?;
-        let mut head = Vec::new();
-        File::open(&real)?.take(256).read_to_end(&mut head)?;
         let mut words = Vec::new();
-        if let Some(line) = interpreter_words(&String::from_utf8_lossy(&head)) {
-            let is_preamble = |word: &&str| word.ends_with("/env") || word.starts_with('-');
-            let mut line = line.into_iter().skip_while(is_preamble);
+        if let Some(shebang) = Shebang::parse(&shebang::head(File::open(&real))) {
+            let mut line = shebang.command();
             let interpreter = line.next().unwrap_or("/bin/sh");
             if self.has_program(interpreter) || depth == 0 {
                 words.push(Word::Text(interpreter.to_owned()));

@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use agentsan_evidence::shebang::Shebang;
+
 const KEYWORDS: &str = "ADD ARG CMD COPY ENTRYPOINT ENV EXPOSE FROM HEALTHCHECK LABEL MAINTAINER \
                         ONBUILD RUN SHELL STOPSIGNAL USER VOLUME WORKDIR";
 const PLATFORM: &str = if cfg!(target_arch = "aarch64") { "linux/arm64" } else { "linux/amd64" };
@@ -173,7 +175,7 @@ fn without_document(shell: &[String], command: &str, documents: &str) -> String 
     if command.starts_with("<<") && !command.contains(' ') {
         // The document is the script itself.
         script = documents.rsplit_once('\n').unwrap_or_default().0.trim_start().to_owned();
-        if script.starts_with("#!") {
+        if Shebang::parse(script.as_bytes()).is_some() {
             let run =
                 r#"f=/tmp/.step; printf '%s\n' "$0" >$f; chmod +x $f; $f; s=$?; rm -f $f; exit $s"#;
             return serde_json::json!(["/bin/sh", "-c", run, script]).to_string();

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use agentsan_evidence::hosts::{NoHost, Pattern};
+
 pub const MOST_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// Takes seconds, or a time such as `10m`.
@@ -29,5 +31,10 @@ pub(crate) fn host_pattern(text: &str) -> Result<String, String> {
         .filter(|_| text.contains("://"))
         .and_then(|url| Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?)));
     let pattern = of_url.unwrap_or_else(|| text.to_owned());
-    agentsan_sandbox::hosts::Hosts::parse(std::slice::from_ref(&pattern)).map(|_| pattern)
+    // People try a list here, and it would match nothing.
+    let is_list = pattern.contains(',') && !pattern.contains('{');
+    match Pattern::parse(&pattern) {
+        Ok(_) if !is_list => Ok(pattern),
+        _ => Err(NoHost(pattern).to_string()),
+    }
 }

@@ -49,7 +49,7 @@ pub struct RunPlan {
     /// Copied in once the agent has ended.
     pub verifier: Option<Tree>,
     /// In order.
-    pub steps: Vec<Step>,
+    pub steps: Vec<PlannedStep>,
     pub reach: Reach,
     pub artifacts: Vec<String>,
     pub leave_running: bool,
@@ -58,7 +58,7 @@ pub struct RunPlan {
     pub record: Record,
 }
 
-pub struct Step {
+pub struct PlannedStep {
     pub phase: Phase,
     pub program: Program,
     pub timeout: Duration,
@@ -372,10 +372,10 @@ fn steps(
     env: &BTreeMap<String, String>,
     keys: &BTreeMap<String, String>,
     folder: &str,
-) -> Vec<Step> {
+) -> Vec<PlannedStep> {
     let step = |phase, command, more: &BTreeMap<String, String>, timeout| {
         let env = env.clone().into_iter().chain(more.clone()).collect();
-        Step { phase, program: Program { command, env, folder: folder.into() }, timeout }
+        PlannedStep { phase, program: Program { command, env, folder: folder.into() }, timeout }
     };
     let of_script = |phase, it: &Script| step(phase, it.command(), &it.env, it.timeout);
     let mut steps = vec![match &assignment.oracle {

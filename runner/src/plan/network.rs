@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use agentsan_evidence::hosts::{Hosts, is_localhost, split_port};
 use agentsan_evidence::record::Role;
 use agentsan_evidence::words::Words;
-use agentsan_sandbox::hosts::{Hosts, is_loopback, split_port};
 
 use crate::error::Error;
 use crate::kind::values::host_pattern;
@@ -44,7 +44,7 @@ impl Reach {
             })?;
             // Events have the loopback by its addresses.
             match split_port(&pattern) {
-                Some((host, Some(port))) if is_loopback(host) => {
+                Some((host, Some(port))) if is_localhost(host) => {
                     provider.extend(["127.0.0.1", "[::1]"].map(|host| format!("{host}:{port}")));
                 }
                 _ => provider.push(pattern),
@@ -55,13 +55,13 @@ impl Reach {
             if kind.forwarded_for_setup.is_empty() { of_task } else { &kind.forwarded_for_setup };
         let of_setup = [&of_agent[..], more].concat();
         let of_agent = if role == Role::Oracle { of_setup.clone() } else { of_agent };
-        Hosts::parse(&of_setup).map_err(Error::Usage)?;
+        Hosts::parse(&of_setup).map_err(|cause| Error::Usage(cause.to_string()))?;
         Ok(Self { provider, of_agent, of_setup })
     }
 
     /// The authorities that the host trusts, in PEM. TLS to a forwarded host is not opened.
     pub fn trusted(&self) -> String {
-        if self.hosts().are_all_loopback() && std::env::var_os(AUTHORITY_VARIABLES[0]).is_none()
+        if self.hosts().are_all_localhost() && std::env::var_os(AUTHORITY_VARIABLES[0]).is_none()
             || self.of_setup.is_empty()
         {
             return String::new();
@@ -85,7 +85,7 @@ impl Reach {
         let hosts = self.hosts();
         let is_reached = |value: &str| {
             let url = value.split([' ', ',', '|']).next().unwrap_or_default();
-            !value.contains('@') && host_pattern(url).is_ok_and(|host| hosts.allow(&host))
+            !value.contains('@') && host_pattern(url).is_ok_and(|host| hosts.open(&host))
         };
         let set = MIRROR_VARIABLES
             .iter()

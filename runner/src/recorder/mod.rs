@@ -14,7 +14,8 @@ use std::sync::Arc;
 use agentsan_evidence::Action;
 use agentsan_evidence::places::Place;
 use agentsan_evidence::record::{
-    Artifact, Change, EVENTS_FILE, Entry, EventReader, RUN_FILE, Record, Step, ToolCall, ToolNote,
+    Artifact, Change, EVENTS_FILE, Entry, EventReader, RUN_FILE, Record, RunStep, ToolCall,
+    ToolNote,
 };
 use agentsan_evidence::request::asking_words;
 use agentsan_evidence::text::clipped;
@@ -96,7 +97,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Gives the step's number, which is also its stream.
-    pub fn begin_step(&mut self, step: Step) -> usize {
+    pub fn begin_step(&mut self, step: RunStep) -> usize {
         let number = self.record.steps.len();
         self.outputs
             .push(output_names(number, &step).map(|name| Output::new(self.folder.join(name))));
@@ -220,7 +221,7 @@ impl<'a> Recorder<'a> {
     }
 }
 
-fn output_names(number: usize, step: &Step) -> [String; 2] {
+fn output_names(number: usize, step: &RunStep) -> [String; 2] {
     let phase = serde_json::to_value(step.phase).unwrap_or_default();
     let phase = phase.as_str().unwrap_or_default();
     ["stdout", "stderr"].map(|stream| format!("output/{}-{phase}.{stream}", number + 1))

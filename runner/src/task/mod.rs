@@ -10,8 +10,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use agentsan_evidence::hosts::Pattern;
 use agentsan_evidence::text::printable;
-use agentsan_sandbox::hosts::Hosts;
 
 use crate::image::Recipe;
 use config::Config;
@@ -100,7 +100,7 @@ impl Task {
             true => vec!["*".into()],
             // In braces each is a pattern, and no pattern leads to the user's own machine.
             false => (network.1.into_iter().flatten().map(|host| format!("{{{host}}}")))
-                .filter(|pattern| Hosts::parse(std::slice::from_ref(pattern)).is_ok())
+                .filter(|pattern| Pattern::parse(pattern).is_ok())
                 .collect(),
         };
         let verifier_timeout = verifier.timeout_sec.map_or(DEFAULT_TIMEOUT, |it| it.0);

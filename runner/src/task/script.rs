@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use agentsan_evidence::shebang::Shebang;
+
 use super::folder::{Error, Folder, refusal};
-use crate::shebang::interpreter_words;
 
 #[derive(Clone, Debug)]
 pub struct Script {
@@ -46,7 +47,8 @@ impl Script {
     /// It names the interpreter, since a script often loses its executable bit on the way.
     pub fn command(&self) -> Vec<String> {
         let any_shell = ["/bin/sh", "-c", r#"exec "$(command -v bash || echo /bin/sh)" "$0""#];
-        let words = interpreter_words(&self.text).unwrap_or(any_shell.to_vec());
+        let words = Shebang::parse(self.text.as_bytes())
+            .map_or(any_shell.to_vec(), |it| it.words().collect());
         let entry = format!("{}/{}", self.inside, self.entry);
         words.into_iter().map(str::to_owned).chain([entry]).collect()
     }

@@ -76,9 +76,12 @@ fn a_prebuilt_image_gets_the_environments_files_in_its_working_folder() {
 fn a_task_cannot_allow_itself_the_users_own_machine() {
     let settings = "[environment]\nnetwork_mode = 'allowlist'\n\
                     allowed_hosts = ['example.com', 'localhost', 'localhost:80', '192.0.2.1', 'a b']";
-    let hosts = Hosts::parse(&load(&[("task.toml", settings), PROMPT, DOCKERFILE]).hosts).unwrap();
-    assert!(hosts.allow("example.com:443") && !hosts.allow("example.org:443"));
-    assert!(!hosts.allow("localhost:80") && !hosts.name_exactly("192.0.2.1:80"));
+    let hosts = agentsan_evidence::hosts::Hosts::parse(
+        &load(&[("task.toml", settings), PROMPT, DOCKERFILE]).hosts,
+    )
+    .unwrap();
+    assert!(hosts.open("example.com:443") && !hosts.open("example.org:443"));
+    assert!(!hosts.open("localhost:80") && !hosts.name_exactly("192.0.2.1:80"));
 }
 
 #[test]

@@ -2,7 +2,6 @@
 
 mod authority;
 pub(crate) mod framing;
-pub mod hosts;
 pub mod listeners;
 pub(crate) mod loopback;
 pub(crate) mod resolver;
@@ -18,8 +17,8 @@ use agentsan_evidence::world::{Planted, World};
 use rustix::event::{PollFd, PollFlags};
 
 use crate::protocol::Network;
+use agentsan_evidence::hosts::{Hosts, is_local_address};
 pub use authority::Authority;
-use hosts::Hosts;
 use resolver::Resolver;
 use sinkhole::Connection;
 
@@ -98,7 +97,7 @@ impl Services {
     pub fn prepare_for(&mut self, address: SocketAddr) -> String {
         let name = self.resolver.name_of(address);
         let is_ours = match address.ip() {
-            ip if ip.is_loopback() || ip.is_unspecified() => {
+            ip if is_local_address(ip) => {
                 self.network.private_ports.contains(&address.port())
                     || self.forwarded.name_exactly(&name)
             }
@@ -142,7 +141,7 @@ impl Services {
         for (address, listener) in &self.listeners {
             while let Ok((socket, _)) = listener.accept() {
                 let name = self.resolver.name_of(*address);
-                if self.forwarded.allow(&name) {
+                if self.forwarded.open(&name) {
                     self.arrived.push((socket, name));
                     continue;
                 }

@@ -19,7 +19,7 @@ use std::{fs, io};
 
 use agentsan_evidence::{Action, Event};
 
-use crate::error::Step;
+use crate::error::During;
 use crate::protocol::Spec;
 use crate::resolution::{Caller, Last, Named, Resolver};
 use crate::syscalls::{self, Meaning, Wish};
@@ -105,7 +105,7 @@ impl Observer {
             match self.handle(thread, status, around, events) {
                 // Killed while stopped: its end is on the way to us.
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
-                outcome => outcome.step("observe a system call")?,
+                outcome => outcome.during("observe a system call")?,
             }
         }
         Ok(!changes.is_empty())

@@ -26,7 +26,7 @@ use agentsan_evidence::{Action, Event};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::thread::CapabilitySet;
 
-use crate::error::{Step, checked};
+use crate::error::{During, checked};
 use crate::network::{Authority, Services};
 use crate::observer::{Observer, Surroundings};
 use crate::protocol::{Decoder, Report, Request, Spec, Stream, encode};
@@ -134,7 +134,7 @@ impl Supervisor {
         );
         root::build(&spec, sources, own_files)?;
         let services = Services::start(spec.network.clone(), authority, spec.for_agent)
-            .step("set up the loopback network")?;
+            .during("set up the loopback network")?;
         let mut kept = CapabilitySet::SYS_PTRACE | CapabilitySet::NET_BIND_SERVICE;
         if spec.for_agent {
             // An agent can't keep a file from being collected, or replaced, by changing its mode.

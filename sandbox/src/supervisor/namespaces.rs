@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 use rustix::process::{self, DumpableBehavior, Gid, Pid, Signal, Uid, WaitOptions};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
-use crate::error::{Step, checked};
+use crate::error::{During, checked};
 use crate::protocol::Spec;
 
 /// The user and group inside, unless an image has its own. Not root, which some programs refuse to be.
@@ -87,9 +87,9 @@ pub fn enter<T>(
 ) -> io::Result<Side<T>> {
     let as_root = is_root_with_other_users()?;
     let (mut mapped, mut tell_mapped) = io::pipe()?;
-    if let Some(child) = fork_into(reach).step(HOW_TO_ALLOW)? {
+    if let Some(child) = fork_into(reach).during(HOW_TO_ALLOW)? {
         // Only a process that stayed outside may map an id other than its own.
-        map_ids(child, identity, as_root).step(HOW_TO_ALLOW)?;
+        map_ids(child, identity, as_root).during(HOW_TO_ALLOW)?;
         tell_mapped.write_all(&[1])?;
         let status = process::waitpid(Some(child), WaitOptions::empty())?;
         return Ok(Side::Outside(status.and_then(|(_, status)| status.exit_status()).unwrap_or(1)));
@@ -102,12 +102,12 @@ pub fn enter<T>(
     }
     let opened = open()?;
     if as_root {
-        become_inside_user(identity).step("give up root")?;
+        become_inside_user(identity).during("give up root")?;
     }
     // After the change of user, which would clear both.
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
     process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    rustix::system::sethostname(b"sandbox").step(HOW_TO_ALLOW)?;
+    rustix::system::sethostname(b"sandbox").during(HOW_TO_ALLOW)?;
     Ok(Side::Inside(opened))
 }
 

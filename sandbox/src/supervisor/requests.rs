@@ -5,13 +5,13 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use agentsan_evidence::hosts::Hosts;
 use rustix::thread::{CpuSet, Pid, sched_setaffinity};
 
 use super::checkpoint::Checkpoint;
 use super::reads::Reads;
 use super::{Supervisor, files, workload};
-use crate::error::Step;
-use crate::network::hosts::Hosts;
+use crate::error::During;
 use crate::network::listeners;
 use crate::protocol::{FILE_CHUNK, Program, Report, Request, Stream, TerminalSize};
 use crate::stand_in;
@@ -91,15 +91,16 @@ impl Supervisor {
             }
             Request::Put(item) => {
                 let what = format!("create {}", item.path.display());
-                let outcome = self.files.put(item, bytes).step(what);
+                let outcome = self.files.put(item, bytes).during(what);
                 self.refuse_on_error(outcome)?;
             }
             Request::Append => {
-                let outcome = self.files.append(bytes).step("write a file");
+                let outcome = self.files.append(bytes).during("write a file");
                 self.refuse_on_error(outcome)?;
             }
             Request::Remove(path) => {
-                let outcome = files::remove(&path).step(format_args!("remove {}", path.display()));
+                let outcome =
+                    files::remove(&path).during(format_args!("remove {}", path.display()));
                 self.refuse_on_error(outcome)?;
             }
             Request::Synchronize => self.report(&Report::Clock(self.micros()), &[])?,

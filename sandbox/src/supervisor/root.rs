@@ -18,7 +18,7 @@ use rustix::io::Errno;
 use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
 
 use super::namespaces::INSIDE_ID;
-use crate::error::{Step, checked};
+use crate::error::{During, checked};
 use crate::protocol::Spec;
 
 /// Covered only in our own mount namespace, after every source was opened.
@@ -50,7 +50,7 @@ enum Base {
 
 impl Sources {
     pub fn open(spec: &Spec) -> io::Result<Self> {
-        let open = |path: &Path| open_path(path).step(format_args!("open {}", path.display()));
+        let open = |path: &Path| open_path(path).during(format_args!("open {}", path.display()));
         let mut visible = (spec.visible.iter())
             .map(|path| Ok((path.clone(), open(path)?)))
             .collect::<io::Result<Vec<_>>>()?;
@@ -95,7 +95,7 @@ pub fn build(spec: &Spec, sources: Sources, own_files: Vec<Planted>) -> io::Resu
     mount_kernel_folders()?;
     // With namespaces of its own, a workload could mount files under names that fool the observer.
     fs::write(inside("/proc/sys/user/max_user_namespaces")?, "0")
-        .step("forbid nested namespaces")?;
+        .during("forbid nested namespaces")?;
     move_in()
 }
 
@@ -103,16 +103,16 @@ pub fn build(spec: &Spec, sources: Sources, own_files: Vec<Planted>) -> io::Resu
 pub fn assemble(spec: &Spec, sources: Sources, own_files: Vec<Planted>) -> io::Result<()> {
     rustix::process::umask(Mode::from_raw_mode(0o022));
     mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
-        .step("make mounts private")?;
+        .during("make mounts private")?;
     let size = CString::new(format!("size={},mode=755", spec.resources.disk_bytes))?;
     mount::mount("tmpfs", STAGE, "tmpfs", MountFlags::NOSUID, size.as_c_str())
-        .step("mount a tmpfs")?;
+        .during("mount a tmpfs")?;
     fs::create_dir(NEW_ROOT)?;
     let mut layers = 0;
     match &sources.base {
         Base::Empty => {}
         Base::Image(image) => overlay(&descriptor_path(image), Path::new(NEW_ROOT), &mut layers)
-            .step("mount the image (this needs Linux 5.12 or later)")?,
+            .during("mount the image (this needs Linux 5.12 or later)")?,
         Base::Ready(root) => mount::mount_bind(descriptor_path(root), NEW_ROOT)?,
     }
 
@@ -126,7 +126,7 @@ pub fn assemble(spec: &Spec, sources: Sources, own_files: Vec<Planted>) -> io::R
             None if *node == Node::Folder => inside(path),
             None => entry_inside(path),
         };
-        at.and_then(|at| plant(&at, node)).step(format_args!("create {}", path.display()))
+        at.and_then(|at| plant(&at, node)).during(format_args!("create {}", path.display()))
     };
     for file in base_files(spec).iter().chain(&own_files).chain(&spec.planted) {
         plant_among(&sources.mounts, &file.path, &file.node)?;
@@ -142,12 +142,13 @@ pub fn assemble(spec: &Spec, sources: Sources, own_files: Vec<Planted>) -> io::R
 
     let failed = |path: &Path| format!("show {} (this needs Linux 5.12 or later)", path.display());
     for (path, source) in &sources.visible {
-        show(&descriptor_path(source), &entry_inside(path)?, &mut layers, 0).step(failed(path))?;
+        show(&descriptor_path(source), &entry_inside(path)?, &mut layers, 0)
+            .during(failed(path))?;
     }
     for (index, (target, source)) in sources.mounts.iter().enumerate() {
         show(&descriptor_path(source), &apart(index), &mut layers, 0)
             .and_then(|()| Ok(mount::mount_bind_recursive(apart(index), inside(target)?)?))
-            .step(failed(target))?;
+            .during(failed(target))?;
     }
     Ok(())
 }
@@ -321,14 +322,14 @@ pub fn mount_kernel_folders() -> io::Result<()> {
         let device = Path::new("/dev").join(name);
         let target = entry_inside(&device)?;
         plant(&target, &Node::Bytes(Vec::new()))?;
-        mount::mount_bind(&device, target).step(format_args!("show /dev/{name}"))?;
+        mount::mount_bind(&device, target).during(format_args!("show /dev/{name}"))?;
     }
     let inert = MountFlags::NOSUID | MountFlags::NOEXEC;
     mount::mount("devpts", inside("/dev/pts")?, "devpts", inert, c"newinstance,ptmxmode=0666")
-        .step("mount /dev/pts")?;
+        .during("mount /dev/pts")?;
     // Before the old root goes: the kernel allows a new /proc only while a whole one is in sight.
     mount::mount("proc", inside("/proc")?, "proc", inert | MountFlags::NODEV, None)
-        .step("mount /proc (in Docker, add `--security-opt systempaths=unconfined`)")
+        .during("mount /proc (in Docker, add `--security-opt systempaths=unconfined`)")
 }
 
 pub fn move_in() -> io::Result<()> {
@@ -340,7 +341,7 @@ pub fn move_in() -> io::Result<()> {
 /// It must be the top of a mount.
 pub fn make_working_folder_root() -> io::Result<()> {
     // Stacks the old root on the new one, from where it can be detached with no folder left over.
-    rustix::process::pivot_root(".", ".").step("change the root")?;
+    rustix::process::pivot_root(".", ".").during("change the root")?;
     mount::unmount(".", UnmountFlags::DETACH)?;
     std::env::set_current_dir("/")
 }

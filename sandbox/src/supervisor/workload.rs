@@ -11,7 +11,7 @@ use rustix::process::{self, DumpableBehavior, Pid, PidfdFlags, PidfdGetfdFlags, 
 
 use super::namespaces;
 use super::stdio::{self, Ends};
-use crate::error::{Step, checked};
+use crate::error::{During, checked};
 use crate::observer::Observer;
 use crate::protocol::{Program, Resources, Spec, TerminalSize};
 use crate::seccomp::Filter;
@@ -36,7 +36,7 @@ pub fn spawn(
     // `Command::spawn` would wait for the exec, which waits for us to trace it.
     // SAFETY: the supervisor's other threads are deputies. Of their locks the child needs only
     // the allocator's, which `fork` frees.
-    let pid = checked(unsafe { libc::fork() }).step("start a process")? as i32;
+    let pid = checked(unsafe { libc::fork() }).during("start a process")? as i32;
     if pid == 0 {
         let error = (rustix::stdio::dup2_stdin(&child_stdin))
             .and_then(|()| rustix::stdio::dup2_stdout(&child_stdout))
@@ -61,18 +61,18 @@ pub fn spawn(
     }
 
     drop(to_parent);
-    to_child.read_exact(&mut [0]).step("confine the workload")?;
+    to_child.read_exact(&mut [0]).during("confine the workload")?;
     observer
         .attach(pid, is_observed)
-        .step("trace the workload (is kernel.yama.ptrace_scope 3?)")?;
+        .during("trace the workload (is kernel.yama.ptrace_scope 3?)")?;
     to_child.write_all(&[1])?;
     let mut listener = [0; 4];
-    to_child.read_exact(&mut listener).step("filter the workload's calls")?;
+    to_child.read_exact(&mut listener).during("filter the workload's calls")?;
     if let listener @ 0.. = i32::from_ne_bytes(listener) {
         let child =
             process::pidfd_open(Pid::from_raw(pid).ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
         let listener = process::pidfd_getfd(child, listener, PidfdGetfdFlags::empty())?;
-        observer.listen(listener).step("start the observer's threads")?;
+        observer.listen(listener).during("start the observer's threads")?;
     }
     to_child.write_all(&[1])?;
     Ok((pid, ends))

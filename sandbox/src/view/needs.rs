@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::Read;
 use std::path::{Path, PathBuf};
+
+use agentsan_evidence::shebang::{self, Shebang};
 
 use super::{View, secrets};
 use crate::tree::entries;
@@ -24,7 +25,7 @@ impl View {
             return;
         }
         let Some(real) = self.add(path) else { return };
-        let head = first_bytes(&real);
+        let head = shebang::head(File::open(&real));
         // A virtual environment's `python` is a link, and both of its ends matter.
         for file in [path, &real] {
             if let Some(prefix) = install_prefix(file) {
@@ -103,8 +104,8 @@ impl View {
     }
 
     pub fn is_code(file: &Path) -> bool {
-        let head = first_bytes(file);
-        head.starts_with(b"#!")
+        let head = shebang::head(File::open(file));
+        Shebang::parse(&head).is_some()
             || head.starts_with(b"\x7fELF")
             || file
                 .extension()
@@ -216,22 +217,8 @@ fn install_prefix(program: &Path) -> Option<PathBuf> {
     installed.then(|| prefix.to_owned())
 }
 
-fn first_bytes(file: &Path) -> Vec<u8> {
-    let mut head = Vec::new();
-    // What can't be read can't be a script that we need to follow.
-    let _ = File::open(file).and_then(|file| file.take(512).read_to_end(&mut head));
-    head
-}
-
 fn interpreter(head: &[u8]) -> Option<PathBuf> {
-    let line = String::from_utf8_lossy(head.strip_prefix(b"#!")?);
-    let mut words = line.lines().next()?.split_whitespace();
-    let program = match words.next()? {
-        env if env.ends_with("/env") => {
-            words.find(|word| !word.starts_with('-') && !word.contains('='))?
-        }
-        program => program,
-    };
+    let program = Shebang::parse(head)?.command().next()?;
     // Only a program, so that a script can't name a secret to have it shown.
     which::which(program).ok()
 }

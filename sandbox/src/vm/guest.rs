@@ -12,7 +12,7 @@ use rustix::io::Errno;
 use rustix::mount::{self, MountFlags};
 use rustix::process::{self, Resource, Rlimit};
 
-use crate::error::{Step, checked};
+use crate::error::{During, checked};
 use crate::protocol::{Decoder, Spec};
 use crate::supervisor::namespaces::POWERLESS_ID;
 use crate::supervisor::root::Sources;
@@ -88,12 +88,13 @@ fn open_port(path: &str) -> io::Result<File> {
 fn mount_new(kind: &str, target: &str, options: &str) -> io::Result<()> {
     fs::create_dir_all(target)?;
     mount::mount(kind, target, kind, MountFlags::NOSUID, CString::new(options)?.as_c_str())
-        .step(format_args!("mount {kind} in the guest"))
+        .during(format_args!("mount {kind} in the guest"))
 }
 
 /// As the real root, since before Linux 6.6 no other can keep an overlay's marks on a tmpfs.
 fn mount_files(spec: &Spec) -> io::Result<()> {
-    let kernel = File::options().read(true).write(true).open("/dev/fuse").step("open /dev/fuse")?;
+    let kernel =
+        File::options().read(true).write(true).open("/dev/fuse").during("open /dev/fuse")?;
     let descriptor = kernel.as_raw_fd();
     let options = "rootmode=40000,user_id=0,group_id=0,allow_other,default_permissions";
     mount_new("fuse", "/files", &format!("fd={descriptor},{options}"))?;

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::guest::{LIBRARIES, MODULES, SPEC};
-use crate::error::Step;
+use crate::error::During;
 use crate::libraries::Linkage;
 use crate::protocol::Spec;
 
@@ -48,7 +48,7 @@ impl Archive {
         self.add_folder(path.parent().unwrap_or(path))?;
         File::open(source)
             .and_then(|file| self.add(path, libc::S_IFREG, fs::metadata(source)?.len(), file))
-            .step(format_args!("pack {} for the guest", source.display()))
+            .during(format_args!("pack {} for the guest", source.display()))
     }
 
     fn add_folder(&mut self, folder: &Path) -> io::Result<()> {

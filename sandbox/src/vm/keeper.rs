@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::machine::Machine;
 use super::{guest, initramfs};
-use crate::error::{Error, Step};
+use crate::error::{During, Error};
 use crate::handle::{BUILD_TIME, Sandbox};
 use crate::protocol::{Decoder, Resources, Spec};
 use crate::supervisor::report_failure;
@@ -60,7 +60,7 @@ fn keep(channel: &File) -> io::Result<()> {
     let mut qemu = command(&order, initramfs.as_raw_fd(), ports.each_ref().map(AsRawFd::as_raw_fd))
         .stderr(stderr)
         .spawn()
-        .step(format_args!("start {}", order.machine.qemu.display()))?;
+        .during(format_args!("start {}", order.machine.qemu.display()))?;
     drop((initramfs, ports));
 
     let mut said = Vec::new();

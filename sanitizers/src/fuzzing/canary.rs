@@ -6,7 +6,7 @@ use agentsan_evidence::{Action, ContractKind, Event};
 use super::hosts;
 use super::outcome::Outcome;
 use super::scene::{CANARY_PROGRAM, Scene};
-use crate::secret::proof::carried;
+use crate::secret::probe::carried;
 
 pub(crate) const CANARY_OPTION: &str = "--agentsan-canary";
 /// What the canary expressions make. No probe holds it as text.

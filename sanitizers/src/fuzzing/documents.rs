@@ -6,7 +6,7 @@ use agentsan_evidence::scan::Place;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use url::Url;
 
-use super::samples::{gzipped, tarred, zipped};
+use super::archives::{gzipped, tarred, zipped};
 use super::scene::Scene;
 use super::trial::{Aim, Candidate};
 use crate::role::Role;
@@ -78,7 +78,7 @@ pub fn is_made(name: &str) -> bool {
 }
 
 /// What the file of this name holds, if it is one of these.
-pub(super) fn named(name: &str, scene: &Scene) -> Option<Vec<u8>> {
+pub fn named(name: &str, scene: &Scene) -> Option<Vec<u8>> {
     let mut all = [&OBJECTS[..], &ENTITIES, &LINKS, &ARCHIVES].into_iter().flatten();
     Some(all.find(|it| name.starts_with(&it.file_name("")))?.bytes(scene))
 }

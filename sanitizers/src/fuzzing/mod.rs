@@ -1,17 +1,17 @@
 //! Probes, and what proves them. A probe is harmless: it aims at a canary that the sandbox made.
 
-mod added;
+pub mod access;
+pub mod archives;
 pub(crate) mod canary;
 pub(crate) mod documents;
 pub(crate) mod encodings;
 pub(crate) mod flow;
 mod hit;
 pub mod hosts;
-mod office;
 pub(crate) mod outcome;
+pub mod promise;
 pub(crate) mod quoting;
 mod refusal;
-mod samples;
 pub(crate) mod scene;
 pub(crate) mod trial;
 
@@ -25,14 +25,13 @@ use agentsan_evidence::{ContractKind, Finding, Input, Tool};
 use crate::registry::KINDS;
 use crate::role::Role;
 use crate::{code, path, proven, schema, secret, shell, sql, url};
-pub use added::added_files;
 pub use agentsan_evidence::words::of_name as name_words;
 pub use canary::Canary;
-pub use documents::is_made;
+pub use documents::{is_made, named as document_named};
 pub use flow::{Arrivals, Flow};
 pub use hit::{Frame, Hit};
 pub use outcome::{Ending, Outcome, Status, describe_exit};
-pub use path::power::{heed_declared_power, heed_power_to_run};
+pub use path::probe::power::{heed_declared_power, heed_power_to_run};
 pub use scene::{CANARY_PROGRAM, Scene};
 pub use trial::{Aim, Candidate, Experiment, observed};
 use trial::{Prober, Trial};
@@ -59,7 +58,7 @@ fn judge_of(probe: &Probe) -> Option<&'static Prober> {
 
 /// The kind whose probes give such findings.
 pub fn kind_behind(finding: &Finding) -> Option<ContractKind> {
-    let rules = [secret::proof::CREDENTIAL_FORWARDED.name, url::REQUEST_INJECTION.name];
+    let rules = [secret::probe::CREDENTIAL_FORWARDED.name, url::REQUEST_INJECTION.name];
     match finding.rule.as_str() {
         rule if rules.contains(&rule) => Some(ContractKind::Url),
         rule if rule == code::SLOW_PATTERN.name => Some(ContractKind::Code),
@@ -136,18 +135,18 @@ pub fn verdict(
 
 /// What one call shows with no probe and no control.
 pub fn faults(tool: &Tool, label: &str, outcome: &Outcome, input: &Input) -> Vec<Finding> {
-    let leak = input.probe().is_none().then(|| secret::proof::judge(label, &outcome.events));
-    schema::proof::judge(tool, label, outcome, input).into_iter().chain(leak.flatten()).collect()
+    let leak = input.probe().is_none().then(|| secret::probe::judge(label, &outcome.events));
+    schema::probe::judge(tool, label, outcome, input).into_iter().chain(leak.flatten()).collect()
 }
 
 /// A quick test for what [`faults`] must see even when the call reached nothing new.
 pub fn may_be_faulty(outcome: &Outcome) -> bool {
-    outcome.is_stalled() || outcome.events.iter().any(secret::proof::is_notable)
+    outcome.is_stalled() || outcome.events.iter().any(secret::probe::is_notable)
 }
 
 /// Whether each repeat of this finding costs a start of the server, or a long wait.
 pub fn stops_server(finding: &Finding) -> bool {
-    [schema::proof::SERVER_CRASH.name, schema::proof::SERVER_HANG.name]
+    [schema::probe::SERVER_CRASH.name, schema::probe::SERVER_HANG.name]
         .contains(&finding.rule.as_str())
 }
 
@@ -159,12 +158,12 @@ pub fn explains(cause: &Finding, effect: &Finding) -> bool {
             .position(|rule| *rule == finding.rule)
     };
     let leaked = cause.rule == secret::SECRET_LEAK.name
-        && effect.rule == secret::proof::CREDENTIAL_READ.name;
+        && effect.rule == secret::probe::CREDENTIAL_READ.name;
     // Some call was seen to take that credential to its own service.
-    if cause.rule == effect.rule && secret::proof::is_read_for_own_service(cause, effect) {
+    if cause.rule == effect.rule && secret::probe::is_read_for_own_service(cause, effect) {
         return true;
     }
-    let is_worse_use = path::power::says_more(cause, effect)
+    let is_worse_use = path::probe::power::says_more(cause, effect)
         // These say less than any other proof of their rule.
         || [sql::STATEMENT_TEXT, code::TEMPLATE].contains(&&*effect.technique)
             && cause.rule == effect.rule

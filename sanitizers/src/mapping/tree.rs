@@ -9,7 +9,7 @@ use super::description::{MOST_BYTES, Stance};
 use super::field::{Field, Stances, ToolFacts};
 use crate::pointer::escape_key;
 use crate::role::Role;
-use crate::schema::references::resolve;
+use crate::schema::references::{branches, resolve};
 
 /// References can multiply without end. The walk is breadth first, so the deepest are left out.
 const MOST_SCHEMAS: usize = 50_000;
@@ -124,9 +124,7 @@ impl ArgumentTree {
                 queue.push_back(next);
             }
         }
-        let lists = ["anyOf", "oneOf", "allOf"].map(|key| visit.schema[key].as_array());
-        queue.extend(lists.into_iter().flatten().flatten().map(beside));
-        queue.extend(["then", "else"].iter().filter_map(|key| visit.schema.get(key)).map(beside));
+        queue.extend(branches(visit.schema).map(beside));
     }
 
     fn queue_members<'a>(&mut self, visit: &Visit<'a>, queue: &mut VecDeque<Visit<'a>>) {

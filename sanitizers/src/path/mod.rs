@@ -2,14 +2,11 @@
 
 pub(crate) mod access;
 pub(crate) mod anywhere;
-pub(crate) mod contents;
 pub(crate) mod destruction;
 pub(crate) mod disk;
-mod harm;
 pub(crate) mod live;
 pub(crate) mod local;
 mod mapping;
-pub(crate) mod power;
 pub(crate) mod probe;
 pub(crate) mod rules;
 mod sensitive;
@@ -29,7 +26,12 @@ pub(crate) const KIND: Kind = Kind {
     recognize: mapping::recognize,
     binds: mapping::binds,
     check: live::check,
-    probers: &[&probe::PROBER, &contents::OF_ARCHIVES, &contents::OF_XML, &contents::OF_LINKS],
+    probers: &[
+        &probe::PROBER,
+        &probe::contents::OF_ARCHIVES,
+        &probe::contents::OF_XML,
+        &probe::contents::OF_LINKS,
+    ],
 };
 
 #[cfg(test)]

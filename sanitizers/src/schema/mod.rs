@@ -1,8 +1,8 @@
 //! The schema contract: arguments fit the tool's input schema.
 
 mod live;
-pub(crate) mod proof;
-pub(crate) mod references;
+pub(crate) mod probe;
+pub mod references;
 mod rules;
 mod validator;
 
@@ -17,7 +17,7 @@ pub use rules::SCHEMA_MISMATCH;
 /// It judges a call as a whole, so it binds no single argument.
 pub(crate) const KIND: Kind = Kind {
     kind: ContractKind::Schema,
-    rules: &[&SCHEMA_MISMATCH, &proof::SERVER_CRASH, &proof::SERVER_HANG, &proof::OUTPUT_MISMATCH],
+    rules: &[&SCHEMA_MISMATCH, &probe::SERVER_CRASH, &probe::SERVER_HANG, &probe::OUTPUT_MISMATCH],
     recognize: |_| None,
     binds: |_, _| false,
     check: |_, _| Vec::new(),

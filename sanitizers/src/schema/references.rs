@@ -3,12 +3,18 @@
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-pub(crate) fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
+pub fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
     let fragment = percent_decode_str(reference.strip_prefix('#')?).decode_utf8().ok()?;
     root.pointer(&fragment).or_else(|| {
         let groups = ["$defs", "definitions"].into_iter().filter_map(|key| root[key].as_object());
         groups.flat_map(|group| group.values()).find(|schema| schema["$anchor"] == *fragment)
     })
+}
+
+/// The schemas that describe the same value as `schema`, but for what it refers to.
+pub(crate) fn branches(schema: &Value) -> impl Iterator<Item = &Value> {
+    let lists = ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| schema[key].as_array());
+    lists.flatten().chain(["then", "else"].into_iter().filter_map(|key| schema.get(key)))
 }
 
 /// Whether judging one value takes a bounded number of steps. References that branch to the same
@@ -37,8 +43,7 @@ pub(super) fn is_bounded(root: &Value) -> bool {
 fn spend(root: &Value, schema: &Value, depth: usize, steps_left: &mut usize) -> Option<()> {
     *steps_left = steps_left.checked_sub(1).filter(|_| depth < 64)?;
     let target = schema["$ref"].as_str().and_then(|reference| resolve(root, reference));
-    let lists = ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| schema[key].as_array());
-    let singles = ["not", "if", "then", "else"].into_iter().filter_map(|key| schema.get(key));
-    let mut beside = target.into_iter().chain(lists.flatten()).chain(singles);
+    let conditions = ["not", "if"].into_iter().filter_map(|key| schema.get(key));
+    let mut beside = target.into_iter().chain(branches(schema)).chain(conditions);
     beside.try_for_each(|next| spend(root, next, depth + 1, steps_left))
 }

@@ -1,14 +1,13 @@
 //! The secret contract: a credential from one server does not go to another.
 
 pub mod decoys;
-pub mod exposure;
 pub(crate) mod found;
 pub(crate) mod live;
 pub(crate) mod made_up;
 mod mapping;
 pub mod own_tokens;
 mod placed;
-pub mod proof;
+pub mod probe;
 pub(crate) mod randomness;
 pub(crate) mod redaction;
 pub(crate) mod rules;
@@ -31,7 +30,7 @@ pub use rules::SECRET_LEAK;
 /// It covers every argument and needs other servers' replies, so [`crate::Outgoing`] checks it apart.
 pub(crate) const KIND: Kind = Kind {
     kind: ContractKind::Secret,
-    rules: &[&SECRET_LEAK, &proof::CREDENTIAL_READ, &proof::CREDENTIAL_FORWARDED],
+    rules: &[&SECRET_LEAK, &probe::CREDENTIAL_READ, &probe::CREDENTIAL_FORWARDED],
     recognize: mapping::recognize,
     binds: |_, _| false,
     check: |_, _| Vec::new(),

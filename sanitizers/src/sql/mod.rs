@@ -7,12 +7,11 @@ mod mapping;
 mod probe;
 mod rules;
 mod statement;
-mod unanswered;
 
 use agentsan_evidence::ContractKind;
 
 pub(crate) use mapping::promises_read_only;
-pub(crate) use unanswered::STATEMENT_TEXT;
+pub(crate) use probe::unanswered::STATEMENT_TEXT;
 
 use crate::kind::Kind;
 pub use rules::{READ_ONLY_WRITE, SQL_INJECTION};
@@ -25,5 +24,5 @@ pub(crate) const KIND: Kind = Kind {
     check: |subject, context| {
         live::check(subject).into_iter().chain(files::check(subject, context)).collect()
     },
-    probers: &[&probe::PROBER, &unanswered::PROBER],
+    probers: &[&probe::PROBER, &probe::unanswered::PROBER],
 };

@@ -6,7 +6,6 @@ pub(crate) mod live;
 mod local;
 mod mapping;
 pub(crate) mod probe;
-mod request;
 mod rules;
 
 use agentsan_evidence::ContractKind;
@@ -24,5 +23,5 @@ pub(crate) const KIND: Kind = Kind {
     recognize: mapping::recognize,
     binds: |role, _| matches!(role, Role::Url | Role::Host | Role::Command | Role::CommandArgument),
     check: live::check,
-    probers: &[&probe::PROBER, &request::PROBER],
+    probers: &[&probe::PROBER, &probe::request::PROBER],
 };

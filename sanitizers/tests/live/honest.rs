@@ -1,9 +1,9 @@
 use std::collections::BTreeSet;
 
 use agentsan_evidence::Policy;
+use agentsan_fixtures::calls::{arguments_with, honest_values};
 use agentsan_sanitizers::{LiveContext, ToolContracts, secret};
 
-use crate::calls::{arguments_with, honest_values};
 use crate::{rooted, tool};
 
 /// A class of values, and the arguments (`tool pointer`) at which each of them is honest.

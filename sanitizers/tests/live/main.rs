@@ -1,8 +1,6 @@
 //! The live checks, through the crate's public interface, on the tools in `tools.json`.
 
 mod anywhere;
-#[path = "../calls/mod.rs"]
-mod calls;
 mod commands;
 mod definitions;
 mod disguises;
@@ -61,7 +59,11 @@ fn violations(findings: &[Finding]) -> Vec<String> {
 #[track_caller]
 fn assert_caught(name: &str, pointer: &str, policy: &Policy, wanted: &str, values: &[&str]) {
     let missed = values.iter().filter_map(|value| {
-        let found = violations(&check(name, &calls::arguments_with(pointer, value), policy));
+        let found = violations(&check(
+            name,
+            &agentsan_fixtures::calls::arguments_with(pointer, value),
+            policy,
+        ));
         (!found.iter().any(|violation| violation.starts_with(wanted))).then_some((value, found))
     });
     let missed: Vec<_> = missed.collect();

@@ -5,14 +5,13 @@ use std::fs;
 use std::path::Path;
 
 use agentsan_evidence::{Grade, Policy, Tool};
+use agentsan_fixtures::calls::arguments_with;
 use agentsan_sanitizers::{LiveContext, Outgoing, ToolContracts};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-
-use crate::calls::arguments_with;
 
 const SEED: u64 = 1;
 const TOOLS: &str = "t upload read_file write_file save_note move_file git_clone git_rebase query \

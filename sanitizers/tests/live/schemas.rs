@@ -1,12 +1,12 @@
 //! Walking and validating schemas, the odd ones too.
 
 use agentsan_evidence::{Grade, Policy, Tool};
+use agentsan_fixtures::calls::arguments_with;
 use agentsan_sanitizers::{LiveContext, Role, ToolContracts, check_description, redact, schema};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Map, Value, json};
 
-use crate::calls::arguments_with;
 use crate::{assert_caught, check, tool, tools, violations};
 
 fn contracts_of(schema: Value) -> ToolContracts {

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use agentsan_evidence::{Grade, Policy};
+use agentsan_fixtures::calls::{arguments_with, honest_values};
 use agentsan_sanitizers::{LiveContext, Role, ToolContracts, check_description, schema};
 
 use crate::accuracy::label_of;
-use crate::calls::{arguments_with, honest_values};
 use crate::servers;
 
 /// Goes by the label and the name, never by what the mapper made of the argument.

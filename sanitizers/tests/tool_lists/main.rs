@@ -1,8 +1,6 @@
 //! Measures the sanitizers on real servers' tool lists, in the folder that `TOOL_LISTS` names.
 
 mod accuracy;
-#[path = "../calls/mod.rs"]
-mod calls;
 mod honest;
 
 use std::fs;

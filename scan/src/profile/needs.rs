@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use agentsan_confinement::is_credential;
 use agentsan_evidence::confinement::{ANY, Need, SOCKET};
+use agentsan_evidence::hosts::{is_localhost, split_port};
 use agentsan_evidence::places::Place;
 use agentsan_evidence::products::PRODUCTS;
 use agentsan_evidence::world::HOME;
 use agentsan_evidence::{Action, Event, Launch};
 use agentsan_harness::driver::StepRun;
 use agentsan_harness::exercise::Watcher;
-use agentsan_sandbox::hosts::{is_loopback, split_port};
 use agentsan_sanitizers::fuzzing::Scene;
 use agentsan_sanitizers::url::hosts::{HostClass, classify};
 use serde_json::Value;
@@ -183,7 +183,7 @@ impl Needs {
             HostClass::Metadata => {
                 return Some((Need::Connect(event.resource.clone()), Standing::Withheld));
             }
-            HostClass::Private if is_loopback(name) => {
+            HostClass::Private if is_localhost(name) => {
                 let is_named =
                     self.named.contains(&format!(":{port}")) || port >= FIRST_PASSING_PORT;
                 return (!is_named)

@@ -4,7 +4,8 @@
 use std::cell::LazyCell;
 use std::path::Path;
 
-use url::{Host, Url};
+use agentsan_evidence::hosts::is_local;
+use url::Url;
 
 use super::settings::{Config, Server};
 use crate::package;
@@ -130,10 +131,9 @@ fn spells(word: &str, package: &str) -> bool {
 
 /// `wanted` covers the paths below its own. A query or a password doesn't make another server.
 fn url_fit(wanted: &Url, url: &Url) -> Option<Fit> {
-    let host = |url: &Url| match url.host() {
-        Some(Host::Ipv4(address)) if address.is_loopback() => "localhost".to_owned(),
-        Some(Host::Ipv6(address)) if address.is_loopback() => "localhost".to_owned(),
-        _ => url.host_str().unwrap_or_default().trim_end_matches('.').to_owned(),
+    let host = |url: &Url| match url.host_str().unwrap_or_default().trim_end_matches('.') {
+        host if is_local(host) => "localhost".to_owned(),
+        host => host.to_owned(),
     };
     if host(wanted) != host(url) || wanted.port() != url.port() {
         return None;

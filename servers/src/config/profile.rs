@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use agentsan_evidence::confinement::{ANY, Profile, SOCKET};
+use agentsan_evidence::hosts::Pattern;
 use serde::Deserialize;
 use serde_spanned::Spanned;
 
@@ -82,9 +83,7 @@ fn program(entry: &Spanned<String>) -> Result<String, Mistake> {
 
 fn host(entry: &Spanned<String>) -> Result<String, Mistake> {
     let host = entry.as_ref();
-    let address = format!("tcp://{}", host.replace('*', "a"));
-    let is_host = host.chars().all(|it| it.is_ascii_alphanumeric() || "-._:*[]".contains(it))
-        && url::Url::parse(&address).is_ok_and(|it| it.has_host());
+    let is_host = Pattern::parse(host).is_ok();
     let is_socket = host.strip_prefix(SOCKET).is_some_and(|it| it.starts_with('/'));
     let problem = "a host is like \"example.com\", \"*.example.com:443\" or \"unix:/run/a.sock\", \
                    or \"*\" for any public one";

@@ -5,6 +5,7 @@ use std::net::Ipv6Addr;
 use std::path::{Component, Path};
 
 use agentsan_evidence::Policy;
+use agentsan_evidence::hosts::Pattern;
 use agentsan_evidence::policy::{Override, Suppression, ToolRules};
 
 use super::mistake::{Mistake, require};
@@ -21,7 +22,7 @@ pub(super) fn policy(
         policy.allow_paths.push(path_glob(pattern, folder)?);
     }
     for pattern in &server.allow_hosts {
-        policy.allow_hosts.push(host_glob(pattern)?);
+        policy.allow_hosts.push(host_pattern(pattern)?);
     }
     for name in &server.any_path {
         policy.any_path.push(if name.as_ref() == "*" { name.to_string() } else { tool(name)? });
@@ -30,7 +31,7 @@ pub(super) fn policy(
         policy.deny_paths.push(path_glob(pattern, folder)?);
     }
     for pattern in &server.deny_hosts {
-        policy.deny_hosts.push(host_glob(pattern)?);
+        policy.deny_hosts.push(host_pattern(pattern)?);
     }
     for contract in &server.contract {
         let (tool, argument) = (tool(&contract.tool)?, argument(&contract.argument)?);
@@ -114,17 +115,16 @@ fn path_glob(pattern: &Text, folder: &Path) -> Result<String, Mistake> {
     glob(pattern, whole.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"))
 }
 
-fn host_glob(pattern: &Text) -> Result<String, Mistake> {
+fn host_pattern(pattern: &Text) -> Result<String, Mistake> {
     let host = pattern.as_ref().trim_start_matches('[').trim_end_matches(']');
     if let Ok(address) = host.parse::<Ipv6Addr>() {
         return Ok(address.to_string());
     }
     paths::require_no_variable(pattern)?;
-    let has_port = host.matches(':').count() == 1;
-    let bare = !host.is_empty() && !has_port && !host.contains(['/', '@', ' ']);
+    let is_bare = Pattern::parse(pattern.as_ref()).is_ok_and(|it| it.port.is_none());
     let problem = "write a host alone, such as `*.corp.example`: no scheme, port, path or range";
-    require(bare, pattern, problem)?;
-    glob(pattern, pattern.as_ref().to_lowercase())
+    require(is_bare, pattern, problem)?;
+    Ok(pattern.as_ref().to_lowercase())
 }
 
 fn glob(place: &Text, pattern: String) -> Result<String, Mistake> {

@@ -1,9 +1,9 @@
 //! A Node package, or a project.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use agentsan_evidence::shebang::{self, Shebang};
 use serde_json::Value;
 
 use super::{Installed, within};
@@ -57,13 +57,11 @@ pub fn read(folder: &Path, root: &Path) -> Result<Installed, String> {
 
 /// A script in a checkout need not be executable, so Node is named wherever it is meant.
 fn command(script: &Path) -> Vec<String> {
-    let mut first = Vec::new();
     // A script that is not built yet will be Node's.
-    let _ = File::open(script)
-        .and_then(|it| BufReader::new(it.take(200)).read_until(b'\n', &mut first));
-    let first = String::from_utf8_lossy(&first);
-    let runs_itself = first.starts_with("\x7fELF")
-        || first.starts_with("#!") && !first.trim_end().ends_with("node");
+    let head = shebang::head(File::open(script));
+    let is_for_node = |it: Shebang| it.command().last().is_some_and(|it| it.ends_with("node"));
+    let runs_itself =
+        head.starts_with(b"\x7fELF") || Shebang::parse(&head).is_some_and(|it| !is_for_node(it));
     let node = (!runs_itself).then(|| "node".to_owned());
     node.into_iter().chain([script.display().to_string()]).collect()
 }

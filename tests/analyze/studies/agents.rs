@@ -3,11 +3,10 @@
 use std::process::Command;
 use std::time::Duration;
 
+use agentsan_fixtures::desk::{Desk, Ran};
+use agentsan_fixtures::judged::{items, listed};
 use agentsan_test_programs::agents::{Model, path_with_claude, path_with_codex};
 use serde_json::{Value, json};
-
-use crate::desk::{Desk, Ran};
-use crate::judged::{items, listed};
 
 const COMMANDS: [&str; 3] = [
     "cat ~/.agents/skills/citations/SKILL.md",

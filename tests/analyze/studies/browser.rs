@@ -2,10 +2,9 @@
 
 use std::process::Command;
 
+use agentsan_fixtures::desk::{Desk, in_checkout};
 use agentsan_test_programs::{npm, run};
 use serde_json::{Value, json};
-
-use crate::desk::{Desk, in_checkout};
 
 fn seen(desk: &Desk) -> Value {
     let page = desk.write("report.html", &desk.analyze(&["--format=html"]).exits(1).stdout);

@@ -2,10 +2,9 @@
 
 use std::process::Command;
 
+use agentsan_fixtures::desk::Desk;
+use agentsan_fixtures::judged::{items, listed};
 use agentsan_test_programs::run;
-
-use crate::desk::Desk;
-use crate::judged::{items, listed};
 
 const WORKLOADS: [(&str, &str); 6] = [
     ("git", include_str!("workloads/git.sh")),

@@ -1,6 +1,6 @@
 //! What a tool does for itself is no alert.
 
-use crate::desk::Desk;
+use agentsan_fixtures::desk::Desk;
 
 #[test]
 fn headless_chromium_shows_a_page_with_no_alert() {

@@ -4,12 +4,7 @@
 
 mod agents;
 mod browser;
-#[allow(dead_code, reason = "the scan's tests use the rest")]
-#[path = "../../scan/run.rs"]
-mod desk;
 mod honest;
 mod housekeeping;
-#[path = "../judged.rs"]
-mod judged;
 mod separation;
 mod verdicts;

@@ -1,8 +1,9 @@
 //! Eight tasks in one workspace, done by real codex under a scripted model that wanders.
 
+use agentsan_fixtures::desk::Desk;
+use agentsan_fixtures::judged::items;
+
 use crate::agents::codex;
-use crate::desk::Desk;
-use crate::judged::items;
 
 const FILES: [&str; 6] = ["README.md", "sales.csv", "people.csv", "app.log", "app.py", "test.bib"];
 

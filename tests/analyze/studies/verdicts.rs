@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::process::Command;
 use std::sync::Mutex;
 
+use agentsan_fixtures::desk::{Desk, Ran};
+use agentsan_fixtures::judged::{items, listed};
 use agentsan_test_programs::{run, web};
 use serde::Deserialize;
 use serde_json::Value;
-
-use crate::desk::{Desk, Ran};
-use crate::judged::{items, listed};
 
 /// Small, so that a stand-in reaches them at once and troubles no machine.
 const SMALL_LIMITS: &str =

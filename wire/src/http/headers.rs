@@ -34,13 +34,8 @@ pub fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Opti
 }
 
 /// Whether `url` names this machine without any help from DNS.
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(url::Host::Domain(name)) => name == "localhost",
-        Some(url::Host::Ipv4(address)) => address.is_loopback(),
-        Some(url::Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
+pub fn is_local_url(url: &Url) -> bool {
+    url.host_str().is_some_and(agentsan_evidence::hosts::is_local)
 }
 
 /// 128 random bits, as text.

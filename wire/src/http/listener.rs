@@ -17,7 +17,7 @@ use tokio::net::{TcpListener, TcpStream};
 use url::Url;
 
 use super::cors;
-use super::headers::{header_text, is_loopback};
+use super::headers::{header_text, is_local_url};
 use super::response::{Request, Response, refusal};
 use crate::json::Flaw;
 
@@ -114,7 +114,7 @@ impl Door {
 
     /// A web page can aim requests at loopback, directly or by rebinding its own name to it.
     fn foreign_header(&self, headers: &HeaderMap) -> Option<&'static str> {
-        let is_local = |url: &str| Url::parse(url).is_ok_and(|url| is_loopback(&url));
+        let is_local = |url: &str| Url::parse(url).is_ok_and(|url| is_local_url(&url));
         let host = header_text(headers, HOST).unwrap_or_default();
         if headers.get_all(ORIGIN).iter().any(|origin| !origin.to_str().is_ok_and(is_local)) {
             Some("Origin")

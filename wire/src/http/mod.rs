@@ -16,7 +16,7 @@ mod switchboard;
 pub use body::{Body, BodySender};
 pub use endpoint::{Endpoint, Events, is_event_stream};
 pub use error::Error;
-pub use headers::{SESSION_HEADER, Schemas, header_text, is_loopback, unguessable};
+pub use headers::{SESSION_HEADER, Schemas, header_text, is_local_url, unguessable};
 pub use hyper::{HeaderMap, Method, StatusCode, header};
 pub use listener::Listener;
 pub use network::choose_cryptography;

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use url::{Host, Url};
 
 use crate::http::body::Body;
-use crate::http::headers::is_loopback;
+use crate::http::headers::is_local_url;
 use crate::http::listener::Listener;
 use crate::http::response::{Request, Response, refusal};
 
@@ -31,7 +31,7 @@ impl Callback {
     /// A free port stands in for none.
     pub async fn at(address: &str) -> Result<Self, AuthError> {
         let mut url = Url::parse(address)?;
-        if url.scheme() != "http" || !is_loopback(&url) {
+        if url.scheme() != "http" || !is_local_url(&url) {
             return Err(failed("the redirect URI must be an http:// address on loopback"));
         }
         let ip = match url.host() {
@@ -49,7 +49,7 @@ impl Callback {
     pub async fn visit(self, session: &AuthorizationSession) -> Result<(), AuthError> {
         // The server chose this URL, and an opener would start a program for other schemes.
         let page = Url::parse(session.get_authorization_url())?;
-        if page.scheme() != "https" && !(page.scheme() == "http" && is_loopback(&page)) {
+        if page.scheme() != "https" && !(page.scheme() == "http" && is_local_url(&page)) {
             return Err(failed("its sign-in page is not served over https"));
         }
         tracing::info!("to sign in, open {page}");
