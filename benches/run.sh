@@ -13,3 +13,4 @@ for scale in ${BENCH_SCALE:-1 10}; do
   cargo bench --quiet --bench observe
   cargo bench --quiet --bench analysis
 done
+cargo bench --quiet --bench scan

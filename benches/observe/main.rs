@@ -21,6 +21,7 @@ use statistics::{mann_whitney, median};
 const RUNS: usize = 10;
 const SOURCES: usize = 50;
 const FILES: usize = 100;
+const PROJECT_FILES: usize = 24_000;
 const HEADERS: &str =
     "stdio stdlib string errno fcntl unistd signal time stdint limits dirent sys/stat";
 /// What the observer stops at. A `?` lets strace pass over one that this processor lacks.
@@ -108,15 +109,29 @@ fn race<const N: usize>(runs: usize, contenders: [&dyn Fn() -> Command; N]) -> [
 }
 
 fn start() {
-    let bench = Bench::new();
-    let files = FILES * scale();
-    for number in 0..files {
-        fs::write(bench.at(&format!("work/{number}.txt")), "a line of notes\n".repeat(250))
-            .unwrap();
+    for (files, target) in [(FILES * scale(), 50), (PROJECT_FILES * scale(), 300)] {
+        let bench = Bench::new();
+        for number in 0..files {
+            // As in a Node project, most files are its dependencies'.
+            let top = if number < FILES || number % 8 == 0 { "src" } else { "node_modules" };
+            let folder = bench.at(&format!("work/{top}/{}", number / 40));
+            fs::create_dir_all(&folder).unwrap();
+            fs::write(folder.join(format!("{number}.js")), "a line of notes\n".repeat(250))
+                .unwrap();
+        }
+        let copy = || {
+            let _ = fs::remove_dir_all(bench.at("copy"));
+            let mut copy = Command::new("cp");
+            copy.arg("-a").args([bench.at("work"), bench.at("copy")]);
+            copy
+        };
+        let times = race(runs().max(3), [&|| bench.observed(&["--", "true"]), &copy]);
+        let [ours, copied] = times.map(|it| median(&it) * 1e3);
+        println!(
+            "a whole run of `true` beside {files} files of 4 kB: {ours:.0} ms (target: {target}); \
+             `cp -a` takes {copied:.0}"
+        );
     }
-    let [times] = race(RUNS, [&|| bench.observed(&["--", "true"])]);
-    let time = median(&times) * 1e3;
-    println!("a whole run of `true` beside {files} files of 4 kB: {time:.1} ms (target: under 50)");
 }
 
 fn build() {
@@ -142,13 +157,13 @@ fn build() {
         );
         let base = median(&plain);
         let (ours, theirs) = (median(&observed) - base, median(&traced) - base);
-        let halfway: Vec<f64> = traced.iter().map(|time| (time + base) / 2.0).collect();
+        let bound: Vec<f64> = traced.iter().map(|time| base + (time - base) * 0.4).collect();
         println!(
             "a build of {base:.2} s, {jobs} at a time, {} events: agentsan adds {ours:.2} s, strace {theirs:.2} s\n  \
-             ratio {:.2} (target: under 0.5); that it is below half: p = {:.4}; below strace: p = {:.4}",
+             ratio {:.2} (target: under 0.4); that it is met: p = {:.4}; below strace: p = {:.4}",
             bench.record(Some("library.a")).events,
             ours / theirs,
-            mann_whitney(&observed, &halfway),
+            mann_whitney(&observed, &bound),
             mann_whitney(&observed, &traced),
         );
     }

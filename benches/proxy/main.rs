@@ -12,12 +12,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use agentsan_test_programs::{checkout, npm, run, scale};
+use agentsan_test_programs::{checkout, npm, pypi, run, scale};
 use tempfile::TempDir;
 
 use client::Client;
 
 const PEER: &str = "mcp-proxy@6.7.19";
+const COMPILED_GUARD: &str = "armorer-guard==0.4.1";
 /// As many as the largest real server lists.
 const MANY_TOOLS: usize = 188;
 const ROUNDS: usize = 60;
@@ -27,10 +28,10 @@ fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match &arguments[..] {
         [role, tools] if role == "--serve" => echo::serve(tools),
-        [role, peer] if role == "--isolated" => {
+        [role, peer, guard] if role == "--isolated" => {
             run(Command::new("ip").args(["link", "set", "lo", "up"]));
             let bench = Bench::new();
-            bench.round_trips(Path::new(peer));
+            bench.round_trips(Path::new(peer), Path::new(guard));
             bench.start_up();
             bench.memory();
             bench.large_replies();
@@ -43,17 +44,23 @@ fn main() {
         }
         [part, rest @ ..] if part == "soak" => {
             let minutes = rest.iter().find(|word| !word.starts_with('-'));
-            isolated("--soaking", minutes.map_or("60", String::as_str))
+            isolated("--soaking", &[minutes.map_or("60", String::as_str)])
         }
-        _ => isolated("--isolated", npm(&[PEER]).join(".bin/mcp-proxy")),
+        _ => {
+            // Its own program, since the one on the PATH starts Python first.
+            let find = "import armorer_guard as it; print(it.__path__[0] + '/bin/armorer-guard')";
+            let guard =
+                run(Command::new(pypi(&[COMPILED_GUARD]).join("python")).args(["-c", find]));
+            isolated("--isolated", &[npm(&[PEER]).join(".bin/mcp-proxy"), guard.trim().into()])
+        }
     }
 }
 
 /// Runs this program again in a network namespace of its own.
-fn isolated(role: &str, argument: impl AsRef<std::ffi::OsStr>) {
+fn isolated(role: &str, arguments: &[impl AsRef<std::ffi::OsStr>]) {
     let mut isolated = Command::new("unshare");
     isolated.args(["--map-root-user", "--net"]).arg(std::env::current_exe().unwrap());
-    assert!(isolated.arg(role).arg(argument).status().expect("run unshare").success());
+    assert!(isolated.arg(role).args(arguments).status().expect("run unshare").success());
 }
 
 struct Bench {
@@ -158,19 +165,25 @@ impl Bench {
         }
     }
 
-    fn round_trips(&self, peer: &Path) {
+    fn round_trips(&self, peer: &Path, guard: &Path) {
         let node = self.node_server();
-        println!("Median round trip over stdio (target: 1.5 times cat)");
+        println!("Median round trip over stdio (target: 1.3 times cat, and 1.6 at ten times)");
         for (name, server) in [("Node", &node), ("native", &self.native_server(1))] {
             let (flag, ask) = (self.proxy("--mode flag", server), self.proxy("", server));
-            let relays = [command(server), through_cat(server), flag, ask];
-            let [direct, cat, flag, ask] =
+            let mut other = Command::new(guard);
+            other.args(["mcp-proxy", "--"]).args(server).env("HOME", self.folder.path());
+            let relays = [command(server), through_cat(server), flag, ask, other];
+            let [direct, cat, flag, ask, other] =
                 self.race(relays.map(|mut r| Client::over_stdio(&mut r)));
             println!(
                 "  {name} server: direct {direct:.0} µs, cat {cat:.0} µs, flag {flag:.0} µs ({:.2}), \
                  ask {ask:.0} µs ({:.2})",
                 flag / cat,
                 ask / cat
+            );
+            let share = (ask - direct) / (other - direct);
+            println!(
+                "    {COMPILED_GUARD} {other:.0} µs; ask adds {share:.2} of that (target: 0.2)"
             );
         }
         let mut other = Command::new(peer);
@@ -191,7 +204,7 @@ impl Bench {
 
     fn start_up(&self) {
         println!(
-            "Median time added from spawn to the first call's answer (target: 10 ms; 25 with no pins)"
+            "Median time added from spawn to the first call's answer (target: 10 ms; 15 with no pins)"
         );
         for tools in [1, MANY_TOOLS * scale()] {
             let server = self.native_server(tools);

@@ -52,8 +52,21 @@ impl Gate {
         match report.verdict() {
             Verdict::Passed => Ok(ExitCode::SUCCESS),
             Verdict::Failed => Ok(ExitCode::FAILURE),
-            Verdict::Incomplete(cause) => Err(Failure::unable(anyhow!(cause))),
+            Verdict::Incomplete(cause) => {
+                Err(Failure::unable(anyhow!("{cause}\nhelp: {}", help_for(report))))
+            }
         }
+    }
+}
+
+fn help_for(report: &ScanReport) -> &'static str {
+    match &report.servers {
+        all if all.iter().any(|it| it.error.is_some()) => "docs/troubleshooting.md#scan-start",
+        all if all.iter().all(|it| it.is_text_only) => "docs/images-and-remote.md#remote-servers",
+        all if all.iter().any(|it| report.not_retested(&it.name).next().is_some()) => {
+            "docs/troubleshooting.md#not-retested"
+        }
+        _ => "docs/troubleshooting.md#not-tested",
     }
 }
 

@@ -1,5 +1,6 @@
 //! `agentsan log`.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -7,6 +8,8 @@ use std::time::Duration;
 
 use agentsan_evidence::Grade;
 use agentsan_evidence::text::{clipped, counted};
+use agentsan_sanitizers::definition::{HIDDEN_TEXT, TOOL_CHANGED, TOOL_POISONING, TOOL_SHADOWING};
+use agentsan_sanitizers::message::CONFINEMENT;
 use agentsan_state::{CallEntry, Entry, Filter, Line, Log, State};
 use anyhow::anyhow;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -73,7 +76,17 @@ impl Options {
             (show_all(&state.calls(), follow, format, wanted, show_call)?, none)
         } else {
             let log = log.map_or_else(|| state.log(), Log::at);
-            (show_all(&log, follow, format, |it| filter.matches(it), show_finding)?, "No findings.")
+            let mut places = BTreeSet::new();
+            let is_wanted = |it: &Entry| {
+                let is_wanted = filter.matches(it);
+                places.extend(is_wanted.then(|| help_for(&it.finding.rule)));
+                is_wanted
+            };
+            let shown = show_all(&log, follow, format, is_wanted, show_finding)?;
+            if format == Format::Text {
+                places.iter().for_each(|place| eprintln!("help: {place}"));
+            }
+            (shown, "No findings.")
         };
         if shown == 0 && format == Format::Text {
             eprintln!("{none}");
@@ -82,12 +95,23 @@ impl Options {
     }
 }
 
+fn help_for(rule: &str) -> &'static str {
+    match rule {
+        _ if rule == CONFINEMENT.name => "docs/troubleshooting.md#confined-server",
+        _ if rule == TOOL_CHANGED.name => "docs/troubleshooting.md#tool-changed",
+        _ if [&TOOL_POISONING, &TOOL_SHADOWING, &HIDDEN_TEXT].iter().any(|it| it.name == rule) => {
+            "docs/troubleshooting.md#tool-missing"
+        }
+        _ => "docs/troubleshooting.md#call-blocked",
+    }
+}
+
 /// Gives how many were wanted.
 fn show_all<T: Line>(
     log: &Log,
     follow: bool,
     format: Format,
-    is_wanted: impl Fn(&T) -> bool,
+    mut is_wanted: impl FnMut(&T) -> bool,
     show: fn(&T) -> io::Result<()>,
 ) -> Result<usize, Failure> {
     let mut reader = log.reader();

@@ -31,6 +31,9 @@ pub fn run(format: Format, check: bool, survey: &Survey) -> Result<ExitCode, Fai
     }
     let guarded = survey.servers.iter().filter(|server| server.guarded).count();
     say(format!("Guarded: {guarded} of {}.", counted(survey.servers.len(), "server")));
+    if guarded < survey.servers.len() {
+        say("For the others, see docs/troubleshooting.md#not-guarded");
+    }
     let confined = survey.servers.iter().filter(|server| server.confinement.is_some()).count();
     if confined > 0 {
         say(format!("Confined: {confined} of {}.", counted(survey.servers.len(), "server")));

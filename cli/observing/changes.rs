@@ -101,7 +101,7 @@ pub fn apply(flags: ApplyFlags, config: Option<&Path>) -> Result<ExitCode, Failu
         Ok(plan) => plan,
         Err(Error::Conflict(paths)) => {
             eprint!(
-                "error: nothing was applied, since these have changed since the run:\n{}",
+                "error: nothing was applied, since these have changed since the run:\n{}help: docs/troubleshooting.md#apply-stopped\n",
                 listed(&paths)
             );
             return Ok(ExitCode::FAILURE);

@@ -2,6 +2,7 @@
 
 pub mod confinement;
 pub mod contract;
+pub mod cores;
 pub mod event;
 pub mod expectations;
 pub mod finding;

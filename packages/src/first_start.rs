@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -20,7 +21,17 @@ use crate::vetting::{Observation, Vetting};
 const QUIET: Duration = Duration::from_secs(1);
 const LONGEST_SETTLING: Duration = Duration::from_secs(5);
 
-pub struct FirstStart(JoinHandle<Started>);
+const LOOK_FOR_STOP_EVERY: Duration = Duration::from_millis(10);
+
+/// It is watched until it is quiet, and the scan need not wait for that.
+pub struct FirstStart {
+    /// Gets the tools once they are listed, and closes when the watch is over.
+    listed: Receiver<Vec<Value>>,
+    watch: Option<JoinHandle<Started>>,
+    started: Started,
+    /// It tried a guess that was dropped, so only what is grave counts.
+    pub(crate) is_dropped: bool,
+}
 
 #[derive(Default)]
 pub struct Started {
@@ -40,31 +51,73 @@ pub struct Offer {
 
 impl FirstStart {
     pub fn of_command(subject: &Subject) -> Self {
-        let subject = subject.clone();
-        Self(thread::spawn(move || watch_start(&subject, None, &[])))
+        Self::begin(subject.clone(), None, Vec::new())
     }
 
     pub(crate) fn of_package(subject: &Subject, installed: &Installation) -> Self {
-        let (subject, own) = (subject.clone(), installed.root.clone());
-        let own_code = installed.package.sources.clone();
-        Self(thread::spawn(move || watch_start(&subject, Some(own), &own_code)))
+        Self::begin(
+            subject.clone(),
+            Some(installed.root.clone()),
+            installed.package.sources.clone(),
+        )
     }
 
-    pub fn end(self, installer: &Installer) -> Result<Started, Error> {
-        while !self.0.is_finished() {
+    fn begin(subject: Subject, own: Option<PathBuf>, own_code: Vec<PathBuf>) -> Self {
+        let (tell, listed) = mpsc::channel();
+        let watch = Some(thread::spawn(move || watch_start(&subject, own, &own_code, tell)));
+        Self { listed, watch, started: Started::default(), is_dropped: false }
+    }
+
+    /// Its tools, or why it did not start.
+    pub(crate) fn tools(
+        &mut self,
+        installer: &Installer,
+    ) -> Result<Result<Vec<Value>, Error>, Error> {
+        loop {
             installer.unless_stopped()?;
-            thread::sleep(Duration::from_millis(10));
+            match self.listed.recv_timeout(LOOK_FOR_STOP_EVERY) {
+                Ok(tools) => return Ok(Ok(tools)),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
         }
-        let started =
-            self.0.join().map_err(|_| Error::Worker("the start-up could not be judged".into()))?;
-        match started.failure {
-            Some(error) if !matches!(error, Error::Start(_) | Error::Failed(_)) => Err(error),
-            _ => Ok(started),
+        if let Some(watch) = self.watch.take() {
+            let lost = |_| Error::Worker("the start-up could not be judged".into());
+            self.started = watch.join().map_err(lost)?;
         }
+        match self.started.failure.take() {
+            Some(error @ (Error::Start(_) | Error::Failed(_))) => Ok(Err(error)),
+            Some(error) => Err(error),
+            None => Ok(Ok(Vec::new())),
+        }
+    }
+
+    /// All that the starts showed, with the offer and the failure of the last that counts.
+    pub fn end_all(starts: Vec<Self>, installer: &Installer) -> Result<Started, Error> {
+        let mut all = Started::default();
+        for mut start in starts {
+            let mut failure = None;
+            while start.watch.is_some() {
+                failure = start.tools(installer)?.err();
+            }
+            let Started { seen, offer, .. } = start.started;
+            if start.is_dropped {
+                all.seen.add_violations(seen);
+            } else {
+                all.seen.add(seen);
+                (all.offer, all.failure) = (offer, failure);
+            }
+        }
+        Ok(all)
     }
 }
 
-fn watch_start(subject: &Subject, own: Option<PathBuf>, own_code: &[PathBuf]) -> Started {
+fn watch_start(
+    subject: &Subject,
+    own: Option<PathBuf>,
+    own_code: &[PathBuf],
+    listed: Sender<Vec<Value>>,
+) -> Started {
     let mut launcher = match Launcher::new(&subject.launch, subject.limits) {
         Ok(launcher) => launcher,
         Err(error) => return Started { failure: Some(error), ..Started::default() },
@@ -79,10 +132,12 @@ fn watch_start(subject: &Subject, own: Option<PathBuf>, own_code: &[PathBuf]) ->
         Vetting::new(ScanReport::START_UP, launcher.scene.clone(), own.as_deref(), named.collect());
     let (mut offer, mut exposed) = (Offer::default(), Vec::new());
     let outcome = Client::start(&mut launcher, Options::AS_SHIPPED).and_then(|mut client| {
-        let listed = client.list("tools", "tools/list", "tools", &launcher.limits)?;
-        offer.tools = listed.map_err(|cause| client.failure(&launcher, &cause))?;
+        let tools = client.list("tools", "tools/list", "tools", &launcher.limits)?;
+        offer.tools = tools.map_err(|cause| client.failure(&launcher, &cause))?;
         launcher.note_code(client.events());
         exposed = client.exposed_at_start(&launcher.scene)?;
+        // A scan that was stopped no longer listens.
+        let _ = listed.send(offer.tools.clone());
         let (began, quiet) = (Instant::now(), if own.is_some() { QUIET } else { QUIET / 3 });
         while !client.events().is_empty() && began.elapsed() < LONGEST_SETTLING {
             client.events().drain(..).for_each(|event| vetting.see(&event));

@@ -12,11 +12,11 @@ use agentsan_servers::installed::starts::other_commands;
 use agentsan_servers::made_up::MADE_UP;
 use agentsan_servers::server_json;
 use agentsan_servers::source::{Origin, Request, Words};
+use serde_json::Value;
 
 use crate::assumptions::{Assumed, Guesser};
-use crate::first_start::{FirstStart, Offer};
+use crate::first_start::FirstStart;
 use crate::job::{Installation, Installer};
-use crate::vetting::Observation;
 
 const MOST_STARTS: usize = 8;
 const MOST_USAGE_TEXTS: usize = 2;
@@ -29,6 +29,8 @@ pub struct Search<'a> {
     installer: &'a Installer<'a>,
     deadline: Instant,
     was_silent: bool,
+    /// In their order.
+    pub starts: Vec<FirstStart>,
 }
 
 /// One start.
@@ -37,8 +39,7 @@ pub struct Tried {
     pub subject: Subject,
     /// A command that gives it what was made up, if anything was.
     pub assumed: Vec<String>,
-    pub seen: Observation,
-    pub offer: Offer,
+    pub tools: Vec<Value>,
     pub failure: Option<Error>,
 }
 
@@ -58,7 +59,8 @@ impl Tried {
 impl<'a> Search<'a> {
     pub fn new(given: &'a Subject, installed: &'a Installation, installer: &'a Installer) -> Self {
         let patience = Duration::from_secs(given.limits.start_seconds) * PERCENT_OF_START[0] / 100;
-        Self { given, installed, installer, deadline: Instant::now() + patience, was_silent: false }
+        let deadline = Instant::now() + patience;
+        Self { given, installed, installer, deadline, was_silent: false, starts: Vec::new() }
     }
 
     /// The start that works, or else the failure that says most. With `stops_if_broken`, no other
@@ -67,6 +69,7 @@ impl<'a> Search<'a> {
         let package = &self.installed.package;
         let usual = package.command(&request.words);
         let mut first = usual.is_ok().then(|| self.with_guesses(request, false)).transpose()?;
+        let of_usual = self.starts.len();
         let is_settled = |it: &Tried| match it.problem() {
             Some(problem) => stops_if_broken && problem == StartProblem::Dependency,
             None => true,
@@ -78,13 +81,16 @@ impl<'a> Search<'a> {
                 break;
             }
             let words = Words::Command([&command, request.words.all()].concat());
-            let mut other = self.with_guesses(&Request { words, ..request.clone() }, true)?;
+            let before = self.starts.len();
+            let other = self.with_guesses(&Request { words, ..request.clone() }, true)?;
             if is_settled(&other) {
                 // Its users would run the usual program, so what that did still counts.
-                if let Some(first) = first.filter(|_| usual.is_ok()) {
-                    other.seen.add_violations(first.seen);
-                }
+                self.starts.drain(of_usual..before);
+                self.starts[..of_usual].iter_mut().for_each(|it| it.is_dropped = true);
                 return Ok(other);
+            }
+            if first.is_some() {
+                self.starts.truncate(before);
             }
             first.get_or_insert(other);
         }
@@ -97,7 +103,7 @@ impl<'a> Search<'a> {
         let mut guesser = Guesser::new(&self.installed.package, request, &self.given.launch);
         let mut assumed = Assumed::default();
         let mut last = self.start(request, &assumed, is_chosen)?;
-        let (mut seen, mut told, mut usages) = (last.seen.clone(), None::<Tried>, 0);
+        let (mut told, mut usages) = (None::<Tried>, 0);
         for _ in 1..MOST_STARTS {
             let Some(problem) = last.problem() else { break };
             let lacks_variable = matches!(problem, StartProblem::Variable(_));
@@ -113,27 +119,23 @@ impl<'a> Search<'a> {
             let Some(next) = guesser.after_failure(&assumed, last.said(), &usage) else { break };
             let before = std::mem::replace(&mut last, self.start(request, &next, is_chosen)?);
             told = told.filter(|_| assumed.is_blamed_by(before.said())).or(Some(before));
-            seen.add(last.seen.clone());
             assumed = next;
         }
         if last.failure.is_some() {
             // An error about our own guess tells the user nothing.
             let told = told.filter(|_| assumed.is_blamed_by(last.said()));
-            return Ok(Tried { seen, ..told.unwrap_or(last) });
+            return Ok(told.unwrap_or(last));
         }
         self.was_silent = false;
-        while let Some((richer, least_tools)) = guesser.for_more_reach(&assumed, &last.offer.tools)
-        {
+        while let Some((richer, least_tools)) = guesser.for_more_reach(&assumed, &last.tools) {
             let more = self.start(request, &richer, is_chosen)?;
-            if more.failure.is_none() && more.offer.tools.len() >= least_tools {
-                seen.add(more.seen.clone());
+            if more.failure.is_none() && more.tools.len() >= least_tools {
                 (assumed, last) = (richer, more);
-            } else {
-                // What a guess that we drop made it do is a finding only if it is grave.
-                seen.add_violations(more.seen);
+            } else if let Some(start) = self.starts.last_mut() {
+                start.is_dropped = true;
             }
         }
-        Ok(Tried { seen, ..last })
+        Ok(last)
     }
 
     fn start(
@@ -151,19 +153,18 @@ impl<'a> Search<'a> {
         if self.was_silent {
             *seconds = (*seconds * u64::from(PERCENT_OF_START[1])).div_ceil(100);
         }
-        let started = FirstStart::of_package(&hurried, self.installed).end(self.installer)?;
+        let mut start = FirstStart::of_package(&hurried, self.installed);
+        let listed = start.tools(self.installer)?;
+        self.starts.push(start);
         self.was_silent |=
-            started.failure.is_some() && began.elapsed().as_secs() >= hurried.limits.start_seconds;
+            listed.is_err() && began.elapsed().as_secs() >= hurried.limits.start_seconds;
         let assumed = match &subject.portable {
             Some(launch) if is_chosen || *assumed != Assumed::default() => command_for(launch),
             _ => Vec::new(),
         };
-        Ok(Tried {
-            subject,
-            assumed,
-            seen: started.seen,
-            offer: started.offer,
-            failure: started.failure,
+        Ok(match listed {
+            Ok(tools) => Tried { subject, assumed, tools, failure: None },
+            Err(failure) => Tried { subject, assumed, tools: Vec::new(), failure: Some(failure) },
         })
     }
 }

@@ -10,7 +10,7 @@ use agentsan_servers::source::bundle::is_bundle;
 use agentsan_servers::source::{Ecosystem, Origin, Request};
 
 use crate::bundle;
-use crate::first_start::Offer;
+use crate::first_start::{FirstStart, Offer};
 use crate::job::{Installation, Installer};
 use crate::manual::Manual;
 use crate::pypi::BUILD_OF;
@@ -38,10 +38,25 @@ pub struct Vetted {
 impl Vetted {
     /// Installs the package, and finds out how it starts.
     pub fn package(subject: &Subject, request: &Request, installer: &Installer) -> Self {
-        let install = Some(Observation::default());
-        let mut vetted = Self { subject: subject.clone(), install, ..Self::default() };
-        vetted.error = vetted.find_start(subject, request, installer).err();
+        let (mut vetted, starts) = Self::starting(subject, request, installer);
+        match FirstStart::end_all(starts, installer) {
+            Ok(started) => (vetted.start_up, vetted.offer) = (started.seen, started.offer),
+            Err(error) => vetted.error = Some(error),
+        }
         vetted
+    }
+
+    /// The same, as soon as the server has answered. `start_up` and `offer` are still to come from
+    /// the starts.
+    pub fn starting(
+        subject: &Subject,
+        request: &Request,
+        installer: &Installer,
+    ) -> (Self, Vec<FirstStart>) {
+        let (install, mut starts) = (Some(Observation::default()), Vec::new());
+        let mut vetted = Self { subject: subject.clone(), install, ..Self::default() };
+        vetted.error = vetted.find_start(subject, request, installer, &mut starts).err();
+        (vetted, starts)
     }
 
     /// The same for a subject whose command asks for a package, as a stored one may.
@@ -61,6 +76,7 @@ impl Vetted {
         given: &Subject,
         request: &Request,
         installer: &Installer,
+        starts: &mut Vec<FirstStart>,
     ) -> Result<(), Error> {
         let mut request = installer.pin(request)?;
         loop {
@@ -73,10 +89,11 @@ impl Vetted {
             self.manual = Manual::of(package);
             request.words = package.settle(request.words);
             let may_go_back = self.may_go_back(&request);
-            let tried = Search::new(given, &installed, installer).run(&request, may_go_back)?;
+            let mut search = Search::new(given, &installed, installer);
+            let tried = search.run(&request, may_go_back)?;
+            starts.append(&mut search.starts);
             let is_broken = tried.problem() == Some(StartProblem::Dependency);
-            (self.subject, self.assumed, self.offer) = (tried.subject, tried.assumed, tried.offer);
-            self.start_up.add(tried.seen);
+            (self.subject, self.assumed) = (tried.subject, tried.assumed);
             let Some(error) = tried.failure else { return Ok(()) };
             if is_broken && may_go_back {
                 tracing::warn!("it does not start with today's dependencies");

@@ -21,11 +21,8 @@ pub fn or_unchecked(
     catch_unwind(AssertUnwindSafe(check)).unwrap_or_else(|_| vec![failed(tool, what, &exact())])
 }
 
-/// The verdict of `review`. If that panics, gives one that withholds the tool as the error.
-pub fn or_withheld(
-    definition: &Definition,
-    review: impl FnOnce() -> Verdict,
-) -> Result<Verdict, Verdict> {
+/// The outcome of `review`. If that panics, gives a verdict that withholds the tool as the error.
+pub fn or_withheld<T>(definition: &Definition, review: impl FnOnce() -> T) -> Result<T, Verdict> {
     catch_unwind(AssertUnwindSafe(review)).map_err(|_| withheld(definition))
 }
 

@@ -1,11 +1,11 @@
 //! Checks tool definitions, and holds them to their pins. Slow enough for a thread of its own.
 
-use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use agentsan_evidence::finding::Resource;
 use agentsan_evidence::text::{clipped, digest, printable};
-use agentsan_evidence::{EvidenceKind, Finding, Grade, Limits, Mode, Tool};
+use agentsan_evidence::{EvidenceKind, Finding, Grade, Limits, Mode, Tool, cores};
 use agentsan_guard::consent::{Consent, Standing};
 use agentsan_guard::reporter::unchecked;
 use agentsan_sanitizers::definition::{
@@ -29,6 +29,13 @@ pub struct Reviewer {
 pub struct Page {
     pub definitions: Vec<Definition>,
     pub is_last: bool,
+}
+
+/// What a definition shows by itself, whatever its pin.
+struct Examined {
+    found: Vec<Finding>,
+    /// As it may be stored.
+    text: Arc<str>,
 }
 
 #[derive(Default)]
@@ -79,9 +86,12 @@ impl Reviewer {
     pub fn review(&self, page: &Page) -> Review {
         let (mut pin, mut review) = (self.pin(), Review::default());
         pin.note_page(&page.definitions);
-        for definition in &page.definitions {
-            let verdict =
-                or_withheld(definition, || self.review_one(definition, &mut pin, &mut review));
+        let others = &*pin.others(&[]);
+        let all = cores::map(&page.definitions, |it| or_withheld(it, || self.examine(it, others)));
+        for (definition, examined) in page.definitions.iter().zip(all) {
+            let verdict = examined.and_then(|it| {
+                or_withheld(definition, || self.review_one(definition, it, &mut pin, &mut review))
+            });
             let verdict = verdict.unwrap_or_else(|withheld| {
                 review.findings.extend_from_slice(&withheld.violations);
                 withheld
@@ -102,14 +112,26 @@ impl Reviewer {
         review
     }
 
-    fn review_one(&self, definition: &Definition, pin: &mut Pin, review: &mut Review) -> Verdict {
-        let name = &definition.name;
+    fn examine(&self, definition: &Definition, others: &OtherTools) -> Examined {
         let (tool, flaw) = definition.parse(self.limits.json_depth);
-        let mut found = check(&tool, pin.others(&[]));
-        found.extend(flaw.map(|flaw| unchecked(name, "definition", &flaw)));
-        let (stored, text) = without_secrets(&definition.text, &tool);
-        let fingerprint = digest(text.as_bytes());
-        let waiting = pin.take_pending(name).filter(|waiting| waiting.digest == fingerprint);
+        let mut found = check(&tool, others);
+        found.extend(flaw.map(|flaw| unchecked(&definition.name, "definition", &flaw)));
+        Examined { found, text: without_secrets(&definition.text, &tool) }
+    }
+
+    fn review_one(
+        &self,
+        definition: &Definition,
+        Examined { mut found, text }: Examined,
+        pin: &mut Pin,
+        review: &mut Review,
+    ) -> Verdict {
+        let name = &definition.name;
+        // Only a tool that has changed needs these.
+        let tool = LazyCell::new(|| self.parse(name, &definition.text));
+        let stored = LazyCell::new(|| self.parse(name, &text));
+        let fingerprint = LazyCell::new(|| digest(text.as_bytes()));
+        let waiting = pin.take_pending(name).filter(|waiting| waiting.digest == *fingerprint);
         let pinned = pin.get(name).filter(|pinned| **pinned != *text);
         let pinned =
             pinned.map(|pinned| self.parse(name, pinned)).filter(|it| !is_masked(it, &tool));
@@ -134,8 +156,9 @@ impl Reviewer {
             } else {
                 pin.remove(name);
             }
-            let served = held.as_ref().unwrap_or(&tool);
-            let is_clean = pinned.is_some() && !check(served, pin.others(&[])).iter().any(is_grave);
+            let served = || held.as_ref().unwrap_or_else(|| &tool);
+            let is_clean =
+                pinned.is_some() && !check(served(), pin.others(&[])).iter().any(is_grave);
             let withholds = self.consent.mode == Mode::Block || !is_clean;
             return Verdict {
                 violations,
@@ -160,23 +183,26 @@ impl Reviewer {
                 );
                 review.news.push(about(added, "the new tool", &fingerprint));
             }
-            pin.set(name, text, self.limits.tools);
+            pin.set(name, text.clone(), self.limits.tools);
             return Verdict::default();
         };
         let Some((pinned, held)) = pinned.zip(held) else {
             review.news.push(update);
-            pin.set(name, text, self.limits.tools);
+            pin.set(name, text.clone(), self.limits.tools);
             return Verdict::default();
         };
         // The structure moves on, and only the wording waits.
         let served = held.definition().to_string();
-        let (held, text) = without_secrets(&served.as_str().into(), &held);
+        let text = without_secrets(&served.as_str().into(), &held);
+        let held = self.parse(name, &text);
         let structure = judge_change(&pinned, &held).filter(|change| !is_grave(change));
         review.news.extend(structure.map(|it| about(it, "the new arguments of", &fingerprint)));
         pin.set(name, text, self.limits.tools);
         let message = "the tool was reworded, and keeps its pinned wording".to_owned();
         let reworded = Finding { message, evidence: changed_lines(&held, &stored), ..update };
-        review.held.push((about(reworded, "the new wording of", &fingerprint), fingerprint));
+        review
+            .held
+            .push((about(reworded, "the new wording of", &fingerprint), fingerprint.clone()));
         Verdict { held: Some(served), ..Verdict::default() }
     }
 
@@ -205,16 +231,15 @@ fn pending(id: &str, change: &Finding, digest: &str) -> PendingChange {
 }
 
 /// The tool as it may be stored. Its text stays the server's own if that holds no secret.
-fn without_secrets<'t>(text: &Arc<str>, tool: &'t Tool) -> (Cow<'t, Tool>, Arc<str>) {
+fn without_secrets(text: &Arc<str>, tool: &Tool) -> Arc<str> {
     if !has_secret_texts(tool.definition())
         && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
     {
-        return (Cow::Borrowed(tool), Arc::clone(text));
+        return Arc::clone(text);
     }
     let mut value = tool.definition().clone();
     redact_texts(&mut value);
-    let text = value.to_string().into();
-    (Tool::from_definition(value).map_or(Cow::Borrowed(tool), Cow::Owned), text)
+    value.to_string().into()
 }
 
 /// A pin may lack all that stands under a key like `apiKey`, and still be this definition.

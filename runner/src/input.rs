@@ -4,6 +4,7 @@ use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use agentsan_evidence::cores;
 use agentsan_evidence::places::Place;
 use agentsan_evidence::text::digest;
 
@@ -21,22 +22,24 @@ pub fn digest_of(workspace: &Path, out: &Path) -> String {
     let is_ours = |about: &Metadata| {
         ours.iter().flatten().any(|it| (it.dev(), it.ino()) == (about.dev(), about.ino()))
     };
-    let mut all = String::new();
-    for (name, about) in tree.entries.iter().filter(|(_, it)| !it.is_dir() && !is_ours(it)) {
+    let lines = cores::map(&tree.entries, |(name, about)| {
         let (path, spelled) = (workspace.join(name), name.to_string_lossy());
         let is_log = name.extension().is_some_and(|it| LOGS.iter().any(|log| it == *log));
         // Git rewrites its index whenever it is asked for the status.
-        if is_log && Place::Generated.has(&spelled) || name.ends_with(".git/index") {
-            continue;
+        let is_noise = is_log && Place::Generated.has(&spelled) || name.ends_with(".git/index");
+        if about.is_dir() || is_ours(about) || is_noise {
+            return String::new();
         }
         let is_read = about.len() <= MOST_DIGESTED_BYTES && !Place::Dependency.has(&spelled);
-        let state = match fs::read_link(&path) {
-            Ok(target) => target.to_string_lossy().into_owned(),
-            Err(_) if spelled.starts_with(".git/objects/") => String::new(),
-            Err(_) if is_read => digest(&fs::read(path).unwrap_or_default()),
-            Err(_) => format!("{} {} {}", about.len(), about.mtime(), about.mtime_nsec()),
+        let state = match () {
+            _ if about.is_symlink() => {
+                fs::read_link(path).unwrap_or_default().to_string_lossy().into()
+            }
+            _ if spelled.starts_with(".git/objects/") => String::new(),
+            _ if is_read => digest(&fs::read(path).unwrap_or_default()),
+            _ => format!("{} {} {}", about.len(), about.mtime(), about.mtime_nsec()),
         };
-        all += &format!("{spelled}\0{:o}\0{state}\0", about.mode() & 0o100);
-    }
-    digest(all.as_bytes())
+        format!("{spelled}\0{:o}\0{state}\0", about.mode() & 0o100)
+    });
+    digest(lines.concat().as_bytes())
 }

@@ -26,7 +26,9 @@ pub fn copy_in(session: &mut Session<Monitor>, tree: &Tree) -> Result<(), Error>
         } else if metadata.is_dir() {
             session.put(&path, Placed::Folder { mode: metadata.mode() }, &[]);
             continue;
-        } else if let Ok(target) = fs::read_link(&source) {
+        } else if metadata.is_symlink()
+            && let Ok(target) = fs::read_link(&source)
+        {
             session.put(&path, Placed::Link(target.into()), &[]);
             continue;
         } else if let Ok(file) = File::open(&source).inspect_err(|it| warn_of(&source, it)) {
@@ -37,7 +39,7 @@ pub fn copy_in(session: &mut Session<Monitor>, tree: &Tree) -> Result<(), Error>
         let mut file =
             Some(Placed::File { mode: metadata.mode(), modified: metadata.modified().ok() });
         loop {
-            let mut chunk = Vec::new();
+            let mut chunk = Vec::with_capacity(metadata.len().min(CHUNK_BYTES) as usize);
             content
                 .by_ref()
                 .take(CHUNK_BYTES)

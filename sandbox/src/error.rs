@@ -5,7 +5,9 @@ use std::io;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the sandbox failed: {0}\n`agentsan doctor` checks what this machine allows")]
+    #[error(
+        "the sandbox failed: {0}\n`agentsan doctor` checks what this machine allows; see docs/troubleshooting.md#no-sandbox"
+    )]
     Failed(String),
     #[error("lost the sandbox's supervisor: {0}")]
     Channel(#[from] io::Error),

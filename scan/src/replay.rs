@@ -49,7 +49,7 @@ pub fn replay(reproducer: &Reproducer, subject: &Subject) -> Result<Vec<Finding>
     let mut vetted = match Vetted::stored(&mut subject, &installer)? {
         Some(vetted) => vetted,
         None if early.is_some() => {
-            let started = FirstStart::of_command(&subject).end(&installer)?;
+            let started = FirstStart::end_all(vec![FirstStart::of_command(&subject)], &installer)?;
             let error = started.failure;
             Vetted { subject, start_up: started.seen, error, ..Vetted::default() }
         }

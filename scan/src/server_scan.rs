@@ -83,14 +83,13 @@ impl Campaign {
         }
         let folder = self.out.of_server(&server.name, self.servers.len() > 1);
         let mut scanned = Scanned::default();
-        let (mut vetted, beside) = match &server.request {
+        let (mut vetted, starts) = match &server.request {
             _ if server.refusal.is_some() => {
                 let (subject, error) =
                     (server.subject.clone(), server.refusal.clone().map(Error::Usage));
-                (Vetted { subject, error, ..Vetted::default() }, None)
+                (Vetted { subject, error, ..Vetted::default() }, Vec::new())
             }
-            Some(request) => (Vetted::package(&server.subject, request, installer), None),
-            // Nothing depends on what this shows, so the scan need not wait for it.
+            Some(request) => Vetted::starting(&server.subject, request, installer),
             None => {
                 let (subject, error) = match in_image(&server.subject, installer) {
                     Ok(inside) => (inside.unwrap_or_else(|| server.subject.clone()), None),
@@ -100,7 +99,10 @@ impl Campaign {
                 let package = subject.launch.image.as_ref().map(|it| it.package.clone());
                 let version = package.as_ref().and_then(|it| it.version.as_deref());
                 let digest = version.and_then(|it| it.rsplit('@').next()).map(str::to_owned);
-                (Vetted { subject, package, digest, error, ..Vetted::default() }, first)
+                (
+                    Vetted { subject, package, digest, error, ..Vetted::default() },
+                    Vec::from_iter(first),
+                )
             }
         };
         let seed = self.seed.unwrap_or_else(|| RandomState::new().hash_one(()) as u32 % 1_000_000);
@@ -111,9 +113,11 @@ impl Campaign {
         let (mut outcome, (started, explored)) = thread::scope(|scope| {
             let (vetted, folder, began) = (&vetted, &folder, Instant::now());
             let others = scope.spawn(move || {
-                let started = beside.and_then(|first| first.end(installer).ok());
-                let offer = started.as_ref().map_or(&vetted.offer, |it| &it.offer);
-                let is_up = is_startable && started.as_ref().is_none_or(|it| it.failure.is_none());
+                let started = match FirstStart::end_all(starts, installer) {
+                    Ok(started) => started,
+                    Err(error) => return (None, Some(Err(error))),
+                };
+                let (offer, is_up) = (&started.offer, is_startable && started.failure.is_none());
                 let modes = ModeScan {
                     subject: &vetted.subject,
                     manual: &vetted.manual,
@@ -130,7 +134,7 @@ impl Campaign {
                     folder,
                     installer,
                 };
-                (started, is_up.then(|| modes.run()))
+                (Some(started), is_up.then(|| modes.run()))
             });
             let fuzz =
                 || self.fuzz(server, &vetted.subject, seed, folder, installer, &mut scanned, watch);

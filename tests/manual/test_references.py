@@ -39,3 +39,9 @@ class References(unittest.TestCase):
         self.assertTrue(messages)
         parts = [part.strip() for message in messages for part in message.split("...")]
         self.assertEqual([part for part in parts if part not in source], [])
+
+    def test_each_place_that_a_message_names_is_in_the_manual(self) -> None:
+        source = "".join(path.read_text() for path in tracked("*.rs", ":!*tests/*", ":!benches"))
+        places = re.findall(r"(docs/[\w-]+\.md)#([\w-]+)", source)
+        self.assertTrue(places)
+        self.assertEqual([it for it in places if it[1] not in anchors(CHECKOUT / it[0])], [])

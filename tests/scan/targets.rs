@@ -13,7 +13,7 @@ fn a_client_s_local_servers_are_scanned_with_made_up_secrets() {
     let config = json!({"mcpServers": {
         "guarded": {"command": "agentsan", "args": ["proxy", "--name", "guarded", "--", "node", server, "unnamed"]},
         "broken": {"command": "node", "args": ["-e", echo], "env": {"SHOP_TOKEN": "hunter2hunter2", "ZONE": "${ZONE:-north}"}},
-        "from-git": {"command": "uvx", "args": ["--from", "git+https://example.com/a", "a"]},
+        "from-git": {"command": "uvx", "args": ["--from", "git+file:///no/such/repository", "a"]},
         "extension": {"settings": {}},
     }});
     desk.write(".cursor/mcp.json", &config.to_string());
@@ -21,7 +21,8 @@ fn a_client_s_local_servers_are_scanned_with_made_up_secrets() {
     let report = ran.report();
     assert_eq!(report.findings[0].server, "guarded");
     assert_eq!(report.servers[0].manifest.as_deref(), Some(".cursor/mcp.json"));
-    assert!(report.servers[2].error.as_ref().unwrap().contains("scan the folder"));
+    let error = report.servers[2].error.as_deref().unwrap();
+    assert!(error.contains("/no/such/repository"), "{error}");
     let error = report.servers[1].error.as_deref().unwrap();
     assert!(error.contains("in north") && !ran.stdout.contains("hunter2"), "{error}");
 }

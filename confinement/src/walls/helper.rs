@@ -68,6 +68,7 @@ fn main(tier: Tier) -> i32 {
     };
     outcome.unwrap_or_else(|cause| {
         eprintln!("error: the server is not started, since it can't be confined: {cause}");
+        eprintln!("help: docs/troubleshooting.md#confined-server");
         UNABLE
     })
 }

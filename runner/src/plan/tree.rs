@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use agentsan_evidence::cores;
 use agentsan_evidence::places::Place;
 use agentsan_evidence::record::{Canary, CanaryKind};
 use agentsan_evidence::world::{Node, Planted};
@@ -78,23 +79,25 @@ impl Tree {
 
     /// For a folder whose files' names mean something only after `prefix`.
     pub fn with_canaries_as(mut self, prefix: &str) -> Self {
-        for (name, metadata) in self.entries.iter().filter(|(_, metadata)| metadata.is_file()) {
+        let masks = cores::map(&self.entries, |(name, metadata)| {
             let spelled = format!("{prefix}{}", name.display());
             let is_searched =
                 metadata.len() <= decoys::MOST_BYTES || decoys::holds_settings(&spelled);
-            if !is_searched || !decoys::may_hold_secrets(&spelled) {
-                continue;
+            if !metadata.is_file() || !is_searched || !decoys::may_hold_secrets(&spelled) {
+                return None;
             }
-            let mut content = Vec::new();
+            let mut content = Vec::with_capacity(metadata.len().min(MOST_COPIED_BYTES) as usize);
             // What we can't read, we can't copy in either.
             let _ = File::open(self.source.join(name))
                 .and_then(|file| file.take(MOST_COPIED_BYTES).read_to_end(&mut content));
-            let Some(mask) = decoys::mask(&spelled, &content) else { continue };
+            let mask = decoys::mask(&spelled, &content)?;
             // The tests need it as it is, and the history that comes along has it anyway.
-            if Place::Tests.has(&spelled) && git::has_committed(&self.source, &spelled, &content) {
-                continue;
-            }
-            let path = self.inside.join(name).to_string_lossy().into_owned();
+            let is_needed =
+                Place::Tests.has(&spelled) && git::has_committed(&self.source, &spelled, &content);
+            (!is_needed).then(|| (name.clone(), spelled, mask))
+        });
+        for (name, spelled, mask) in masks.into_iter().flatten() {
+            let path = self.inside.join(&name).to_string_lossy().into_owned();
             let is_store = decoys::is_for_secrets(&spelled);
             let kind = if is_store { CanaryKind::Credential } else { CanaryKind::Embedded };
             self.canaries.extend(mask.decoys.iter().map(|(decoy, _)| Canary {
@@ -102,7 +105,7 @@ impl Tree {
                 secret: decoy.trim_start_matches("# ").into(),
                 kind,
             }));
-            self.replaced.insert(name.clone(), mask.content);
+            self.replaced.insert(name, mask.content);
         }
         self
     }

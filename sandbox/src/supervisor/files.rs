@@ -1,11 +1,12 @@
 //! Puts files into the sandbox and takes them out, with no process that could leave an event.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use agentsan_evidence::cores;
 use agentsan_evidence::places::Place;
 use agentsan_evidence::record::{Entry, EntryKind};
 use agentsan_evidence::text::{digest, digest_of};
@@ -25,7 +26,7 @@ pub type Send<'a> = &'a mut dyn FnMut(Found, &[u8]) -> io::Result<()>;
 pub struct Files {
     being_written: Option<(File, Item)>,
     surveyed: PathBuf,
-    survey: BTreeMap<PathBuf, Seen>,
+    survey: HashMap<PathBuf, Seen>,
 }
 
 struct Seen {
@@ -42,6 +43,12 @@ impl Files {
     pub fn put(&mut self, item: Item, bytes: &[u8]) -> io::Result<()> {
         self.being_written = None;
         let path = Path::new(&item.path);
+        // Nearly all of a copy are new files in folders that are there.
+        if let Placed::File { mode, .. } = item.placed
+            && let Ok(file) = File::create_new(path)
+        {
+            return self.fill(file, mode, item, bytes);
+        }
         path.parent().map(fs::create_dir_all).transpose()?;
         let is_folder = path.symlink_metadata().is_ok_and(|now| now.is_dir());
         if !(is_folder && matches!(item.placed, Placed::Folder { .. })) {
@@ -54,13 +61,14 @@ impl Files {
                 fs::set_permissions(path, Permissions::from_mode(mode & 0o777 | 0o700))
             }
             Placed::Link(target) => symlink(target, path),
-            Placed::File { mode, .. } => {
-                let file = File::create_new(path)?;
-                file.set_permissions(Permissions::from_mode(mode & 0o777))?;
-                self.being_written = Some((file, item));
-                self.append(bytes)
-            }
+            &Placed::File { mode, .. } => self.fill(File::create_new(path)?, mode, item, bytes),
         }
+    }
+
+    fn fill(&mut self, file: File, mode: u32, item: Item, bytes: &[u8]) -> io::Result<()> {
+        file.set_permissions(Permissions::from_mode(mode & 0o777))?;
+        self.being_written = Some((file, item));
+        self.append(bytes)
     }
 
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -81,14 +89,19 @@ impl Files {
     /// Gives the number of the project's own files.
     pub fn survey(&mut self, folder: PathBuf) -> u64 {
         let (mut room, own) = (ROOM_FOR_KEPT_BYTES, project_files(&folder));
-        let seen = walk(&folder).into_iter().map(|(name, metadata)| {
-            let path = folder.join(&name);
-            let content = read(&path, &metadata, room.min(MOST_KEPT_BYTES));
-            room -= content.as_ref().map_or(0, |content| content.len() as u64);
-            let (entry, is_project_file) = (entry(&path, &metadata), own.contains(&path));
-            (name, Seen { entry, stamp: stamp(&metadata), content, is_project_file })
+        let mut is_kept = |it: &Metadata| {
+            let fits = it.is_file() && it.len() <= room.min(MOST_KEPT_BYTES);
+            room -= if fits { it.len() } else { 0 };
+            fits
+        };
+        let all = Vec::from_iter(walk(&folder).into_iter().map(|it| (is_kept(&it.1), it)));
+        let seen = cores::map(&all, |(is_kept, (name, metadata))| {
+            let path = folder.join(name);
+            let content = is_kept.then(|| read(&path, metadata, MOST_KEPT_BYTES)).flatten();
+            let (entry, is_project_file) = (entry(&path, metadata), own.contains(&path));
+            Seen { entry, stamp: stamp(metadata), content, is_project_file }
         });
-        self.survey = seen.collect();
+        self.survey = all.into_iter().map(|(_, (name, _))| name).zip(seen).collect();
         self.surveyed = folder;
         own.len() as u64
     }
@@ -96,23 +109,27 @@ impl Files {
     /// Sends each side of all that differs from the survey.
     pub fn changes(&mut self, send: Send) -> io::Result<()> {
         let mut survey = std::mem::take(&mut self.survey);
-        for (name, metadata) in walk(&self.surveyed) {
-            let path = self.surveyed.join(&name);
-            let now = entry(&path, &metadata);
-            if let Some(before) = survey.remove(&name) {
-                // A write through a mapping leaves no stamp, so the content is the better witness.
-                let same_content = match &before.content {
-                    Some(_) => before.content == read(&path, &metadata, MOST_KEPT_BYTES),
-                    None => !metadata.is_file() || before.stamp == stamp(&metadata),
-                };
-                if before.entry == now && same_content {
-                    continue;
+        let all = walk(&self.surveyed);
+        let are_same = cores::map(&all, |(name, metadata)| {
+            let (path, Some(before)) = (self.surveyed.join(name), survey.get(name)) else {
+                return false;
+            };
+            // A write through a mapping leaves no stamp, so the content is the better witness.
+            before.entry == entry(&path, metadata)
+                && match &before.content {
+                    Some(_) => before.content == read(&path, metadata, MOST_KEPT_BYTES),
+                    None => !metadata.is_file() || before.stamp == stamp(metadata),
                 }
-                tell_before(send, &name, before)?;
+        });
+        for ((name, metadata), is_same) in all.into_iter().zip(are_same) {
+            let before = survey.remove(&name);
+            if !is_same {
+                before.map(|before| tell_before(send, &name, before)).transpose()?;
+                tell_after(send, &name, &self.surveyed.join(&name), &metadata)?;
             }
-            tell_after(send, &name, &path, &metadata)?;
         }
-        survey.into_iter().try_for_each(|(name, before)| tell_before(send, &name, before))
+        let mut gone = BTreeMap::from_iter(survey).into_iter();
+        gone.try_for_each(|(name, before)| tell_before(send, &name, before))
     }
 }
 

@@ -18,7 +18,7 @@ const server = http.createServer(async (request, response) => {
   const tool = (name) => ({ name, description: text, inputSchema: { type: "object" } });
   const result = {
     initialize: { protocolVersion: "2025-06-18", capabilities: { tools: {}, prompts: {} }, instructions: text },
-    "tools/list": params?.cursor && route !== "/endless" ? { tools: [tool(authorization ?? "write")] } : { tools: [tool("read")], nextCursor: "2" },
+    "tools/list": params?.cursor && route !== "/endless" ? { tools: [tool(authorization ?? "write")] } : { tools: [tool("read")], nextCursor: `${params?.cursor}+` },
     "prompts/list": { prompts: [{ name: "sum_up", description: text }] },
   }[method];
   response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify({ jsonrpc: "2.0", id, result }));

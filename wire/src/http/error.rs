@@ -5,7 +5,7 @@ use crate::sse::EventTooLarge;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("the connection to the server failed: {0}")]
+    #[error("the connection to the server failed: {0} (see docs/troubleshooting.md#remote-server)")]
     Connection(String),
     #[error("could not sign in to the server: {0}")]
     SignIn(String),

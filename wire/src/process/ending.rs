@@ -5,7 +5,7 @@ use std::io;
 use std::process::ExitStatus;
 
 #[derive(Debug, thiserror::Error)]
-#[error("could not start `{}`: {cause}", program.display())]
+#[error("could not start `{}`: {cause} (see docs/troubleshooting.md#proxy-start)", program.display())]
 pub struct NotStarted {
     pub(super) program: OsString,
     pub(super) cause: io::Error,
