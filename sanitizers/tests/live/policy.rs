@@ -50,11 +50,11 @@ fn an_override_stands_above_a_proof() {
 
 #[test]
 fn an_allowed_host_passes_and_others_do_not() {
-    let allow_hosts = ["*.corp", "localhost:3000", "::1"].map(String::from).to_vec();
+    let allow_hosts = ["*.corp", "localhost:3000", "fd00:0::1"].map(String::from).to_vec();
     let policy = Policy { allow_hosts, ..Policy::default() };
     let findings = |url| check("fetch", &json!({"url": url}), &policy).len();
     assert_eq!(
-        ["http://a.b.CORP/", "http://localhost:3000", "http://[::1]/"].map(findings),
+        ["http://a.b.CORP/", "http://127.0.0.1:3000", "http://[fd00::1]/"].map(findings),
         [0; 3]
     );
     assert_eq!(["http://localhost:22", "http://a.corp@10.0.0.1/"].map(findings), [1; 2]);
