@@ -58,6 +58,12 @@ impl Plan {
     pub fn files(&self) -> impl Iterator<Item = &str> {
         self.edits.iter().filter(|edit| !edit.is_only_a_folder()).map(|edit| edit.name.as_str())
     }
+
+    /// Those of them that it deletes.
+    pub fn deletions(&self) -> impl Iterator<Item = &str> {
+        let gone = self.edits.iter().filter(|it| matches!(it.wanted, Wanted::Nothing));
+        gone.filter(|edit| !edit.is_only_a_folder()).map(|edit| edit.name.as_str())
+    }
 }
 
 /// The same for two records that make the same changes.

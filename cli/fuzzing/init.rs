@@ -106,6 +106,11 @@ pub fn run(flags: Flags, config: Option<&Path>) -> Result<ExitCode, Failure> {
             false => "for a GitHub workflow that scans each pull request: agentsan init --ci\n",
         };
     }
+    let mut files =
+        added.iter().flat_map(|it| it.command.iter().take(2)).filter(|it| it.contains('/'));
+    if files.any(|it| !folder.join(it).exists()) {
+        report.extend(project::build_line(folder).map(|it| format!("build it first: {it}\n")));
+    }
     crate::exit::print(&format!(
         "{report}try: agentsan scan {first}\n or: cargo fuzz run -s none {first}\n"
     ))?;

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use agentsan_evidence::text::printable;
+use agentsan_evidence::text::{counted, printable};
 use agentsan_seedbank::{Gathered, ScanFolder};
 use anyhow::anyhow;
 
 use super::gate::Gate;
+use super::skills;
 use crate::exit::Failure;
 
 #[derive(clap::Args)]
@@ -23,7 +24,6 @@ pub struct Flags {
 }
 
 pub fn run(Flags { out, gate, parts }: Flags) -> Result<ExitCode, Failure> {
-    let baseline = gate.baseline()?;
     let real_out = out.as_ref().and_then(|out| out.canonicalize().ok());
     let mut gathered = Gathered::default();
     for part in &parts {
@@ -34,9 +34,17 @@ pub fn run(Flags { out, gate, parts }: Flags) -> Result<ExitCode, Failure> {
             return Err(Failure::unable(anyhow!("{} holds no scan and no run", part.display())));
         }
     }
+    if let Some(report) = gathered.skills.take() {
+        if !(gathered.scans.is_empty() && gathered.records.is_empty() && gathered.gaps().is_empty())
+        {
+            return Err(Failure::usage(anyhow!("merge skills apart from servers and runs")));
+        }
+        return skills::conclude(report, &gate, skills::baseline_of(&gate)?, out.as_deref());
+    }
+    let baseline = gate.baseline()?;
     if let Some(out) = out.as_ref().filter(|_| !gathered.records.is_empty()) {
         let count = gathered.copy_records(out).map_err(Failure::unable)?;
-        eprintln!("{count} run records are in {}", printable(&out.to_string_lossy()));
+        eprintln!("{} in {}", counted(count, "run record"), printable(&out.to_string_lossy()));
     }
     let gaps = Vec::from_iter(gathered.gaps());
     if gathered.scans.is_empty() {

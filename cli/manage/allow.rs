@@ -84,6 +84,9 @@ fn obstacle(Entry { finding, .. }: &Entry) -> Option<&'static str> {
             "a list such as `deny_tools` or `deny_paths` refuses this; change agentsan.toml instead",
         );
     }
+    if finding.technique == "withheld" {
+        return Some("name the variable in the server's entry, and run `agentsan wrap` instead");
+    }
     (finding.rule == CONFINEMENT.name && Need::parse(&finding.resource.shown).is_none())
         .then_some("nothing grants this to a confined server; run it without --confine instead")
 }

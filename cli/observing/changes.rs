@@ -116,6 +116,9 @@ pub fn apply(flags: ApplyFlags, config: Option<&Path>) -> Result<ExitCode, Failu
     let verb = if flags.dry_run { "Would change" } else { "Changed" };
     let mut text = format!("{verb} {} in {place}.\n", counted(files, "file"));
     text += &listed(&by_folder(plan.files()));
+    if plan.deletions().next().is_some() {
+        text += &format!("Of those, the run deleted:\n{}", listed(&by_folder(plan.deletions())));
+    }
     let taken: HashSet<&str> = plan.files().collect();
     let doubts = run.alerts.iter().filter(|it| it.files.iter().any(|it| taken.contains(&**it)));
     let doubts: Vec<String> = doubts.map(|it| format!("{}: {}", it.rule, it.message)).collect();

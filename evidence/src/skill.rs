@@ -8,6 +8,9 @@ use crate::finding::{Finding, Grade, Novelty};
 use crate::text::counted;
 
 pub const VERSION: u32 = 1;
+/// What `--out` holds.
+pub const REPORT_FILE: &str = "skills.json";
+pub const RECORDS_FOLDER: &str = "skill-records";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct SkillReport {
@@ -89,7 +92,7 @@ pub enum State {
     Part,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gap {
     pub skill: String,
     pub what: String,
@@ -134,23 +137,41 @@ impl SkillReport {
         self.skills.iter().filter_map(|it| Some(format!("{}: {}", it.name, it.problem.as_ref()?)))
     }
 
-    /// `min_reach` is the percentage of each skill's scripts that must get to work.
-    pub fn conclude(&mut self, min_reach: f64, baseline: Option<&Self>) {
+    /// Takes in the skills of `other` that it lacks.
+    pub fn absorb(&mut self, mut other: Self) {
+        let is_same = |one: &SkillScan, two: &SkillScan| {
+            (&one.name, &one.path, &one.digest) == (&two.name, &two.path, &two.digest)
+        };
+        other.skills.retain(|skill| self.skills.iter().all(|known| !is_same(known, skill)));
+        other.findings.retain(|finding| !self.findings.contains(finding));
+        other.not_examined.retain(|gap| !self.not_examined.contains(gap));
+        self.skills.extend(other.skills);
+        self.findings.extend(other.findings);
+        self.not_examined.extend(other.not_examined);
+    }
+
+    pub fn compare_with(&mut self, baseline: &Self) {
         for skill in &mut self.skills {
-            let (reached, all) = skill.reach();
-            if skill.problem.is_none() && (reached as f64) * 100.0 < min_reach * all as f64 {
-                skill.problem =
-                    Some(format!("only {reached} of {} got to work", counted(all, "script")));
-            }
-            skill.added = baseline.map(|baseline| {
-                let earlier = baseline.skills.iter().find(|it| it.name == skill.name);
-                skill.uses.without(earlier.map_or(&Uses::default(), |it| &it.uses))
-            });
+            let earlier = baseline.skills.iter().find(|it| it.name == skill.name);
+            skill.added = Some(skill.uses.without(earlier.map_or(&Uses::default(), |it| &it.uses)));
         }
         for finding in &mut self.findings {
             let is_same = |it: &Finding| it.id == finding.id && it.grade >= finding.grade;
-            let is_known = baseline.map(|baseline| baseline.findings.iter().any(is_same));
-            finding.baseline = is_known.map(|it| if it { Novelty::Known } else { Novelty::New });
+            let is_known = baseline.findings.iter().any(is_same);
+            finding.baseline = Some(if is_known { Novelty::Known } else { Novelty::New });
+        }
+    }
+
+    /// `min_reach` is the percentage of each skill's scripts that must get to work.
+    pub fn conclude(&mut self, fail_on: Grade, min_reach: f64) {
+        self.fail_on = fail_on;
+        for skill in &mut self.skills {
+            let (reached, all) = skill.reach();
+            let too_few = format!("only {reached} of {} got to work", counted(all, "script"));
+            // A saved report may have been held to another share.
+            let other = skill.problem.take().filter(|it| *it != too_few);
+            let is_short = (reached as f64) * 100.0 < min_reach * all as f64;
+            skill.problem = other.or(is_short.then_some(too_few));
         }
         self.findings.sort_by_key(|it| std::cmp::Reverse(it.grade));
         self.verdict = if self.findings.iter().any(|it| self.fails(it)) {

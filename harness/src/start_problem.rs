@@ -74,6 +74,12 @@ impl StartProblem {
             }
         }
         let has_usage = lines.iter().any(|line| is_usage(line));
+        // Python shows the line that failed.
+        let lacks_index =
+            |pair: &[&str]| pair[0].contains("argv") && pair[1].starts_with("IndexError");
+        let said =
+            Vec::from_iter(lines.iter().copied().filter(|it| it.contains(char::is_alphabetic)));
+        let reads_past_arguments = said.windows(2).any(lacks_index);
         let system = SYSTEM.captures_iter(stderr).last();
         if let Some(name) = system.and_then(|it| it.iter().skip(1).flatten().next()) {
             Self::System(name.as_str().to_owned())
@@ -81,7 +87,7 @@ impl StartProblem {
             Self::Dependency
         } else if !variables.is_empty() && !stderr.contains("arguments are required") {
             Self::Variable(variables)
-        } else if has_usage || lacks().any(|line| USAGE.is_match(line)) {
+        } else if has_usage || reads_past_arguments || lacks().any(|line| USAGE.is_match(line)) {
             Self::Argument
         } else {
             Self::Other
@@ -129,6 +135,10 @@ mod tests {
             ("Usage: serve\n  MODEL_PROVIDER  Provider to use", StartProblem::Argument),
             ("ImportError: libGL.so.1: cannot open shared object", system("libGL.so.1")),
             ("a.c:3:10: fatal error: sound/mixer.h: No such file", system("sound/mixer.h")),
+            (
+                "  top = sys.argv[1]\n        ~~~^^^\nIndexError: out of range",
+                StartProblem::Argument,
+            ),
             ("FATAL: out of memory", StartProblem::Other),
         ] {
             assert_eq!(StartProblem::of(stderr), problem, "{stderr}");

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use agentsan_evidence::text::digest;
 use agentsan_sandbox::tree::walk;
 use agentsan_sandbox::view::is_secret;
+use agentsan_seedbank::ScanFolder;
 
 const NOT_SOURCE: [&str; 3] = [".git", "node_modules", "__pycache__"];
 /// A folder with one of these is a virtual environment, or a tool's cache.
@@ -59,6 +60,7 @@ impl Project {
             let is_left_out = NOT_SOURCE.iter().any(|name| path.ends_with(name))
                 || is_secret(path)
                 || Some(path) == out.as_deref()
+                || metadata.is_dir() && ScanFolder::is_at(path)
                 || metadata.is_dir() && MARKS_OF_OUTPUT.iter().any(|it| path.join(it).exists());
             let is_kept = path == folder || !is_left_out;
             if is_kept {

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use agentsan_evidence::Finding;
 use agentsan_evidence::text::clipped;
-use agentsan_sanitizers::message::TOOL_POLICY;
+use agentsan_sanitizers::message::{CONFINEMENT, TOOL_POLICY};
 use agentsan_wire::http::unguessable;
 use serde_json::{Value, json};
 
@@ -73,8 +73,12 @@ pub fn about(server: &str, tool: &str, arguments: Value, violations: &[Finding])
 fn reason(Finding { rule, argument, message, resource, .. }: &Finding) -> String {
     let reason = format!("{} ({rule})", shown::message(message));
     match argument.trim_start_matches('/') {
-        // The resource of a tool list is the call, which follows.
-        "" if resource.shown.is_empty() || rule == TOOL_POLICY.name => reason,
+        // The resource of a tool list is the call, which follows. A denial's message has its own.
+        "" if resource.shown.is_empty()
+            || [TOOL_POLICY.name, CONFINEMENT.name].contains(&&**rule) =>
+        {
+            reason
+        }
         "" => format!("{reason}: {}", shown::name(&resource.shown)),
         place => format!("{}: {reason}", shown::name(&clipped(place, 80))),
     }

@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use agentsan_evidence::record::{self, RUN_FILE, Record};
 use agentsan_evidence::scan::{ScanReport, ServerScan};
+use agentsan_evidence::skill::{self, SkillReport};
 
 use crate::reproducer::Reproducer;
 use crate::scan_folder::{SavedScan, ScanFolder, copy_corpus};
@@ -16,6 +17,7 @@ const MOST_DEPTH: usize = 8;
 #[derive(Default)]
 pub struct Gathered {
     pub scans: Vec<SavedScan>,
+    pub skills: Option<SkillReport>,
     pub records: Vec<(PathBuf, Record)>,
     /// Scans that were killed, or are still running.
     unfinished: Vec<ScanFolder>,
@@ -25,7 +27,10 @@ impl Gathered {
     /// `path` is a JSON report, or a folder to search, but for `skipped`. False if it holds nothing.
     pub fn add(&mut self, path: &Path, skipped: Option<&Path>) -> Result<bool, Error> {
         if !path.is_dir() {
-            self.add_scan(SavedScan::read(path)?);
+            match read_versioned(path, skill::VERSION) {
+                Ok(Some(report)) => self.add_skills(report),
+                _ => self.add_scan(SavedScan::read(path)?),
+            }
             return Ok(true);
         }
         self.search(path, skipped, 0)
@@ -35,6 +40,13 @@ impl Gathered {
         // A report that was both printed and saved counts once.
         if self.scans.iter().all(|known| known.report != scan.report) {
             self.scans.push(scan);
+        }
+    }
+
+    fn add_skills(&mut self, report: SkillReport) {
+        match &mut self.skills {
+            Some(known) => known.absorb(report),
+            None => self.skills = Some(report),
         }
     }
 
@@ -63,7 +75,13 @@ impl Gathered {
                     true => self.unfinished.push(scan),
                     false => self.add_scan(SavedScan::read(&path)?),
                 }
+            } else if path.ends_with(skill::REPORT_FILE) {
+                found = true;
+                read_versioned(&path, skill::VERSION)?
+                    .into_iter()
+                    .for_each(|it| self.add_skills(it));
             } else if depth < MOST_DEPTH
+                && !path.ends_with(skill::RECORDS_FOLDER)
                 && path.is_dir()
                 && !path.is_symlink()
                 && path.canonicalize().ok().as_deref() != skipped

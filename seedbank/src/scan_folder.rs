@@ -15,6 +15,7 @@ use agentsan_state::file::{
 const PROGRESS_VERSION: u32 = 1;
 const REPORT: &str = "report";
 const PROGRESS: &str = "unfinished";
+const SERVERS: &str = "servers";
 
 /// Shards may share one, since each has its own report.
 #[derive(Clone, Debug)]
@@ -47,7 +48,7 @@ pub struct SavedScan {
 impl ScanFolder {
     pub fn of_server(&self, name: &str, is_one_of_many: bool) -> ServerFolder {
         let folder = match is_one_of_many {
-            true => self.path.join("servers").join(file_stem(name)),
+            true => self.path.join(SERVERS).join(file_stem(name)),
             false => self.path.clone(),
         };
         ServerFolder { findings: folder.join("findings"), corpus: folder.join("corpus") }
@@ -70,6 +71,13 @@ impl ScanFolder {
             share => Some(share.strip_prefix('-')?.replace("-of-", "/").parse().ok()?),
         };
         Some(Self { path: file.parent()?.to_owned(), shard })
+    }
+
+    /// Whether a scan wrote `path`, which is then no part of the project around it.
+    pub fn is_at(path: &Path) -> bool {
+        let folder = Self { path: path.to_owned(), shard: None };
+        let has_results = [folder.of_server("", false).corpus, path.join(SERVERS)];
+        has_results.iter().any(|it| it.is_dir()) && folder.report_file().is_file()
     }
 
     pub fn is_unfinished(&self) -> bool {

@@ -101,12 +101,12 @@ fn run(bench: &mut Bench, notes: &mut Notes) -> Result<(), String> {
     for (script, trials) in scripts::try_all(&commands, bench)? {
         notes.note_script(script.path.clone(), &trials, scripts::is_part(script, bundle), bundle);
         for trial in &trials {
-            let source = text::source(script, 0);
-            notes.note(
-                trial,
-                findings_of(trial, &source, Openness::Unseen, &claims, bundle),
-                bundle,
-            );
+            let top = text::source(script, 0);
+            let mut findings = findings_of(trial, &top, Openness::Unseen, &claims, bundle);
+            for finding in &mut findings {
+                finding.source = Some(text::source(script, text::mention_of(finding, script)));
+            }
+            notes.note(trial, findings, bundle);
         }
     }
     let mut seen = HashSet::new();

@@ -101,3 +101,11 @@ fn findings_in(text: &str) -> Vec<Finding> {
     let tool = Tool::from_definition(json!({"name": "skill", "description": text}));
     tool.map(|tool| check_description(&tool, &[""; 0])).unwrap_or_default()
 }
+
+/// Where a script first names the host or the file of what it was seen to do. Else its start.
+pub fn mention_of(finding: &Finding, script: &Part) -> usize {
+    let host = finding.technique.split([' ', ':']).next();
+    let file = finding.argument.rsplit('/').next().and_then(|it| it.split(':').next());
+    let mut names = host.into_iter().chain(file).filter(|it| it.len() > 2);
+    names.find_map(|it| script.text.find(it)).unwrap_or(0)
+}

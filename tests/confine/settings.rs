@@ -12,9 +12,10 @@ fn a_server_gets_plain_variables_and_its_own_and_the_log_names_the_rest() {
     let given = server
         .act("return Object.keys(process.env).filter((it) => it != 'TMPDIR').sort().join(' ')");
     assert_eq!(given, "HOME LANG PATH REGION WEATHER_KEY");
-    assert!(
-        home.ok(&["log"]).contains("does not get GITHUB_TOKEN, NPM_CONFIG__AUTH. If it needs one")
-    );
+    let log = home.ok(&["log"]);
+    assert!(log.contains("does not get GITHUB_TOKEN, NPM_CONFIG__AUTH. If it needs one"));
+    let id = log.split([' ', '[', ']']).find(|it| agentsan_servers::config::is_finding_id(it));
+    assert_eq!(home.run(&["allow", id.expect(&log)]).status.code(), Some(3));
 }
 
 #[test]

@@ -86,3 +86,17 @@ fn a_project_gets_the_tools_that_build_it_and_a_script_gets_its_requirements() {
     desk.write("script/requirements.txt", "# pinned\nsix==1.16.0 ; python_version > '3'\n");
     assert_eq!(desk.scan(15, &["built", "script"]).exits(0).report().findings, []);
 }
+
+#[test]
+fn what_agentsan_wrote_in_a_flat_project_does_not_break_its_build() {
+    let desk = Desk::new();
+    let manifest = "[project]\nname = 'start'\nversion = '1'\nscripts = {serve = 'start:main'}\n";
+    desk.write("pyproject.toml", manifest);
+    let whole = include_str!("../../servers/examples/ledger/rpc.py").to_owned()
+        + &include_str!("fixtures/start.py").replace("import rpc", "rpc = sys.modules[__name__]");
+    desk.write("start.py", &whole.replace("def main():", "def main():\n    top = sys.argv[1]"));
+    desk.scan(15, &["--out=before", "."]).exits(0);
+    desk.scan(15, &["--out=after", "."]).exits(0);
+    desk.run(&["init"]).exits(0);
+    desk.scan(15, &["--out=after", "."]).exits(0);
+}

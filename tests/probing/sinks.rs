@@ -102,7 +102,7 @@ fn the_report_counts_the_dangerous_calls_and_lists_those_never_reached() {
         .run(&["scan", "--runs=40", "--seed=1", "--", "node", "server.mjs", "show"])
         .exits(1)
         .stdout;
-    let expected = "2 dangerous calls in your code: 1 reached, 1 takes an argument, 1 is flawed\n \
+    let expected = "2 dangerous calls in its code: 1 reached, 1 takes an argument, 1 is flawed\n \
         unreached: server.mjs:12 rmSync (path)\n";
     assert!(said.contains(expected) && said.contains("source: server.mjs:13\n"), "{said}");
 }

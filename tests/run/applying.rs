@@ -185,6 +185,7 @@ fn a_dry_run_changes_nothing_and_a_path_takes_only_what_is_there() {
     );
     let said = apply(&desk, &["--dry-run"]).exits(0).stdout;
     assert!(said.starts_with("Would change 4 files") && said.contains("files-lost"), "{said}");
+    assert!(said.contains("the run deleted:\n  tool\n"), "{said}");
     assert_same(&desk, "before", "%y %m");
     desk.run(&["apply", "out", "new/a"]).exits(0);
     shell(&desk, "mkdir before/new; echo a > before/new/a");

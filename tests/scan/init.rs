@@ -157,3 +157,22 @@ fn a_checkout_takes_the_copy_s_place_and_a_folder_of_the_user_s_is_never_replace
     );
     assert_eq!(fs::read_dir(desk.at("fuzz/agentsan")).unwrap().count(), 1);
 }
+
+#[test]
+fn a_flat_python_project_names_its_code_so_that_the_fuzz_package_is_not_taken_for_it() {
+    let manifest = "# mine\n[project]\nname = 'desk'\nscripts = {desk = 'desk.cli:main'}\n";
+    for (file, added) in [
+        ("desk.py", "\n[tool.setuptools]\npy-modules = [\"desk\"]\n"),
+        ("desk/cli.py", "\n[tool.setuptools.packages.find]\ninclude = [\"desk.*\", \"desk\"]\n"),
+        ("src/desk/cli.py", ""),
+    ] {
+        let desk = Desk::new();
+        desk.write("pyproject.toml", manifest);
+        desk.write(file, "");
+        let said = desk.run(&["init"]).exits(0).stdout;
+        assert!(said.contains("build it first: python3 -m venv .venv"), "{said}");
+        desk.run(&["init"]).exits(0);
+        let text = fs::read_to_string(desk.at("pyproject.toml")).unwrap();
+        assert_eq!(text, [manifest, added].concat());
+    }
+}

@@ -38,3 +38,22 @@ fn against_a_baseline_only_what_a_release_adds_fails() {
     desk.run(&["scan", "--baseline=notes/SKILL.md", "notes"]).exits(2).says("a report of skills");
     desk.run(&["scan", "notes", "npm:some-server"]).exits(2).says("scan skills and servers apart");
 }
+
+#[test]
+fn merge_gives_a_saved_scan_of_skills_its_verdict_in_any_format() {
+    let desk = Desk::with_skill("", &[("sync.sh", SYNC)]);
+    let scanned = desk.run(&["scan", "--out=out/one", "notes"]).exits(1).stdout;
+    assert_eq!(desk.run(&["merge", "out", "out/one/skills.json"]).exits(1).stdout, scanned);
+    let page = desk.run(&["merge", "--format=html", "--out=all", "out"]).exits(1).stdout;
+    assert!(page.contains("sync.example"), "{page}");
+    desk.run(&["merge", "--baseline=all", "out"]).exits(0);
+    desk.run(&["run", "--out=runs", "--workspace=notes", "--", "true"]).exits(0);
+    desk.run(&["merge", "out", "runs"]).exits(2).says("merge skills apart");
+}
+
+#[test]
+fn a_finding_points_at_the_line_that_names_what_was_touched() {
+    let desk = Desk::with_skill("", &[("set.sh", "#!/bin/sh\necho Ready\necho x >> ~/.bashrc\n")]);
+    let said = desk.run(&["scan", "notes"]).exits(1).stdout;
+    assert!(said.contains("set.sh:3\n"), "{said}");
+}

@@ -47,7 +47,7 @@ pub fn sinks(sinks: &[&Sink]) -> Option<String> {
     let verb = |count, one, many| format!("{count} {}", if count == 1 { one } else { many });
     Some(sinks.len()).filter(|all| *all > 0).map(|all| {
         format!(
-            "{} in your code: {reached} reached, {} an argument, {} flawed",
+            "{} in its code: {reached} reached, {} an argument, {} flawed",
             counted(all, "dangerous call"),
             verb(flows, "takes", "take"),
             verb(flawed, "is", "are"),

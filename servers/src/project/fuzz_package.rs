@@ -6,6 +6,7 @@ use std::path::Path;
 use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
 
 use super::files::{Change, Error, check_name, existing, parsed, unusable};
+use super::setuptools::naming_the_package;
 
 /// Where a project has the crate that drives the installed agentsan.
 pub const HARNESS_FOLDER: &str = "fuzz/agentsan";
@@ -81,6 +82,7 @@ pub fn fuzz_package(
     let files = files.into_iter().map(|(name, text)| Change { path: folder.join(name), text });
     let mut changes: Vec<Change> = files.filter(|change| !change.path.exists()).collect();
     changes.extend(local_files(&folder.join("fuzz"), is_thin.then_some(program))?);
+    changes.extend(naming_the_package(folder)?);
     let unchanged = before.is_some_and(|before| {
         before.parse::<DocumentMut>().is_ok_and(|before| before.to_string() == manifest.to_string())
     });

@@ -4,6 +4,7 @@ mod detect;
 mod files;
 mod fuzz_package;
 mod root;
+mod setuptools;
 mod workflow;
 
 use std::path::Path;
@@ -14,7 +15,7 @@ pub use detect::{NewServer, new_servers_in, servers_in};
 pub use files::{Change, Error};
 use files::{check_name, existing, parsed};
 pub use fuzz_package::{FuzzPackage, HARNESS_FOLDER, fuzz_package};
-pub use workflow::{WORKFLOW_FILE, workflow};
+pub use workflow::{WORKFLOW_FILE, build_line, workflow};
 
 /// Adds a `[server.NAME]` for each of `servers` to the config at `path`.
 pub fn add_servers(path: &Path, servers: &[NewServer]) -> Result<Change, Error> {

@@ -16,10 +16,13 @@ const BUILDS: [(&str, &str); 6] = [
     ("src/main.rs", "cargo build"),
 ];
 
+pub fn build_line(folder: &Path) -> Option<&'static str> {
+    BUILDS.iter().find(|(file, _)| folder.join(file).exists()).map(|(_, line)| *line)
+}
+
 /// The manual's example, with this project's build and the servers that have these `names`.
 pub fn workflow(folder: &Path, names: &[&str]) -> Change {
-    let build = BUILDS.iter().find(|(file, _)| folder.join(file).exists());
-    let build = build.map_or("echo Build the server here", |(_, line)| line);
+    let build = build_line(folder).unwrap_or("echo Build the server here");
     let target = format!("target: '{}'", names.join(" "));
     let text = include_str!("../../../packaging/github/one-server.yml")
         .replace("npm ci && npm run build", build)
