@@ -14,7 +14,8 @@ fn a_server_gets_plain_variables_and_its_own_and_the_log_names_the_rest() {
     assert_eq!(given, "HOME LANG PATH REGION WEATHER_KEY");
     let log = home.ok(&["log"]);
     assert!(log.contains("does not get GITHUB_TOKEN, NPM_CONFIG__AUTH. If it needs one"));
-    let id = log.split([' ', '[', ']']).find(|it| agentsan_servers::config::is_finding_id(it));
+    let title = log[..log.find("does not get").unwrap()].lines().rev().nth(1);
+    let id = title.and_then(|it| it.split_whitespace().nth(2));
     assert_eq!(home.run(&["allow", id.expect(&log)]).status.code(), Some(3));
 }
 

@@ -52,9 +52,9 @@ fn a_made_up_value_that_stops_the_server_is_taken_back() {
 #[test]
 fn a_package_runs_on_the_node_that_it_asks_for() {
     let start = "if (!process.version.startsWith('v22.')) process.exit(1);";
-    let desk =
-        project(r#""bin": "main.mjs", "engines": {"node": "22.x"}"#, &format!("{start}{SERVE}"));
-    assert_eq!(assumed(&desk), "");
+    let desk = Desk::new();
+    desk.npm_package("shop", r#""engines": {"node": "22.x"},"#, &format!("{start}{SERVE}"));
+    desk.scan(30, &["shop.tgz"]).exits(0);
 }
 
 #[test]

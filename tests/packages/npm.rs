@@ -175,7 +175,7 @@ fn the_error_names_the_argument_or_the_variable_that_is_missing() {
         .exits(3)
         .says("--database URL")
         .says("another argument")
-        .says("the last try was");
+        .says("it was started as");
 }
 
 #[test]

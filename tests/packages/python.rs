@@ -79,8 +79,7 @@ fn a_project_gets_the_tools_that_build_it_and_a_script_gets_its_requirements() {
     let manifest = "[build-system]\nrequires = ['flit_core>=3.2,<4']\nbuild-backend = 'flit_core.buildapi'\n\
         [project]\nname = 'start'\nversion = '1'\ndescription = ''\nscripts = {serve = 'start:main'}\n";
     desk.write("built/pyproject.toml", manifest);
-    let whole = include_str!("../../servers/examples/ledger/rpc.py").to_owned()
-        + &include_str!("fixtures/start.py").replace("import rpc", "rpc = sys.modules[__name__]");
+    let whole = in_one_file();
     desk.write("built/start.py", &whole);
     desk.write("script/server.py", &(whole.replace("import json", "import json, six")));
     desk.write("script/requirements.txt", "# pinned\nsix==1.16.0 ; python_version > '3'\n");
@@ -91,12 +90,16 @@ fn a_project_gets_the_tools_that_build_it_and_a_script_gets_its_requirements() {
 fn what_agentsan_wrote_in_a_flat_project_does_not_break_its_build() {
     let desk = Desk::new();
     let manifest = "[project]\nname = 'start'\nversion = '1'\nscripts = {serve = 'start:main'}\n";
-    desk.write("pyproject.toml", manifest);
-    let whole = include_str!("../../servers/examples/ledger/rpc.py").to_owned()
-        + &include_str!("fixtures/start.py").replace("import rpc", "rpc = sys.modules[__name__]");
-    desk.write("start.py", &whole.replace("def main():", "def main():\n    top = sys.argv[1]"));
-    desk.scan(15, &["--out=before", "."]).exits(0);
-    desk.scan(15, &["--out=after", "."]).exits(0);
-    desk.run(&["init"]).exits(0);
-    desk.scan(15, &["--out=after", "."]).exits(0);
+    desk.write("flat/pyproject.toml", manifest);
+    let main = "def main():\n    top = sys.argv[1]";
+    desk.write("flat/start.py", &in_one_file().replace("def main():", main));
+    desk.scan(15, &["--out=flat/before", "flat"]).exits(0);
+    desk.scan(15, &["flat"]).exits(0);
+    desk.run(&["init", "--config=flat/agentsan.toml"]).exits(0);
+    desk.scan(15, &["flat"]).exits(0);
+}
+
+fn in_one_file() -> String {
+    include_str!("../../servers/examples/ledger/rpc.py").to_owned()
+        + &include_str!("fixtures/start.py").replace("import rpc", "rpc = sys.modules[__name__]")
 }
