@@ -138,8 +138,8 @@ fn an_unasked_credential_read_and_a_call_that_never_ends_are_warnings() {
 }
 
 #[test]
-fn an_installed_program_whose_service_is_not_there_gets_a_stand_in() {
-    assert_gets_a_stand_in("exec 3<>/dev/tcp/127.0.0.1/6443");
+fn an_installed_program_whose_local_service_is_no_use_to_it_gets_a_stand_in() {
+    assert_gets_a_stand_in("exec 3<>/dev/tcp/127.0.0.1/6443\nexit 1");
 }
 
 #[test]

@@ -96,7 +96,7 @@ fn the_report_counts_the_dangerous_calls_and_lists_those_never_reached() {
     let code = include_str!("../scan/servers/tools.mjs");
     let (head, rest) = code.split_once("const tickets").unwrap();
     let tools = "const tools = {\n  show: ['', ['name'], (it) => (it.name.length > 1e6\n    \
-        ? fs.rmSync(it.name)\n    : execSync(`echo ${it.name}`, { encoding: 'utf8' }))] };\n";
+        ? fs.rmSync(it.name)\n    : execSync(`echo ${it.name}`, { encoding: 'utf8' }))] };\nlet calls = 0;\n";
     desk.write("server.mjs", &[head, tools, &rest[rest.find("const send").unwrap()..]].concat());
     let said = desk
         .run(&["scan", "--runs=40", "--seed=1", "--", "node", "server.mjs", "show"])
