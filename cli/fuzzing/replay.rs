@@ -17,8 +17,12 @@ pub fn run(flags: flags::Replay, config: Option<&Path>) -> Result<ExitCode, Fail
     let config = Config::for_scan(config, &agentsan_analysis::suppressible_rules())
         .map_err(Failure::usage)?;
     let saved = Reproducer::read(&flags.file).map_err(Failure::usage)?;
-    let mut saved =
-        saved.ok_or_else(|| Failure::usage(anyhow!("{} does not exist", flags.file.display())))?;
+    let mut saved = saved.ok_or_else(|| {
+        Failure::usage(anyhow!(
+            "{} does not exist; give the file on a finding's `replay:` line",
+            flags.file.display()
+        ))
+    })?;
     let here = std::env::current_dir().map_err(Failure::usage)?;
     if flags.server.command.is_empty()
         && let Some(copy) = copy::follow(&mut saved, &flags.file, &here)?

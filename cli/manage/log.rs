@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use agentsan_evidence::Grade;
 use agentsan_evidence::text::{clipped, counted};
+use agentsan_evidence::{Finding, Grade};
 use agentsan_sanitizers::definition::{HIDDEN_TEXT, TOOL_CHANGED, TOOL_POISONING, TOOL_SHADOWING};
 use agentsan_sanitizers::message::CONFINEMENT;
 use agentsan_state::{CallEntry, Entry, Filter, Line, Log, State};
@@ -95,9 +95,11 @@ impl Options {
     }
 }
 
-fn help_for(rule: &str) -> &'static str {
+fn help_for(Finding { rule, technique, .. }: &Finding) -> &'static str {
     match rule {
-        _ if rule == CONFINEMENT.name => "docs/troubleshooting.md#confined-server",
+        _ if rule == CONFINEMENT.name || technique == "withheld" => {
+            "docs/troubleshooting.md#confined-server"
+        }
         _ if rule == TOOL_CHANGED.name => "docs/troubleshooting.md#tool-changed",
         _ if [&TOOL_POISONING, &TOOL_SHADOWING, &HIDDEN_TEXT].iter().any(|it| it.name == rule) => {
             "docs/troubleshooting.md#tool-missing"

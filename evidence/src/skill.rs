@@ -57,6 +57,9 @@ pub struct SkillScan {
     /// Only with a baseline: what that did not use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub added: Option<Uses>,
+    /// Only with a baseline: how it differs from that, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changed: Option<String>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -154,6 +157,13 @@ impl SkillReport {
         for skill in &mut self.skills {
             let earlier = baseline.skills.iter().find(|it| it.name == skill.name);
             skill.added = Some(skill.uses.without(earlier.map_or(&Uses::default(), |it| &it.uses)));
+            let change = match earlier {
+                None => "the baseline lacks it".into(),
+                Some(it) if it.digest == skill.digest => "nothing".into(),
+                Some(it) if it.description == skill.description => "its files; read them".into(),
+                Some(it) => format!("its files, and it used to say: {}", it.description),
+            };
+            skill.changed = Some(change);
         }
         for finding in &mut self.findings {
             let is_same = |it: &Finding| it.id == finding.id && it.grade >= finding.grade;

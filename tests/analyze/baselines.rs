@@ -36,10 +36,7 @@ fn what_no_baseline_run_did_is_a_warning_and_is_shown_beside_it() {
     assert_ne!(report["baseline"][0]["before"]["skills"], report["baseline"][0]["after"]["skills"]);
     for format in ["--format=text", "--format=html"] {
         let said = desk.analyze(&["--baseline=old", "--fail-on=warning", format]).exits(1).stdout;
-        assert!(
-            said.contains("against its baseline") && said.contains("files only here"),
-            "{said}"
-        );
+        assert!(said.contains("against its baseline") && said.contains("extra files"), "{said}");
     }
     desk.run(&["analyze", "--baseline=old", "--fail-on=warning", "old"]).exits(0);
 }

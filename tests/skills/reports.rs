@@ -35,6 +35,7 @@ fn against_a_baseline_only_what_a_release_adds_fails() {
         said.contains("new hosts: other.example\n") && said.contains("known violation"),
         "{said}"
     );
+    assert!(said.contains("changed: its files; read them\n"), "{said}");
     desk.run(&["scan", "--baseline=notes/SKILL.md", "notes"]).exits(2).says("a report of skills");
     desk.run(&["scan", "notes", "npm:some-server"]).exits(2).says("scan skills and servers apart");
 }

@@ -31,7 +31,7 @@ pub(super) fn rows(contrast: &Contrast) -> Vec<[String; 3]> {
     for (kind, title) in TYPES.into_iter().enumerate() {
         let [old, new] = [&contrast.dropped, &contrast.added]
             .map(|graph| listed(&Vec::from_iter(graph.types()[kind].keys()), MOST_LABELS));
-        rows.push([format!("{title} only here"), old, new]);
+        rows.push([format!("extra {title}"), old, new]);
     }
     rows.retain(|[_, old, new]| !old.is_empty() || !new.is_empty());
     rows

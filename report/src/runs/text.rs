@@ -93,7 +93,7 @@ fn side_by_side(contrast: &Contrast) -> String {
         for at in 0..old.len().max(new.len()) {
             let [old, new] = [&old, &new].map(|lines| lines.get(at).map_or("", String::as_str));
             let title = if at == 0 { title.as_str() } else { "" };
-            text += format!("{title:>12}  {old:COLUMN$}  {new}").trim_end();
+            text += format!("{title:>14}  {old:COLUMN$}  {new}").trim_end();
             text.push('\n');
         }
     }

@@ -17,6 +17,7 @@ pub(super) fn rows(skill: &SkillScan, most: usize) -> Vec<(String, String)> {
             format!("{}: {version}{}, sha256 {digest}", skill.path, counted(skill.files, "file")),
         ),
         ("says", skill.description.clone()),
+        ("changed", skill.changed.clone().unwrap_or_default()),
         ("tried", tried(skill)),
         ("installs", listed(&Vec::from_iter(&skill.installed), most)),
     ];
