@@ -79,7 +79,7 @@ impl Options {
             let mut places = BTreeSet::new();
             let is_wanted = |it: &Entry| {
                 let is_wanted = filter.matches(it);
-                places.extend(is_wanted.then(|| help_for(&it.finding.rule)));
+                places.extend(is_wanted.then(|| help_for(&it.finding)));
                 is_wanted
             };
             let shown = show_all(&log, follow, format, is_wanted, show_finding)?;

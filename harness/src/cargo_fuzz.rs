@@ -39,11 +39,10 @@ macro_rules! fuzz_server {
 /// this plays it and never returns, so it must come first in `main`.
 pub fn run_helper_if_asked() {
     agentsan_sandbox::run_helper_if_asked();
+    javascript::instrument_if_asked();
     let mut arguments = std::env::args_os().skip(1);
     let (Some(role), Some(file)) = (arguments.next(), arguments.next()) else { return };
-    if role == javascript::ROLE {
-        std::process::exit(javascript::main(&file.to_string_lossy()).is_err().into())
-    } else if role == ROLE {
+    if role == ROLE {
         let name = arguments.next().unwrap_or_default();
         let shrinks = arguments.any(|flag| flag.to_string_lossy().starts_with("-minimize_crash"));
         let purpose = if shrinks { Purpose::Shrink } else { Purpose::Fuzz };

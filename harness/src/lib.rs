@@ -66,7 +66,6 @@ mod written;
 pub use {
     agentsan_libfuzzer::libfuzzer_sys,
     error::Error,
-    feedback::javascript::instrument_if_asked,
     start_problem::StartProblem,
     subject::{ProxyFiles, Subject},
 };

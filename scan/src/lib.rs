@@ -26,8 +26,7 @@ pub use worker::{Budget, LONGEST_UNASKED};
 /// A scan starts this same program again in several roles. If this process is one of those, this
 /// plays it and never returns, so it must come first in `main`.
 pub fn run_helper_if_asked() {
-    agentsan_sandbox::run_helper_if_asked();
-    agentsan_harness::instrument_if_asked();
+    agentsan_harness::cargo_fuzz::run_helper_if_asked();
     if std::env::args_os().nth(1).is_some_and(|role| role == worker::ROLE) {
         worker::main()
     }

@@ -34,7 +34,7 @@ pub fn instrument_if_asked() {
 }
 
 /// Instruments stdin to stdout.
-pub fn main(file: &str) -> io::Result<()> {
+fn main(file: &str) -> io::Result<()> {
     let source = io::read_to_string(io::stdin())?;
     let (code, points) = instrument(file, &source).ok_or(io::ErrorKind::InvalidData)?;
     let line = serde_json::to_string(&points)? + "\n";
