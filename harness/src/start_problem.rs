@@ -27,6 +27,8 @@ static BROKEN: LazyLock<Regex> = LazyLock::new(|| {
         r"(?m)^\W*(\w+\.)*(Import|ModuleNotFound|Attribute|Type|Syntax|Reference|PydanticUser)Error\b|MODULE_NOT_FOUND|ERR_(REQUIRE_ESM|PACKAGE_)",
     )
 });
+/// The same errors come of a setting that has no value.
+static UNSET: LazyLock<Regex> = LazyLock::new(|| pattern(r"ERR_INVALID_|Error: .*\bNoneType\b"));
 static SYSTEM: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(lib[\w+.-]+\.so[.\d]*): cannot open shared|error: '?([\w/+.-]+\.h)(?:: No such file|' file not found)|(\w+) library not found|command '([\w+-]+)' failed: No such file|([\w-]+_config) executable not found|Package '?([\w.+-]+)'?,? (?:was not found|required by)",
@@ -83,7 +85,7 @@ impl StartProblem {
         let system = SYSTEM.captures_iter(stderr).last();
         if let Some(name) = system.and_then(|it| it.iter().skip(1).flatten().next()) {
             Self::System(name.as_str().to_owned())
-        } else if BROKEN.is_match(stderr) && !stderr.contains("ERR_INVALID_") {
+        } else if BROKEN.is_match(stderr) && !UNSET.is_match(stderr) {
             Self::Dependency
         } else if !variables.is_empty() && !stderr.contains("arguments are required") {
             Self::Variable(variables)
@@ -139,6 +141,7 @@ mod tests {
                 "  top = sys.argv[1]\n        ~~~^^^\nIndexError: out of range",
                 StartProblem::Argument,
             ),
+            ("AttributeError: 'NoneType' object has no attribute 'strip'", StartProblem::Other),
             ("FATAL: out of memory", StartProblem::Other),
         ] {
             assert_eq!(StartProblem::of(stderr), problem, "{stderr}");

@@ -174,6 +174,10 @@ pub struct Transcript {
 }
 
 impl Transcript {
+    pub fn output(&self) -> &[u8] {
+        &self.output
+    }
+
     pub fn add_output(&mut self, bytes: &[u8]) {
         self.output.extend(bytes);
         if self.output.len() > 2 * OUTPUT_BYTES {

@@ -187,4 +187,12 @@ fn a_server_that_opens_a_port_is_spoken_to_there() {
     desk.npm_package("web", "", start);
     let report = desk.scan(15, &["web.tgz"]).exits(0).report();
     assert_eq!(report.modes[0].transports, ["streamable-http"]);
+
+    // Its code has no such route as one string, and it prints its address.
+    let moved = include_str!("../../servers/examples/release-desk/rpc.mjs")
+        .replace("\"/mcp\"", "['', 'v2', 'talk'].join('/')")
+        .replace("/mcp`", "/v2/talk`");
+    desk.write("moved/package/rpc.mjs", &moved);
+    desk.npm_package("moved", "", start);
+    desk.scan(15, &["moved.tgz"]).exits(0);
 }

@@ -243,8 +243,9 @@ impl Client {
                 found.into_iter().chain([Endpoint { address: listener.address, ..given }]).collect()
             }
             None => {
-                let paths = launcher.surface().paths().into_iter();
-                found.into_iter().chain(paths.map(|path| listener.at(path))).collect()
+                let said = String::from_utf8_lossy(self.session.sink.transcript.output());
+                let paths = launcher.surface().paths().into_iter().map(|path| listener.at(path));
+                found.into_iter().chain(paths).chain(listener.announced_in(&said)).collect()
             }
         }
     }

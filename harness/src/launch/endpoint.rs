@@ -43,6 +43,14 @@ impl Endpoint {
         moved
     }
 
+    /// At the last path that a server `said` that it has on this port.
+    pub fn announced_in(&self, said: &str) -> Option<Self> {
+        let (_, rest) = said.rsplit_once(&format!(":{}/", self.address.port()))?;
+        let path =
+            rest.split(|it: char| !it.is_ascii_alphanumeric() && !"/-_.".contains(it)).next();
+        Some(self.at(path?.trim_end_matches('.')))
+    }
+
     /// With a header, or for `?NAME` a parameter. What HTTP can't carry is left out.
     pub fn with(&self, name: &str, value: &str) -> Self {
         let mut more = self.clone();
