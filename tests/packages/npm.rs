@@ -176,6 +176,11 @@ fn the_error_names_the_argument_or_the_variable_that_is_missing() {
         .says("--database URL")
         .says("another argument")
         .says("it was started as");
+
+    let fetches =
+        "await fetch('https://parts.example/a'); throw new Error('no folder at parts.example');";
+    desk.npm_package("fetcher", "", fetches);
+    desk.scan(15, &["fetcher.tgz"]).exits(3).says("help: it asked parts.example, and");
 }
 
 #[test]

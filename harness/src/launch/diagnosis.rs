@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use agentsan_evidence::hosts::split_port;
 use agentsan_evidence::text::{clipped, printable};
 use agentsan_evidence::{Action, Event};
 use rustix::io::Errno;
@@ -26,6 +27,8 @@ pub fn explain_failure(launcher: &Launcher, cause: &str, stderr: &str, events: &
         match StartProblem::of(stderr) {
             // It has its argument, and can't see what that names.
             StartProblem::Argument if mentioned.clone().any(|path| is_hidden(&path)) => None,
+            // What it was seen to ask for outweighs the words of its error.
+            StartProblem::Argument if hosts(events).any(|host| stderr.contains(host)) => None,
             problem => problem.help(),
         }
     });
@@ -64,8 +67,14 @@ fn lacking_program(launcher: &Launcher, stderr: &str) -> Option<String> {
     Some(printable(&format!("it needs the real `{name}` to start: {step}")))
 }
 
+/// Those that it sent a request to, without their ports.
+fn hosts(events: &[Event]) -> impl Iterator<Item = &str> {
+    let requests = events.iter().filter(|it| it.action == Action::Request);
+    requests.filter_map(|it| Some(split_port(&it.resource)?.0))
+}
+
 fn lacking_host(events: &[Event]) -> Option<String> {
-    let host = &events.iter().rfind(|it| it.action == Action::Request)?.resource;
+    let host = hosts(events).last()?;
     Some(printable(&format!(
         "it asked {host}, and the sandbox has no network. Fetch what it needs beforehand and show that \
          with `--mount`, or start a mock with `setup` in agentsan.toml"
