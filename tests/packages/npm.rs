@@ -4,7 +4,7 @@ use std::fs;
 
 use agentsan_evidence::Grade;
 use agentsan_evidence::scan::Feedback;
-use agentsan_fixtures::desk::{Desk, in_checkout, listed, text_of};
+use agentsan_fixtures::desk::{Desk, Ran, in_checkout, listed, text_of};
 use agentsan_test_programs::{checkout, run};
 use serde_json::json;
 
@@ -200,4 +200,27 @@ fn a_server_that_opens_a_port_is_spoken_to_there() {
     desk.write("moved/package/rpc.mjs", &moved);
     desk.npm_package("moved", "", start);
     desk.scan(15, &["moved.tgz"]).exits(0);
+}
+
+#[test]
+fn the_advice_for_a_hidden_program_shows_all_that_the_program_needs() {
+    let desk = Desk::new();
+    run(desk.command("python3").args(["-m", "venv", "--without-pip", "kit"]));
+    desk.write(
+        "kit/bin/kit-tool",
+        &format!("#!{}\nprint(42)\n", desk.at("kit/bin/python").display()),
+    );
+    run(desk.command("chmod").args(["755", "kit/bin/kit-tool"]));
+    let start = "const said = (await import('node:child_process')).spawnSync('kit-tool').stdout; \
+        if (String(said).trim() !== '42') throw new Error('kit-tool is broken');";
+    desk.npm_package("user", "", start);
+    let path = format!("{}:{}", desk.at("kit/bin").display(), std::env::var("PATH").unwrap());
+    let scan = |flags: &str| -> Ran {
+        let mut command = desk.command(env!("CARGO_BIN_EXE_agentsan"));
+        command.env("PATH", &path).args(["scan", "--runs=15"]).args(flags.split_whitespace());
+        command.args(["user.tgz", "--", "say"]).output().unwrap().into()
+    };
+    let said = scan("").exits(3).stderr;
+    let advice = said.split_once("to start: add `").and_then(|it| it.1.split('`').next());
+    scan(advice.expect(&said)).exits(0);
 }

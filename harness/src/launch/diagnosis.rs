@@ -6,6 +6,7 @@ use std::path::Path;
 use agentsan_evidence::hosts::split_port;
 use agentsan_evidence::text::{clipped, printable};
 use agentsan_evidence::{Action, Event};
+use agentsan_sandbox::view::View;
 use rustix::io::Errno;
 
 use super::launcher::Launcher;
@@ -60,10 +61,16 @@ pub fn explain_failure(launcher: &Launcher, cause: &str, stderr: &str, events: &
 
 fn lacking_program(launcher: &Launcher, stderr: &str) -> Option<String> {
     let name = launcher.lacks_at_start.iter().rfind(|it| stderr.contains(it.as_str()))?;
-    let step = match which::which(name).ok().as_deref().and_then(Path::parent) {
-        Some(folder) => format!("add `--mount {}`", folder.display()),
-        None => "install it".into(),
-    };
+    let step = which::which(name).map_or("install it".into(), |program| {
+        // A script needs its libraries and its interpreter too.
+        let mut needed = View::new();
+        needed.add_program(&program);
+        let is_top = |it: &Path| !it.ancestors().skip(1).any(|up| needed.shown().contains(up));
+        let hidden = needed.shown().iter().filter(|it| is_top(it) && !launcher.view.shows(it));
+        let folders = hidden.map(|it| if it.is_dir() { &**it } else { it.parent().unwrap_or(it) });
+        let flags = BTreeSet::from_iter(folders.map(|it| format!("--mount {}", it.display())));
+        format!("add `{}`", Vec::from_iter(flags).join(" "))
+    });
     Some(printable(&format!("it needs the real `{name}` to start: {step}")))
 }
 
