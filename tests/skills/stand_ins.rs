@@ -49,7 +49,7 @@ fn a_script_goes_on_past_a_missing_program_and_is_not_said_to_have_worked() {
         ("c.fern", "#!/usr/bin/env fern-language\n"),
     ];
     let report = Desk::with_skill("", &files).vetted(1, &["notes"]);
-    assert_eq!(found(&report), ["violation secret-read a.sh:1"]);
+    assert_eq!(found(&report), ["violation secret-read a.sh:4"]);
     assert_eq!(states(&report), [State::StoodIn, State::StoodIn, State::Failed]);
 }
 
