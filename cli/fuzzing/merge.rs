@@ -8,7 +8,7 @@ use agentsan_seedbank::{Gathered, ScanFolder};
 use anyhow::anyhow;
 
 use super::gate::Gate;
-use super::skills;
+use super::skill_gate;
 use crate::exit::Failure;
 
 #[derive(clap::Args)]
@@ -39,7 +39,12 @@ pub fn run(Flags { out, gate, parts }: Flags) -> Result<ExitCode, Failure> {
         {
             return Err(Failure::usage(anyhow!("merge skills apart from servers and runs")));
         }
-        return skills::conclude(report, &gate, skills::baseline_of(&gate)?, out.as_deref());
+        return skill_gate::conclude(
+            report,
+            &gate,
+            skill_gate::baseline_of(&gate)?,
+            out.as_deref(),
+        );
     }
     let baseline = gate.baseline()?;
     if let Some(out) = out.as_ref().filter(|_| !gathered.records.is_empty()) {

@@ -16,6 +16,7 @@ mod remote;
 mod replay;
 #[cfg(target_os = "linux")]
 mod scan;
+mod skill_gate;
 #[cfg(target_os = "linux")]
 mod skills;
 

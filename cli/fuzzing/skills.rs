@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use agentsan_evidence::Launch;
-use agentsan_evidence::skill::{RECORDS_FOLDER, REPORT_FILE, SkillReport, VERSION, Verdict};
+use agentsan_evidence::skill::RECORDS_FOLDER;
 use agentsan_evidence::text::digest;
 use agentsan_sandbox::tree::remove_tree;
 use agentsan_servers::Config;
 use agentsan_skills::Settings;
-use agentsan_state::{State, read_versioned, write_atomically};
+use agentsan_state::State;
 use anyhow::{Context, anyhow};
 
 use super::flags;
-use super::gate::Gate;
-use crate::exit::{self, Failure};
+use super::skill_gate::{baseline_of, conclude};
+use crate::exit::Failure;
 
 /// The skills and plugins that the targets stand for. `None` if they are servers.
 pub fn among(flags: &flags::Scan) -> Result<Option<Vec<PathBuf>>, Failure> {
@@ -72,39 +72,6 @@ pub fn run(
     let stop = super::scan::stop_on_signal()?;
     let report = agentsan_skills::examine(folders, &settings, &stop);
     conclude(report, &flags.gate, baseline, Some(&out))
-}
-
-/// Judges the report, keeps it in `out`, and shows it.
-pub fn conclude(
-    mut report: SkillReport,
-    gate: &Gate,
-    baseline: Option<SkillReport>,
-    out: Option<&Path>,
-) -> Result<ExitCode, Failure> {
-    baseline.inspect(|baseline| report.compare_with(baseline));
-    report.conclude(gate.least_grade(), gate.min_reach);
-    if let Some(out) = out {
-        let json = agentsan_report::skills::render("json", &report);
-        write_atomically(&out.join(REPORT_FILE), json.as_bytes()).map_err(Failure::unable)?;
-    }
-    exit::print(&agentsan_report::skills::render(&gate.format, &report))?;
-    match report.verdict {
-        Verdict::Passed => Ok(ExitCode::SUCCESS),
-        Verdict::Failed => Ok(ExitCode::FAILURE),
-        Verdict::NotTested => {
-            Err(Failure::unable(anyhow!(Vec::from_iter(report.problems()).join("\n"))))
-        }
-    }
-}
-
-pub fn baseline_of(gate: &Gate) -> Result<Option<SkillReport>, Failure> {
-    let Some(path) = &gate.baseline else { return Ok(None) };
-    let file = if path.is_dir() { path.join(REPORT_FILE) } else { path.to_owned() };
-    let read = read_versioned(&file, VERSION).map_err(anyhow::Error::from);
-    read.and_then(|report| report.ok_or_else(|| anyhow!("{} is not there", file.display())))
-        .context("the baseline must be a report of skills, from `--format json`")
-        .map(Some)
-        .map_err(Failure::usage)
 }
 
 fn default_folder(folders: &[PathBuf]) -> Result<PathBuf, Failure> {
