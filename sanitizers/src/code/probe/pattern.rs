@@ -25,6 +25,7 @@ const LONGEST_UNIT: usize = 8;
 const BUSY: Duration = Duration::from_millis(1500);
 /// A busy machine makes one call slow, and does not make this many each slower than the last.
 const DOUBLINGS: usize = 3;
+const RETIMINGS: usize = 2;
 
 fn probes(aim: &Aim) -> Vec<Candidate> {
     let as_pattern = aim.reaches(Place::Pattern).then_some(("", FORK, NEVER));
@@ -45,24 +46,67 @@ fn repeated(value: &str) -> Option<(usize, &str)> {
 
 fn verdict(trial: &Trial, experiment: &mut dyn Experiment) -> Option<Finding> {
     let (at, unit) = repeated(trial.value)?;
-    let (mut value, mut times) = (trial.value.to_owned(), vec![trial.outcome.time]);
-    for _ in FIRST_REPEATS..MOST_REPEATS {
-        value.insert_str(at, unit);
-        let time = experiment.with(&value).time;
-        times.push(time);
-        if time < BUSY {
+    let longer =
+        |more: usize| [&trial.value[..at], &unit.repeat(more), &trial.value[at..]].concat();
+    let times = doubling(trial.outcome.time, |more| experiment.with(&longer(more)).time)?;
+    let last = times[times.len() - DOUBLINGS - 1..].iter().map(|time| format!("{time:.1?}"));
+    let detail = format!("each `{unit}` more: {}", Vec::from_iter(last).join(", "));
+    let evidence = vec![Evidence { kind: EvidenceKind::Reply, detail }];
+    let effect = "kept the server busy for seconds, and a few more characters double that";
+    let trial = Trial { value: &longer(times.len() - 1), ..*trial };
+    Some(trial.finding(&SLOW_PATTERN, Grade::Warning, effect, evidence))
+}
+
+/// The time for each number of added repeats, if it grows step by step until the server is busy.
+fn doubling(
+    first: Duration,
+    mut time_with: impl FnMut(usize) -> Duration,
+) -> Option<Vec<Duration>> {
+    let mut times = vec![first];
+    for more in 1..=MOST_REPEATS - FIRST_REPEATS {
+        times.push(time_with(more));
+        if times[more] < BUSY {
             continue;
         }
-        let mut steps = times.windows(2).rev().take(DOUBLINGS);
-        if times.len() <= DOUBLINGS || !steps.all(|pair| pair[1] > pair[0].mul_f32(1.3)) {
-            return None;
+        let from = more.checked_sub(DOUBLINGS)?;
+        let grows = |times: &[Duration]| times.windows(2).all(|it| it[1] > it[0].mul_f32(1.3));
+        // Other work on the machine only adds time, so a value counts with the least that it took.
+        for _ in 0..RETIMINGS {
+            let may_be_a_stall = times[more] > times[more - 1] * 3;
+            if grows(&times[from..]) && !may_be_a_stall || times[more] < BUSY {
+                break;
+            }
+            (from..=more).for_each(|at| times[at] = times[at].min(time_with(at)));
         }
-        let last = times[times.len() - DOUBLINGS - 1..].iter().map(|time| format!("{time:.1?}"));
-        let detail = format!("each `{unit}` more: {}", Vec::from_iter(last).join(", "));
-        let evidence = vec![Evidence { kind: EvidenceKind::Reply, detail }];
-        let effect = "kept the server busy for seconds, and a few more characters double that";
-        let trial = Trial { value: &value, ..*trial };
-        return Some(trial.finding(&SLOW_PATTERN, Grade::Warning, effect, evidence));
+        if times[more] >= BUSY {
+            return grows(&times[from..]).then_some(times);
+        }
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn doubled(more: usize) -> Duration {
+        Duration::from_millis(1 << more)
+    }
+
+    #[test]
+    fn one_call_that_other_work_slowed_does_not_hide_the_doubling() {
+        for (slowed, delay) in (DOUBLINGS..12).flat_map(|it| [(it, doubled(it)), (it, BUSY)]) {
+            let mut delay = Some(delay);
+            let time_with =
+                |more| doubled(more) + delay.take_if(|_| more == slowed).unwrap_or_default();
+            let times = doubling(doubled(0), time_with);
+            assert!(times.is_some_and(|it| it.len() > 10), "{slowed}");
+        }
+    }
+
+    #[test]
+    fn a_tool_that_is_slow_always_or_from_some_length_on_does_not_double() {
+        assert_eq!(doubling(BUSY, |_| BUSY), None);
+        assert_eq!(doubling(doubled(0), |more| if more < 9 { doubled(0) } else { BUSY }), None);
+    }
 }
