@@ -206,6 +206,18 @@ fn a_commit_is_applied_after_git_status_and_not_after_git_add() {
 }
 
 #[test]
+fn a_commit_that_was_applied_is_no_conflict_after_git_status() {
+    let desk = worked_on(REPOSITORY, "echo more >> notes.txt; git commit -qam More");
+    for _ in 0..2 {
+        apply(&desk, &[]).exits(0);
+        assert_eq!(
+            shell(&desk, "cd work; git log -1 --format=%s; git status --porcelain"),
+            "More\n"
+        );
+    }
+}
+
+#[test]
 fn a_tests_committed_settings_stay_and_every_decoy_is_named() {
     let desk = Desk::new();
     shell(&desk, &format!("{REPOSITORY}; echo KEY=the-real-thing | tee .env > tests/.env.local"));
