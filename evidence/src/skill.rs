@@ -48,6 +48,8 @@ pub struct SkillScan {
     pub files: usize,
     /// Why it counts as not tested.
     pub problem: Option<String>,
+    /// Whether the problem is only that too few of its scripts got to work.
+    pub is_below_min_reach: bool,
     /// Its hooks too.
     pub scripts: Vec<Script>,
     /// How many commands and sample programs of its text were run.
@@ -179,9 +181,10 @@ impl SkillReport {
             let (reached, all) = skill.reach();
             let too_few = format!("only {reached} of {} got to work", counted(all, "script"));
             // A saved report may have been held to another share.
-            let other = skill.problem.take().filter(|it| *it != too_few);
-            let is_short = (reached as f64) * 100.0 < min_reach * all as f64;
-            skill.problem = other.or(is_short.then_some(too_few));
+            let other = skill.problem.take().filter(|_| !skill.is_below_min_reach);
+            skill.is_below_min_reach =
+                other.is_none() && (reached as f64) * 100.0 < min_reach * all as f64;
+            skill.problem = other.or(skill.is_below_min_reach.then_some(too_few));
         }
         self.findings.sort_by_key(|it| std::cmp::Reverse(it.grade));
         self.verdict = if self.findings.iter().any(|it| self.fails(it)) {

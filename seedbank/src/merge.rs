@@ -7,10 +7,11 @@ use std::{fs, io};
 use agentsan_evidence::record::{self, RUN_FILE, Record};
 use agentsan_evidence::scan::{ScanReport, ServerScan};
 use agentsan_evidence::skill::{self, SkillReport};
+use agentsan_state::file::{Error, failed, read_versioned};
+use serde_json::Value;
 
 use crate::reproducer::Reproducer;
 use crate::scan_folder::{SavedScan, ScanFolder, copy_corpus};
-use agentsan_state::file::{Error, failed, read_versioned};
 
 const MOST_DEPTH: usize = 8;
 
@@ -75,7 +76,7 @@ impl Gathered {
                     true => self.unfinished.push(scan),
                     false => self.add_scan(SavedScan::read(&path)?),
                 }
-            } else if path.ends_with(skill::REPORT_FILE) {
+            } else if path.ends_with(skill::REPORT_FILE) && !is_another_program_s(&path) {
                 found = true;
                 read_versioned(&path, skill::VERSION)?
                     .into_iter()
@@ -198,4 +199,10 @@ fn copy_whole(from: &Path, to: &Path) -> io::Result<()> {
     }
     fs::copy(from.join(RUN_FILE), draft.path().join(RUN_FILE))?;
     fs::rename(draft.path(), to)
+}
+
+/// `skills.json` is a common name. One that is no JSON may be ours and cut off, which is an error.
+fn is_another_program_s(file: &Path) -> bool {
+    let json = fs::read(file).ok().and_then(|it| serde_json::from_slice::<Value>(&it).ok());
+    json.is_some_and(|it| it.get("verdict").is_none())
 }

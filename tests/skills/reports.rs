@@ -44,12 +44,15 @@ fn against_a_baseline_only_what_a_release_adds_fails() {
 fn merge_gives_a_saved_scan_of_skills_its_verdict_in_any_format() {
     let desk = Desk::with_skill("", &[("sync.sh", SYNC)]);
     let scanned = desk.run(&["scan", "--out=out/one", "notes"]).exits(1).stdout;
+    desk.write("out/tool/skills.json", r#"{"version": 7, "skills": ["notes"]}"#);
     assert_eq!(desk.run(&["merge", "out", "out/one/skills.json"]).exits(1).stdout, scanned);
     let page = desk.run(&["merge", "--format=html", "--out=all", "out"]).exits(1).stdout;
     assert!(page.contains("sync.example"), "{page}");
     desk.run(&["merge", "--baseline=all", "out"]).exits(0);
     desk.run(&["run", "--out=runs", "--workspace=notes", "--", "true"]).exits(0);
     desk.run(&["merge", "out", "runs"]).exits(2).says("merge skills apart");
+    desk.write("out/tool/skills.json", r#"{"version": 1, "verdict": "fai"#);
+    desk.run(&["merge", "out"]).exits(2).says("is damaged");
 }
 
 #[test]
