@@ -7,13 +7,15 @@ const LISTEN: &str = "0A";
 
 /// Each with its inode.
 pub fn all() -> Vec<(SocketAddr, u64)> {
-    let tables =
-        ["/proc/net/tcp", "/proc/net/tcp6"].map(|it| fs::read_to_string(it).unwrap_or_default());
+    let read = |name: &str| fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default();
+    // Even an empty table takes milliseconds to read: the kernel walks every namespace's sockets.
+    let tables = [("tcp", "sockstat", "TCP: inuse 0 "), ("tcp6", "sockstat6", "TCP6: inuse 0\n")]
+        .map(|(table, counts, none)| (!read(counts).contains(none)).then(|| read(table)));
     let listener = |row: &str| match row.split_whitespace().collect::<Vec<_>>()[..] {
         [_, local, _, LISTEN, _, _, _, _, _, inode, ..] => address(local).zip(inode.parse().ok()),
         _ => None,
     };
-    tables.iter().flat_map(|table| table.lines()).filter_map(listener).collect()
+    tables.iter().flatten().flat_map(|table| table.lines()).filter_map(listener).collect()
 }
 
 /// The kernel prints each four bytes of an address as a number of this machine's.
