@@ -35,6 +35,11 @@ pub(super) fn parsed(path: &Path, text: &str) -> Result<DocumentMut, Error> {
     })
 }
 
+/// `text` with the line ends that `saved` has.
+pub(super) fn with_line_ends_of(saved: &str, text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\n', if saved.contains("\r\n") { "\r\n" } else { "\n" })
+}
+
 pub(super) fn check_name(name: &str) -> Result<(), Error> {
     let is_plain =
         !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));

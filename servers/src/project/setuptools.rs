@@ -4,13 +4,13 @@ use std::path::Path;
 
 use toml_edit::{Array, Item, Table, value};
 
-use super::files::{Change, Error, existing, parsed};
+use super::files::{Change, Error, existing, parsed, with_line_ends_of};
 
 /// With no list of its own, setuptools packages the one folder or module that it finds at the top,
 /// and `fuzz/` would be another. This names the one that it finds today.
 pub fn naming_the_package(folder: &Path) -> Result<Option<Change>, Error> {
     let path = folder.join("pyproject.toml");
-    let Some(mut text) = existing(&path)? else { return Ok(None) };
+    let Some(text) = existing(&path)? else { return Ok(None) };
     let mut manifest = parsed(&path, &text)?;
     let at = |keys: &[&str]| keys.iter().try_fold(manifest.as_item(), |it, key| it.get(key));
     let backend = at(&["build-system", "build-backend"]).and_then(Item::as_str);
@@ -41,7 +41,5 @@ pub fn naming_the_package(folder: &Path) -> Result<Option<Change>, Error> {
         item = table.entry(key).or_insert(Item::None);
     }
     *item = value(Array::from_iter(names));
-    let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    text = manifest.to_string().replace("\r\n", "\n").replace('\n', line_end);
-    Ok(Some(Change { path, text }))
+    Ok(Some(Change { path, text: with_line_ends_of(&text, &manifest.to_string()) }))
 }
