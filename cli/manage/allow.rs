@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use agentsan_evidence::confinement::Need;
-use agentsan_sanitizers::message::CONFINEMENT;
+use agentsan_sanitizers::message::{CONFINEMENT, DENIED, WITHHELD};
 use agentsan_state::{Allowance, Entry, State};
 use anyhow::bail;
 
@@ -79,12 +79,12 @@ fn allow(id: &str, heeded: &Heeded, state: &State) -> anyhow::Result<()> {
 
 /// Why no allowance would change what became of this finding.
 fn obstacle(Entry { finding, .. }: &Entry) -> Option<&'static str> {
-    if finding.technique == "denied" {
+    if finding.technique == DENIED {
         return Some(
             "a list such as `deny_tools` or `deny_paths` refuses this; change agentsan.toml instead",
         );
     }
-    if finding.technique == "withheld" {
+    if finding.technique == WITHHELD {
         return Some("name the variable in the server's entry, and run `agentsan wrap` instead");
     }
     (finding.rule == CONFINEMENT.name && Need::parse(&finding.resource.shown).is_none())

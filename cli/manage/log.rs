@@ -9,7 +9,7 @@ use std::time::Duration;
 use agentsan_evidence::text::{clipped, counted};
 use agentsan_evidence::{Finding, Grade};
 use agentsan_sanitizers::definition::{HIDDEN_TEXT, TOOL_CHANGED, TOOL_POISONING, TOOL_SHADOWING};
-use agentsan_sanitizers::message::CONFINEMENT;
+use agentsan_sanitizers::message::{CONFINEMENT, WITHHELD};
 use agentsan_state::{CallEntry, Entry, Filter, Line, Log, State};
 use anyhow::anyhow;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -97,7 +97,7 @@ impl Options {
 
 fn help_for(Finding { rule, technique, .. }: &Finding) -> &'static str {
     match rule {
-        _ if rule == CONFINEMENT.name || technique == "withheld" => {
+        _ if rule == CONFINEMENT.name || technique == WITHHELD => {
             "docs/troubleshooting.md#confined-server"
         }
         _ if rule == TOOL_CHANGED.name => "docs/troubleshooting.md#tool-changed",

@@ -6,7 +6,7 @@ use std::process::Command;
 use agentsan_clients::{Guard, Listed, filled_in};
 use agentsan_evidence::Tool;
 use agentsan_evidence::text::clipped;
-use agentsan_sanitizers::message::CONFINEMENT;
+use agentsan_sanitizers::message::{CONFINEMENT, WITHHELD};
 use agentsan_sanitizers::redact;
 use agentsan_state::{Log, State};
 
@@ -67,7 +67,7 @@ impl Start {
         let said =
             lines().rfind(|line| line.to_lowercase().contains("error")).or(lines().next_back());
         let said = said.map(|line| format!("it said: {}", clipped(&redact(line.trim()), 400)));
-        let withheld = logged.iter().filter(|it| it.finding.technique == "withheld");
+        let withheld = logged.iter().filter(|it| it.finding.technique == WITHHELD);
         let last_words =
             said.into_iter().chain(withheld.map(|it| it.finding.message.clone())).collect();
         Ok((Self { tools, needs: needs.collect(), last_words }, prepared))

@@ -4,6 +4,8 @@ use agentsan_evidence::finding::Rule;
 
 /// The technique of a [`TOOL_POLICY`] finding that no answer, allowance or mode lifts.
 pub const DENIED: &str = "denied";
+/// The technique of the notice that a confined server does not get some variables.
+pub const WITHHELD: &str = "withheld";
 
 pub const UNCHECKED_MESSAGE: Rule = Rule {
     name: "unchecked-message",

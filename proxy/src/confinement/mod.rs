@@ -14,6 +14,7 @@ use agentsan_evidence::Finding;
 use agentsan_evidence::confinement::{Denial, DenialKind, Need, Usage};
 use agentsan_evidence::scan::ScanReport;
 use agentsan_guard::consent::Standing;
+use agentsan_sanitizers::message::WITHHELD;
 use agentsan_state::{Action, Allowance, Store};
 use agentsan_wire::client::CAPABILITIES_KEY;
 use agentsan_wire::message::{Id, Message};
@@ -307,7 +308,7 @@ impl Confined {
         if !names.is_empty() {
             let advice = "If it needs one, name that in its entry and run `agentsan wrap`, or add --keep-env NAME";
             guard.warn(
-                "withheld",
+                WITHHELD,
                 &format!("the confined server does not get {}. {advice}", names.join(", ")),
             );
         }
