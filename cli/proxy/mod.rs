@@ -14,7 +14,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use agentsan_evidence::input::WORKSPACE;
-use agentsan_proxy::{Floating, Listen, Server, Settings};
+use agentsan_proxy::{Floating, Identified, Listen, Server, Settings};
 use agentsan_seedbank::LockFile;
 use agentsan_servers::config::Live;
 use agentsan_servers::work_tree::project_of;
@@ -141,7 +141,11 @@ impl Proxy {
             limits: in_force.limits,
             log: log.unwrap_or_else(|| state.log()),
             lock: lock.unwrap_or_else(|| LockFile::of(&state)),
-            package: (!words.is_empty()).then(|| package::identify(&words, &folder)),
+            package: (!words.is_empty()).then(|| {
+                let (known, words, folder) =
+                    (package::without_digest(&words, &folder), words.clone(), folder.clone());
+                Identified::new(known, move || package::identify(&words, &folder))
+            }),
             floating: package::floating(&words).map(|package| {
                 let (wanted, words, folder) = (package.clone(), words.clone(), folder.clone());
                 let version = Box::new(move || running::version(&wanted, &words, &folder));

@@ -20,8 +20,7 @@ pub fn switch_on(
     if let Server::Command { env, .. } = &settings.server {
         live.env.extend(env.iter().cloned());
     }
-    let package = package::identify(&live.command, &live.folder);
-    let seeds = Seeds::of(&settings.state, &package.name);
+    let seeds = Seeds::of(&settings.state, &package::name(&live.command, &live.folder));
     let made_up = MadeUp::for_launch(&live.command, &live.env);
     settings.learning = Some(Learning { seeds, made_up });
     twin.map_or(Ok(()), |configured| start_twin(settings, live, configured))

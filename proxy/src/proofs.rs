@@ -3,18 +3,20 @@
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
-use agentsan_evidence::proof::{Clearance, Package, Proof};
+use agentsan_evidence::proof::{Clearance, Proof};
 use agentsan_evidence::{Finding, Tool};
 use agentsan_sanitizers::proven;
 use agentsan_seedbank::LockFile;
 use agentsan_state::Stamp;
+
+use crate::identified::Identified;
 
 /// Spares a burst of calls a system call each, and is over before anyone could notice.
 const LOOK_EVERY: Duration = Duration::from_millis(1);
 
 pub struct Proofs {
     lock: LockFile,
-    package: Option<Package>,
+    package: Option<Identified>,
     /// Where the live server has its files, which its definitions may mention.
     folders: Vec<String>,
     looked: Cell<Option<Instant>>,
@@ -24,7 +26,7 @@ pub struct Proofs {
 }
 
 impl Proofs {
-    pub fn new(lock: LockFile, package: Option<Package>, folders: Vec<String>) -> Self {
+    pub fn new(lock: LockFile, package: Option<Identified>, folders: Vec<String>) -> Self {
         let (looked, stamp, all, cleared) = Default::default();
         Self { lock, package, folders, looked, stamp, all, cleared }
     }
@@ -58,7 +60,8 @@ impl Proofs {
         let about: Vec<&Proof> = all.iter().filter(|it| it.finding.tool == tool.name()).collect();
         about.first()?;
         let definition = proven::definition_digest(tool, &self.folders);
-        let release = proven::Release { package: self.package.as_ref(), definition: &definition };
+        let package = self.package.as_ref().map(Identified::whole);
+        let release = proven::Release { package, definition: &definition };
         let holding = release.held_to(&about, &self.cleared.borrow());
         let notice = release.lapse(tool, &holding);
         holding.into_iter().for_each(enforce);

@@ -58,7 +58,7 @@ async fn serve(settings: Settings, audit: Option<Rc<Audit>>) -> Result<u8, Error
     let pin = state.pins().of(&name, &settings.identity);
     let package = settings.package;
     let fixed = package.as_ref().filter(|_| settings.floating.is_none());
-    let update = fixed.and_then(|package| notice_of_update(&pin, package));
+    let update = fixed.and_then(|package| notice_of_update(&pin, &package.known));
     let floating = settings.floating.map(|it| (it, state.pins().of(&name, &settings.identity)));
     let upstream = Upstream::new(&name, server, settings.confinement, &state, limits, &cleaner)?;
     let allowed = settings.heeds_allowances.then(|| state.allowed());

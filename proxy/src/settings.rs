@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use agentsan_evidence::proof::Package;
 use agentsan_evidence::{Limits, Mode, Policy, policy};
 use agentsan_sanitizers::reply::Cleaner;
 use agentsan_seedbank::LockFile;
 use agentsan_state::{Log, State};
 
 use crate::confinement::Confinement;
+use crate::identified::Identified;
 use crate::learning::Learning;
 use crate::remote::RemoteServer;
 use crate::update::Floating;
@@ -38,7 +38,7 @@ pub struct Settings {
     /// Where the client works.
     pub project: PathBuf,
     /// `None` for a remote server.
-    pub package: Option<Package>,
+    pub package: Option<Identified>,
     pub floating: Option<Floating>,
     /// `None` keeps no seeds.
     pub learning: Option<Learning>,

@@ -22,7 +22,12 @@ pub fn identify(command: &[String], folder: &Path) -> Package {
 
 /// Spares reading the whole program, which only its version needs.
 pub fn name(command: &[String], folder: &Path) -> String {
-    identify_with(command, folder, |_| None).name
+    without_digest(command, folder).name
+}
+
+/// As [`identify`], but a program that is in no package gets no version.
+pub fn without_digest(command: &[String], folder: &Path) -> Package {
+    identify_with(command, folder, |_| None)
 }
 
 fn identify_with(
