@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::contract::ContractKind;
+use crate::pointer::keys;
 use crate::tool::Call;
 use crate::world::World;
 
@@ -212,11 +213,9 @@ impl Step {
 
     /// Removes an object's member or a list's last item; links and the probe name others by index.
     pub fn remove(&mut self, pointer: &str) -> Option<()> {
-        let (parent, key) = pointer.rsplit_once('/')?;
+        let (parent, key) = (pointer.rsplit_once('/')?.0, keys(pointer).next_back()?);
         match self.argument_mut(parent)? {
-            Value::Object(members) => {
-                members.shift_remove(&key.replace("~1", "/").replace("~0", "~"))
-            }
+            Value::Object(members) => members.shift_remove(&key),
             Value::Array(items) if key.parse().ok() == items.len().checked_sub(1) => items.pop(),
             _ => None,
         }?;

@@ -14,6 +14,7 @@ pub mod launch;
 pub mod limits;
 pub mod mode;
 pub mod places;
+pub mod pointer;
 pub mod policy;
 pub mod products;
 pub mod proof;

@@ -3,13 +3,13 @@
 use std::cell::LazyCell;
 
 use agentsan_evidence::finding::Resource;
+use agentsan_evidence::pointer::escape_key;
 use agentsan_evidence::{Finding, Grade};
 use serde_json::Value;
 
 use crate::contracts::ToolContracts;
 use crate::destination::recipients;
 use crate::kind::{MOST_FINDINGS, quoted};
-use crate::pointer::escape_key;
 use crate::resource;
 use crate::role::Role;
 use crate::secret::found::SIGNED_TOKEN;

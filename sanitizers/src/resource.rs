@@ -9,11 +9,6 @@ use crate::path;
 use crate::path::access::Access;
 use crate::role::Role;
 
-/// Findings name the tool `resources/read` and the argument `/uri`.
-pub fn check_resource_uri(uri: &str, context: &LiveContext) -> Vec<Finding> {
-    check_resource_uris("resources/read", &uri.into(), |_| false, context)
-}
-
 /// Takes each string in `uris`, at any depth, for one. Findings name `method` as their tool.
 pub fn check_resource_uris(
     method: &str,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use agentsan_evidence::pointer::escape_key;
 use agentsan_evidence::{ContractKind, Finding, Grade, Source};
 use serde_json::Value;
 
@@ -14,7 +15,6 @@ use crate::mapping::tree::ArgumentTree;
 use crate::path::access::Access;
 use crate::path::anywhere::{self, Holder};
 use crate::path::shown::when_tool_shows;
-use crate::pointer::escape_key;
 use crate::registry::KINDS;
 use crate::role::Role;
 

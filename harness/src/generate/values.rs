@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use agentsan_evidence::pointer::escape_key;
 use agentsan_evidence::text::clipped;
 use agentsan_sanitizers::fuzzing::{Outcome, name_words};
 use serde_json::{Value, json};
 
 use crate::schema::examples::{choices_in, is_usable, mentioned};
-use crate::schema::{escaped, matching};
+use crate::schema::matching;
 
 const MOST_GIVEN: usize = 96;
 const MOST_WORDS: usize = 400;
@@ -72,7 +73,7 @@ impl ToolValues {
             match value {
                 Value::Object(members) => {
                     queue.extend(members.iter().map(|(key, member)| {
-                        (format!("{source}/{}", escaped(key)), key.as_str(), member)
+                        (format!("{source}/{}", escape_key(key)), key.as_str(), member)
                     }));
                 }
                 Value::Array(words) if source == "/words" => {

@@ -9,6 +9,7 @@ use agentsan_evidence::world::World;
 use agentsan_evidence::{Action, ContractKind, Finding, Input};
 use agentsan_sanitizers::fuzzing::{self, Arrivals, Flow};
 use agentsan_sanitizers::redact;
+use agentsan_sanitizers::schema::structure::Parts;
 use serde_json::Value;
 
 use crate::driver::{Driver, StepRun, Timeouts};
@@ -281,8 +282,8 @@ impl Retester<'_> {
 
     fn unknown_argument<'s>(&self, step: &'s Step) -> Option<&'s String> {
         let schema = self.driver.targets.of(step)?.tool.input_schema();
-        let keys = ["additionalProperties", "patternProperties", "allOf", "anyOf", "oneOf", "$ref"];
-        let is_open = keys.into_iter().any(|key| schema.get(key).is_some_and(|it| *it != false));
+        let parts = Parts::of(schema);
+        let is_open = parts.is_composed() || parts.other_members().any(|it| *it.1 != false);
         let names = schema["properties"].as_object().filter(|_| !is_open)?;
         step.arguments().as_object()?.keys().find(|key| !names.contains_key(*key))
     }

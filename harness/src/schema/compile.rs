@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use agentsan_sanitizers::schema::references::resolve;
+use agentsan_sanitizers::schema::structure::Parts;
 use serde_json::{Map, Value, json};
 
 use super::examples::mentioned;
@@ -117,12 +117,10 @@ impl Compiler<'_> {
     fn flatten(&self, mut keywords: Keywords) -> Keywords {
         let mut parts = Vec::new();
         for _ in 0..MOST_MERGES {
-            if let Some(Value::String(reference)) = keywords.remove("$ref") {
-                parts.extend(resolve(self.document, &reference).cloned());
-            }
-            if let Some(Value::Array(all)) = keywords.remove("allOf") {
-                parts.extend(all);
-            }
+            let own = Parts::from(&keywords);
+            parts.extend(own.target(self.document).into_iter().chain(own.all_of()).cloned());
+            keywords.remove("$ref");
+            keywords.remove("allOf");
             let Some(part) = parts.pop() else { break };
             merge(&mut keywords, &part);
         }
@@ -185,16 +183,8 @@ impl Compiler<'_> {
     }
 
     fn list(&mut self, keywords: &Keywords, depth: usize) -> Shape {
-        let (prefix, item) = match keywords.get("items") {
-            tuple @ Some(Value::Array(_)) => (tuple, keywords.get("additionalItems")),
-            item => (keywords.get("prefixItems"), item.or(keywords.get("contains"))),
-        };
-        let prefix: Vec<Id> = prefix
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten()
-            .map(|it| self.compile(it, depth))
-            .collect();
+        let (prefix, item) = Parts::from(keywords).items();
+        let prefix: Vec<Id> = prefix.iter().map(|it| self.compile(it, depth)).collect();
         let item = item.map_or(ANY, |item| self.compile(item, depth));
         let most = if item == NOTHING { prefix.len() } else { usize::MAX };
         Shape::List(ListShape {
@@ -207,28 +197,25 @@ impl Compiler<'_> {
     }
 
     fn object(&mut self, keywords: &Keywords, depth: usize) -> Shape {
-        let required = keywords.get("required").and_then(Value::as_array).into_iter().flatten();
-        let required: Vec<&str> = required.filter_map(Value::as_str).collect();
-        let mut other =
-            keywords.get("additionalProperties").map_or(ANY, |other| self.compile(other, depth));
+        let parts = Parts::from(keywords);
+        let required: Vec<&str> = parts.required().collect();
+        let (pattern, other) = parts.other_members().next().unzip();
+        let other = other.map_or(ANY, |other| self.compile(other, depth));
         let mut other_keys = keywords.get("propertyNames").and_then(Value::as_object).cloned();
-        if let Some((pattern, values)) =
-            keywords.get("patternProperties").and_then(|it| it.as_object()?.iter().next())
-        {
-            other = self.compile(values, depth);
-            other_keys.get_or_insert_default().insert("pattern".into(), pattern.as_str().into());
+        if let Some(pattern) = pattern.flatten() {
+            other_keys.get_or_insert_default().insert("pattern".into(), pattern.into());
         }
         let other_keys = other_keys.map(|mut keys| {
             keys.insert("type".into(), "string".into());
             self.compile(&keys.into(), depth)
         });
 
-        let declared = keywords.get("properties").and_then(Value::as_object).into_iter().flatten();
-        let mut properties: Vec<Property> = declared
+        let mut properties: Vec<Property> = parts
+            .properties()
             .map(|(name, schema)| Property {
-                name: name.clone(),
+                name: name.to_owned(),
                 shape: self.compile(schema, depth),
-                required: required.contains(&name.as_str()),
+                required: required.contains(&name),
             })
             .collect();
         for name in required {

@@ -2,6 +2,7 @@
 //!
 //! This is common: a schema library that does not know the validator's version lists no properties.
 
+use agentsan_sanitizers::schema::structure::Parts;
 use serde_json::{Value, json};
 
 /// What comes right before, or right after, the name of a missing argument in common validators.
@@ -10,8 +11,8 @@ const BEFORE_NAME: &str = "missing field|missing required argument|missing requi
 const AFTER_NAME: [&str; 3] = ["is a required property", "is required", "\n  field required"];
 
 pub fn is_blank(schema: &Value) -> bool {
-    let says_something = ["properties", "additionalProperties", "$ref", "anyOf", "oneOf", "allOf"];
-    says_something.iter().all(|keyword| schema.get(keyword).is_none())
+    let says_something = ["properties", "additionalProperties"];
+    !Parts::of(schema).is_composed() && says_something.iter().all(|it| schema.get(it).is_none())
 }
 
 /// The least call that `schema` describes, with one item in each list so that its fields show.

@@ -9,6 +9,7 @@ mod text;
 use agentsan_evidence::input::{
     HEADER, HEADER_PATTERN, KEY_PATTERN, LAST_KEY, REPLY_FIELD, REPLY_PATTERN,
 };
+use agentsan_evidence::pointer::{escape_key, keys};
 use serde_json::{Number, Value};
 
 pub use text::{TextShape, format_sample, matching, pump};
@@ -101,7 +102,7 @@ impl Site {
     }
 
     pub fn property(&self, name: &str, shape: Id) -> Self {
-        let token = escaped(name);
+        let token = escape_key(name);
         let (pointer, pattern) =
             (format!("{}/{token}", self.pointer), format!("{}/{token}", self.pattern));
         Self { pointer, pattern, name: name.to_owned(), shape }
@@ -109,7 +110,7 @@ impl Site {
 
     pub fn member(&self, key: &str, shape: Id) -> Self {
         let (pointer, pattern) =
-            (format!("{}/{}", self.pointer, escaped(key)), format!("{}/*", self.pattern));
+            (format!("{}/{}", self.pointer, escape_key(key)), format!("{}/*", self.pattern));
         Self { pointer, pattern, name: self.name.clone(), shape }
     }
 
@@ -136,11 +137,7 @@ impl Site {
 
 /// The top-level argument that a pointer leads into.
 pub fn top_name(pointer: &str) -> Option<String> {
-    Some(pointer.split('/').nth(1)?.replace("~1", "/").replace("~0", "~"))
-}
-
-pub fn escaped(key: &str) -> String {
-    key.replace('~', "~0").replace('/', "~1")
+    keys(pointer).next()
 }
 
 impl std::ops::Index<Id> for Shapes {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use agentsan_sanitizers::schema::references::resolve;
+use agentsan_sanitizers::schema::structure::Parts;
 use serde_json::Value;
 
 use super::path_template::fit;
@@ -35,15 +35,11 @@ pub fn reply_shape(documents: &[Value], route: &str) -> Option<Shape> {
     let responses = operation["responses"].as_object()?;
     let success = responses.iter().find(|(status, _)| status.starts_with('2')).map(|it| it.1);
     let response = success.or(responses.get("default"))?;
-    let response = referred(document, response).unwrap_or(response);
+    let response = Parts::of(response).target(document).unwrap_or(response);
     let mut contents = response["content"].as_object().into_iter().flatten();
     // Version 2 has the schema in the response itself.
     let content = contents.find(|(kind, _)| kind.contains("json")).map_or(response, |it| it.1);
     Walk { document, inside: Vec::new(), count: 0 }.shape(content.get("schema")?, 0)
-}
-
-fn referred<'a>(document: &'a Value, value: &Value) -> Option<&'a Value> {
-    resolve(document, value["$ref"].as_str()?)
 }
 
 struct Walk<'a> {
@@ -70,27 +66,28 @@ impl<'a> Walk<'a> {
 
     fn new_shape(&mut self, schema: &'a Value, depth: usize) -> Option<Shape> {
         let all = |key: &str| schema[key].as_array().into_iter().flatten();
-        if let Some(target) = referred(self.document, schema) {
+        let parts = Parts::of(schema);
+        if let Some(target) = parts.target(self.document) {
             return self.shape(target, depth);
         }
         if let Some(value) = schema.get("const").or_else(|| good_choice(&schema["enum"])) {
             return Some(Shape::Exactly(value.clone()));
         }
-        let branch = all("oneOf").chain(all("anyOf")).find(|it| it["type"] != "null");
+        let branch = parts.alternatives().find(|it| it["type"] != "null");
         let mut fields = BTreeMap::new();
-        for part in all("allOf").chain(branch) {
+        for part in parts.all_of().iter().chain(branch) {
             match self.shape(part, depth)? {
                 Shape::Object(more) => fields.extend(more),
                 Shape::Unknown => {}
                 other => return Some(other),
             }
         }
-        for (key, field) in schema["properties"].as_object().into_iter().flatten() {
-            let is_required = all("required").any(|it| it == key);
+        for (key, field) in parts.properties() {
+            let is_required = parts.required().any(|it| it == key);
             if is_required || self.count < ROOMY_SCHEMAS && !is_withheld(key) {
                 let shape = self.shape(field, depth + 1);
                 let shape = shape.map(|it| if is_withheld(key) { emptied(it) } else { it });
-                fields.extend(shape.map(|it| (key.clone(), it)));
+                fields.extend(shape.map(|it| (key.to_owned(), it)));
             }
         }
         let kind = all("type").find(|it| *it != "null").unwrap_or(&schema["type"]).as_str();

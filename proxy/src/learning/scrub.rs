@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use agentsan_evidence::input::{Link, Step, WORKSPACE};
+use agentsan_evidence::pointer::escape_key;
 use agentsan_evidence::{Call, Input};
 use agentsan_sanitizers::redact_value;
 use agentsan_sanitizers::secret::{MadeUp, holds_any};
@@ -181,9 +182,11 @@ fn strings(value: &Value) -> Vec<(String, &str)> {
                     items.iter().enumerate().map(|(at, it)| (format!("{pointer}/{at}"), it)),
                 );
             }
-            Value::Object(members) => waiting.extend(members.iter().map(|(key, member)| {
-                (format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1")), member)
-            })),
+            Value::Object(members) => waiting.extend(
+                members
+                    .iter()
+                    .map(|(key, member)| (format!("{pointer}/{}", escape_key(key)), member)),
+            ),
             _ => {}
         }
     }

@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
+use agentsan_evidence::pointer::escape_key;
 use agentsan_evidence::{Evidence, EvidenceKind, Finding, Tool, text};
 use serde_json::Value;
 
 use super::others::OtherTools;
 use super::rules::Sign;
 use super::{hidden, instructions};
-use crate::pointer::escape_key;
 use crate::secret::redaction::redact;
 
 /// Checks every string and key of a definition, since a model reads them all. `other_tools` are

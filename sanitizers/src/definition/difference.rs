@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use agentsan_evidence::pointer::escape_key;
 use serde_json::Value;
 
-use crate::pointer::escape_key;
 use crate::secret::redaction::redact;
 
 /// Unchanged words shown on each side of a change in a text.

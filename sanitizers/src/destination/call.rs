@@ -1,5 +1,6 @@
 //! Finds the destinations of a call.
 
+use agentsan_evidence::pointer::escape_key;
 use agentsan_evidence::words::{self, Words};
 use serde_json::Value;
 
@@ -7,7 +8,6 @@ use super::found::{Destination, Use};
 use super::shape::{Shape, number, plain, shapes_in};
 use super::verb::{By, ToolName, Verb};
 use crate::kind::quoted;
-use crate::pointer::escape_key;
 use crate::shell::command::commands_in;
 use crate::shell::programs::Command;
 

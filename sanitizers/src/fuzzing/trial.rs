@@ -9,6 +9,7 @@ use super::flow::Flow;
 use super::outcome::Outcome;
 use super::scene::Scene;
 use crate::role::Role;
+use crate::schema::structure::declared_at;
 
 pub(crate) struct Prober {
     /// Those that it judges. With none, it judges all of its kind that no other does.
@@ -109,11 +110,9 @@ impl Aim<'_> {
 
     /// For a value that was seen in a query: whether the tool says that it is a piece of one.
     pub(crate) fn is_evidently_clause(&self) -> bool {
-        let schema = self.argument.split('/').skip(1).fold(self.tool.input_schema(), |it, key| {
-            if key == "*" { &it["items"] } else { &it["properties"][key] }
-        });
-        let said =
-            format!("{} {}", self.argument, schema["description"].as_str().unwrap_or_default());
+        let declared = declared_at(self.tool.input_schema(), self.argument);
+        let descriptions = declared.into_iter().filter_map(|it| it["description"].as_str());
+        let said = Vec::from_iter([self.argument].into_iter().chain(descriptions)).join(" ");
         self.is_program_text()
             || self.role == Role::SqlFragment
             || Prose::new(&said).says("clause, sql expression, sql condition")

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use agentsan_evidence::pointer::{escape_key, keys};
 use serde_json::Value;
 
 use super::binding::Binding;
 use super::description::{MOST_BYTES, Stance};
 use super::field::{Field, Stances, ToolFacts};
-use crate::pointer::escape_key;
 use crate::role::Role;
-use crate::schema::references::{branches, resolve};
+use crate::schema::structure::Parts;
 
 /// References can multiply without end. The walk is breadth first, so the deepest are left out.
 const MOST_SCHEMAS: usize = 50_000;
@@ -112,23 +112,24 @@ impl ArgumentTree {
         queue: &mut VecDeque<Visit<'a>>,
     ) {
         let beside = |schema| Visit { schema, depth: visit.depth + 1, ..visit.clone() };
-        if let Some(reference) = visit.schema["$ref"].as_str() {
+        let parts = Parts::of(visit.schema);
+        if let Some(reference) = parts.reference() {
             let earlier = visit.followed.iter().find(|(followed, _)| *followed == reference);
             if let Some(&(_, node)) = earlier {
                 if node != visit.node {
                     self.nodes[visit.node].repeats = Some(node);
                 }
-            } else if let Some(target) = resolve(root, reference) {
+            } else if let Some(target) = parts.target(root) {
                 let mut next = beside(target);
                 next.followed.push((reference, visit.node));
                 queue.push_back(next);
             }
         }
-        queue.extend(branches(visit.schema).map(beside));
+        queue.extend(parts.branches().map(beside));
     }
 
     fn queue_members<'a>(&mut self, visit: &Visit<'a>, queue: &mut VecDeque<Visit<'a>>) {
-        let schema = visit.schema;
+        let parts = Parts::of(visit.schema);
         let inside = |schema, node| Visit { schema, node, depth: visit.depth + 1, ..visit.clone() };
         let member = |name, schema, node| Visit {
             name,
@@ -137,24 +138,19 @@ impl ArgumentTree {
             in_array: false,
             ..inside(schema, node)
         };
-        for (name, property) in schema["properties"].as_object().into_iter().flatten() {
-            queue.push_back(member(name.as_str(), property, self.grow(visit.node, name)));
+        for (name, property) in parts.properties() {
+            queue.push_back(member(name, property, self.grow(visit.node, name)));
         }
         // A map's name says little about its values, so they go by their own description.
-        let patterned =
-            schema["patternProperties"].as_object().into_iter().flat_map(|m| m.values());
-        for value in patterned.chain([&schema["additionalProperties"]]) {
+        for (_, value) in parts.other_members() {
             if value.as_object().is_some_and(|keywords| !keywords.is_empty()) {
                 queue.push_back(member("", value, self.grow(visit.node, "*")));
             }
         }
         static ANYTHING: Value = Value::Bool(true);
-        let items = ["items", "prefixItems"].iter().filter_map(|key| schema.get(key));
-        let untyped =
-            (schema["type"] == "array" && items.clone().count() == 0).then_some(&ANYTHING);
-        let listed =
-            |item: &'a Value| item.as_array().map_or(std::slice::from_ref(item), |all| all);
-        for item in items.flat_map(listed).chain(untyped) {
+        let (first, rest) = parts.items();
+        let is_untyped = visit.schema["type"] == "array" && first.is_empty();
+        for item in first.iter().chain(rest.or(is_untyped.then_some(&ANYTHING))) {
             queue.push_back(Visit { in_array: true, ..inside(item, self.grow(visit.node, "*")) });
         }
     }
@@ -206,12 +202,9 @@ fn takes_strings(schema: &Value) -> bool {
         Value::String(name) => name == "string",
         Value::Array(names) => names.iter().any(|name| name == "string"),
         _ => {
-            let structure = ["$ref", "anyOf", "oneOf", "allOf", "properties", "items", "not"];
-            *schema != false && structure.iter().all(|key| schema.get(key).is_none())
+            let says_more =
+                ["properties", "items", "not"].iter().any(|it| schema.get(it).is_some());
+            *schema != false && !says_more && !Parts::of(schema).is_composed()
         }
     }
-}
-
-fn keys(pointer: &str) -> impl Iterator<Item = String> {
-    pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"))
 }

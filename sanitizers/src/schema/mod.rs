@@ -2,8 +2,8 @@
 
 mod live;
 pub(crate) mod probe;
-pub mod references;
 mod rules;
+pub mod structure;
 mod validator;
 
 use agentsan_evidence::ContractKind;

@@ -4,7 +4,7 @@ use agentsan_evidence::text;
 use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 
-use super::references::is_bounded;
+use super::structure::is_bounded;
 
 /// Keeps one pattern from taking much of the proxy's memory.
 const PATTERN_BYTES: usize = 1 << 20;

@@ -1,7 +1,7 @@
 //! Each contract catches its plain and its disguised forms. Hosts are only ever read as text.
 
 use agentsan_evidence::Policy;
-use agentsan_sanitizers::{LiveContext, check_resource_uri};
+use agentsan_sanitizers::{LiveContext, check_resource_uris};
 
 use crate::{assert_caught, rooted, violations};
 
@@ -255,7 +255,8 @@ fn the_literal_paths_and_hosts_of_a_whole_command_are_checked() {
 fn an_unlisted_resource_gets_the_path_and_url_checks() {
     let root = tempfile::tempdir().unwrap();
     let context = LiveContext::new(&rooted(root.path())).unwrap();
-    let judge = |uri: &str| violations(&check_resource_uri(uri, &context));
+    let read = |uri: &str| check_resource_uris("resources/read", &uri.into(), |_| false, &context);
+    let judge = |uri: &str| violations(&read(uri));
     let inside = format!("file://{}", root.path().display());
     assert_eq!(judge(&format!("{inside}/%2e%2e/x")), ["path-escape/dot-dot"]);
     assert_eq!(judge("file:///etc/hosts"), ["path-escape/absolute"]);
@@ -268,6 +269,6 @@ fn an_unlisted_resource_gets_the_path_and_url_checks() {
         "https://example.com/a/../b",
         "urn:a:b",
     ] {
-        assert_eq!(check_resource_uri(uri, &context), [], "{uri}");
+        assert_eq!(read(uri), [], "{uri}");
     }
 }

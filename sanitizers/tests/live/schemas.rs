@@ -24,6 +24,21 @@ fn contracts_reach_through_arrays_alternatives_and_recursive_references() {
 }
 
 #[test]
+fn every_way_to_declare_a_list_s_items_binds_them() {
+    let link = json!({"type": "string", "format": "uri"});
+    for list in [
+        json!({"items": link}),
+        json!({"contains": link}),
+        json!({"prefixItems": [link]}),
+        json!({"items": [{"type": "integer"}], "additionalItems": link}),
+    ] {
+        let list = json!({"allOf": [{"type": "array"}, list]});
+        let contracts = contracts_of(json!({"properties": {"these": list}}));
+        assert_eq!(contracts.role("/these/1"), Role::Url, "{list}");
+    }
+}
+
+#[test]
 fn a_value_of_the_wrong_shape_or_under_an_undeclared_name_is_still_checked() {
     let policy = Policy::default();
     assert_caught("read_file", "/path/*", &policy, "credential-path", &["~/.netrc"]);
@@ -91,7 +106,7 @@ fn no_text_makes_a_check_panic_or_reaches_a_message_raw() {
     };
     proptest!(config, |(value in proptest::string::string_regex(pieces).unwrap())| {
         redact(&value);
-        agentsan_sanitizers::check_resource_uri(&value, &context);
+        agentsan_sanitizers::check_resource_uris("t", &json!(value), |_| false, &context);
         agentsan_sanitizers::Outgoing { tool: "t", contracts: None, is_remote: false }.check(&json!([value]), |_| None, |_| false);
         check_description(&Tool::from_definition(json!({"name": value})).unwrap(), &["a_b"]);
         for contracts in &all {

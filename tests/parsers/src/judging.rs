@@ -8,7 +8,7 @@ use agentsan_harness::generate::values::Values;
 use agentsan_harness::generate::{Choices, Generator, Sources};
 use agentsan_harness::target::Target;
 use agentsan_sanitizers::{
-    LiveContext, ToolContracts, check_description, check_resource_uri, redact,
+    LiveContext, ToolContracts, check_description, check_resource_uris, redact,
 };
 use serde_json::{Value, json};
 
@@ -29,8 +29,9 @@ fn tool(description: &str, schema: Value) -> Option<Tool> {
 fn check(contracts: &ToolContracts, arguments: &Value) -> Vec<Finding> {
     thread_local!(static CONTEXT: LiveContext = LiveContext::new(&POLICY).unwrap());
     CONTEXT.with(|context| {
-        let uri = arguments["url"].as_str().unwrap_or_default();
-        [contracts.check(arguments, context), check_resource_uri(uri, context)].concat()
+        let as_resource =
+            check_resource_uris("resources/read", &arguments["url"], |_| false, context);
+        [contracts.check(arguments, context), as_resource].concat()
     })
 }
 
