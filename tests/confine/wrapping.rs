@@ -169,6 +169,22 @@ fn a_server_that_takes_paths_works_on_whichever_project_it_is_started_in() {
 }
 
 #[test]
+fn a_server_whose_flag_is_deleted_by_hand_stays_unconfined_and_can_be_unwrapped() {
+    let home = Home::new();
+    let config =
+        json!({"mcpServers": {"one": entry(&home, "", &[]), "two": entry(&home, "", &[])}});
+    home.write(".cursor/mcp.json", &config);
+    home.ok(&["wrap", "--confine"]);
+    let mut edited: Value = serde_json::from_str(&home.read(".cursor/mcp.json")).unwrap();
+    edited["mcpServers"]["one"]["args"].as_array_mut().unwrap().retain(|it| it != "--confine");
+    home.write(".cursor/mcp.json", edited);
+    home.ok(&["wrap"]);
+    assert!(home.ok(&["status"]).contains("Confined: 1 of 2 servers."));
+    home.ok(&["unwrap"]);
+    assert_eq!(serde_json::from_str::<Value>(&home.read(".cursor/mcp.json")).unwrap(), config);
+}
+
+#[test]
 fn plain_wrap_brings_a_confined_entry_up_to_date_and_confines_a_new_neighbour() {
     let home = Home::new();
     let mut weather = entry(&home, "", &[]);
