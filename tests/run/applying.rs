@@ -206,8 +206,9 @@ fn a_commit_is_applied_after_git_status_and_not_after_git_add() {
 }
 
 #[test]
-fn a_commit_that_was_applied_is_no_conflict_after_git_status() {
+fn a_commit_is_named_by_diff_and_once_applied_is_no_conflict_after_git_status() {
     let desk = worked_on(REPOSITORY, "echo more >> notes.txt; git commit -qam More");
+    assert!(desk.run(&["diff", "out"]).exits(0).stdout.starts_with("# .git/: its commits"));
     for _ in 0..2 {
         apply(&desk, &[]).exits(0);
         assert_eq!(

@@ -90,13 +90,20 @@ impl Selection {
         text + &format!(" {} changed, +{added} -{removed}\n", counted(files.len(), "file"))
     }
 
+    /// What has no line of its own.
     fn sums(&self) -> impl Iterator<Item = String> {
-        self.summed.iter().map(|(folder, (count, bytes))| {
+        // Git rewrites its index whenever it is asked for the status.
+        let is_history = |it: &Change| is_gits(&it.path) && !it.path.ends_with(".git/index");
+        let history = self.changes.iter().any(is_history).then(|| {
+            ".git/: its commits, branches or settings changed, which only `agentsan apply` takes".into()
+        });
+        let ignored = self.summed.iter().map(|(folder, (count, bytes))| {
             let (folder, kilobytes) = (printable(folder), bytes.div_ceil(1 << 10));
             format!(
                 "{folder}/: {count} files that git ignores, {kilobytes} KiB; name it to see them"
             )
-        })
+        });
+        ignored.chain(history)
     }
 }
 
