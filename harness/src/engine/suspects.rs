@@ -57,8 +57,10 @@ impl Engine {
             true => time <= QUICK_INPUT,
             false => runs.iter().all(|run| !run.outcome.tried(Action::Execute)),
         };
+        // A scan that repeats must decide alike on a busy machine.
+        let longest = if self.is_timed { SLOW_INPUT / 4 } else { SLOW_INPUT };
         let is_slow = is_repeat && !is_quick
-            || time > SLOW_INPUT / 4
+            || time > longest
             || runs.iter().any(|run| run.outcome.is_stalled())
             || user.is_some();
         let mut suspects = Vec::new();

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use agentsan_evidence::Action;
 use agentsan_evidence::scan::SinkKind::{Program, Query};
+use agentsan_evidence::{Action, Event};
 
 use crate::driver::StepRun;
 
@@ -40,14 +40,8 @@ impl Shapes {
                 words.clone().take(length).for_each(|word| word.hash(hasher))
             }));
         }
-        slots.extend(outcome.events.iter().map(|event| {
-            let program = if event.action == Action::Execute && event.succeeded() {
-                &event.resource
-            } else {
-                ""
-            };
-            slot(&|hasher| (event.action, event.result.min(0), program).hash(hasher))
-        }));
+        let effects = outcome.events.iter().filter_map(effect_of);
+        slots.extend(effects.map(|effect| slot(&|hasher| effect.hash(hasher))));
         // Reaching a sink is news, and so is a command or a statement of another structure.
         slots.extend(outcome.hits.iter().filter(|_| is_honest).filter_map(|hit| {
             let text = hit.texts.first().filter(|_| matches!(hit.kind, Program | Query));
@@ -60,5 +54,30 @@ impl Shapes {
             self.0.contains(slot) || self.0.len() < MOST_SHAPES && self.0.insert(*slot)
         });
         slots.into_iter().chain([verdict])
+    }
+}
+
+/// What tells one behaviour from another: the action, its error, and the program that started.
+fn effect_of(event: &Event) -> Option<(Action, i64, &str)> {
+    // A runtime's own threads read the kernel's settings at any time, such as after collecting garbage.
+    let is_of_kernel = ["/proc/", "/sys/"].iter().any(|it| event.resource.starts_with(it));
+    let is_start = event.action == Action::Execute && event.succeeded();
+    (event.action != Action::Read || !is_of_kernel).then_some((
+        event.action,
+        event.result.min(0),
+        if is_start { &event.resource } else { "" },
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_of_the_kernel_s_settings_is_no_behaviour_of_the_call_that_it_falls_into() {
+        let counts = |action, path: &str| effect_of(&Event::new(action, path)).is_some();
+        assert!(!counts(Action::Read, "/proc/sys/vm/overcommit_memory"));
+        assert!(counts(Action::Read, "/work/notes.txt"));
+        assert!(counts(Action::Write, "/proc/self/mem"));
     }
 }
