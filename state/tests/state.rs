@@ -6,7 +6,7 @@ use std::path::Path;
 use agentsan_evidence::EvidenceKind;
 use agentsan_evidence::finding::Rule;
 use agentsan_evidence::{Call, Evidence, Finding, Grade, Tool};
-use agentsan_state::{Action, Allowance, Entry, Error, Line, Log, Recorder, State};
+use agentsan_state::{Action, Allowance, CallEntry, Entry, Error, Line, Log, Recorder, State};
 use serde_json::{Value, json};
 
 fn fresh() -> (tempfile::TempDir, State) {
@@ -41,6 +41,16 @@ fn every_file_of_version_1_opens() {
     let token: Option<Value> =
         state.tokens().of("files", "https://files.example/mcp").load().unwrap();
     assert_eq!(token, Some(json!({"client_id": "made-up"})));
+}
+
+#[test]
+fn allowances_of_version_2_and_the_audit_log_of_version_1_open() {
+    let state = State::at(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples/state-2"));
+    assert!(state.allowed().contains("9020e4cb2fed").unwrap());
+    let mut calls = Vec::new();
+    state.calls().reader().read_new::<CallEntry>(|call| calls.push(call.unwrap())).unwrap();
+    assert_eq!((&*calls[0].tool, calls[0].decision), ("read_any", Action::Blocked));
+    assert_eq!(calls[0].arguments, json!({"path": "/srv/notes.txt"}));
 }
 
 #[test]

@@ -143,11 +143,14 @@ fn a_forged_record_can_not_leave_the_workspace() {
 
 #[test]
 fn a_released_record_is_applied() {
-    let (desk, record) = (Desk::new(), in_checkout("tests/run/samples/record-1"));
-    let saved = |side: &str| fs::read_to_string(format!("{record}/{side}/a.txt")).unwrap();
-    desk.write("work/a.txt", &saved("before"));
-    desk.run(&["apply", "--workspace=work", &record]).exits(0);
-    assert_eq!(text(&desk, "a.txt"), saved("after"));
+    for version in [1, 2] {
+        let (desk, record) =
+            (Desk::new(), in_checkout(&format!("tests/run/samples/record-{version}")));
+        let saved = |side: &str| fs::read_to_string(format!("{record}/{side}/a.txt")).unwrap();
+        desk.write("work/a.txt", &saved("before"));
+        desk.run(&["apply", "--workspace=work", &record]).exits(0);
+        assert_eq!(text(&desk, "a.txt"), saved("after"));
+    }
 }
 
 #[test]

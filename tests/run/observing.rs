@@ -184,13 +184,15 @@ fn a_tool_call_through_the_proxy_spans_the_effects_that_it_caused() {
 }
 
 #[test]
-fn a_record_of_format_1_still_opens() {
-    let run = Recorded::read(checkout().join("tests/run/samples/record-1"));
-    assert_eq!(run.changes(), ["~a.txt"]);
-    assert_eq!(
-        run.event(Action::Write, &format!("{WORKSPACE}/a.txt")).process.as_ref().unwrap().name,
-        "sh"
-    );
+fn a_record_of_each_released_format_still_opens() {
+    for version in [1, 2] {
+        let run = Recorded::read(checkout().join(format!("tests/run/samples/record-{version}")));
+        assert_eq!(run.changes(), ["~a.txt"]);
+        assert_eq!(
+            run.event(Action::Write, &format!("{WORKSPACE}/a.txt")).process.as_ref().unwrap().name,
+            "sh"
+        );
+    }
 }
 
 #[test]

@@ -144,6 +144,15 @@ fn wrong_usage_is_exit_2() {
 }
 
 #[test]
+fn a_reproducer_with_an_input_of_version_2_still_replays() {
+    let (file, server) = (
+        in_checkout("tests/scan/reproducer-2.json"),
+        in_checkout("tests/scan/servers/order_label.mjs"),
+    );
+    Desk::new().run(&["replay", &file, "--", "node", &server]).exits(1);
+}
+
+#[test]
 fn a_version_1_reproducer_still_replays() {
     let (file, server) =
         (in_checkout("tests/scan/reproducer-1.json"), in_checkout("tests/scan/servers/tools.mjs"));
