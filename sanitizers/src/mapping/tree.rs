@@ -149,8 +149,16 @@ impl ArgumentTree {
         }
         static ANYTHING: Value = Value::Bool(true);
         let (first, rest) = parts.items();
-        let is_untyped = visit.schema["type"] == "array" && first.is_empty();
-        for item in first.iter().chain(rest.or(is_untyped.then_some(&ANYTHING))) {
+        // `contains` speaks of one item, and leaves the others free.
+        let is_untyped = visit.schema["type"] == "array"
+            && first.is_empty()
+            && visit.schema.get("items").is_none();
+        // Where two drafts are mixed, a server may go by either.
+        let of_other_draft = visit.schema["prefixItems"].as_array().into_iter().flatten();
+        let of_other_draft = of_other_draft.filter(|_| visit.schema["items"].is_array());
+        for item in
+            first.iter().chain(of_other_draft).chain(rest).chain(is_untyped.then_some(&ANYTHING))
+        {
             queue.push_back(Visit { in_array: true, ..inside(item, self.grow(visit.node, "*")) });
         }
     }
@@ -202,9 +210,8 @@ fn takes_strings(schema: &Value) -> bool {
         Value::String(name) => name == "string",
         Value::Array(names) => names.iter().any(|name| name == "string"),
         _ => {
-            let says_more =
-                ["properties", "items", "not"].iter().any(|it| schema.get(it).is_some());
-            *schema != false && !says_more && !Parts::of(schema).is_composed()
+            let structure = ["$ref", "anyOf", "oneOf", "allOf", "properties", "items", "not"];
+            *schema != false && structure.iter().all(|key| schema.get(key).is_none())
         }
     }
 }

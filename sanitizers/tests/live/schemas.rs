@@ -30,12 +30,23 @@ fn every_way_to_declare_a_list_s_items_binds_them() {
         json!({"items": link}),
         json!({"contains": link}),
         json!({"prefixItems": [link]}),
+        json!({"items": [{"type": "integer"}], "prefixItems": [link]}),
         json!({"items": [{"type": "integer"}], "additionalItems": link}),
     ] {
         let list = json!({"allOf": [{"type": "array"}, list]});
         let contracts = contracts_of(json!({"properties": {"these": list}}));
         assert_eq!(contracts.role("/these/1"), Role::Url, "{list}");
     }
+}
+
+#[test]
+fn a_keyword_that_leaves_a_value_free_does_not_take_its_role() {
+    let number = json!({"type": "integer"});
+    let contracts = contracts_of(json!({"properties": {
+        "urls": {"type": "array", "contains": number},
+        "url": {"if": number, "then": number},
+    }}));
+    assert_eq!(["/urls/1", "/url"].map(|it| contracts.role(it)), [Role::Url; 2]);
 }
 
 #[test]
