@@ -226,12 +226,12 @@ impl Planner<'_> {
             if and_above(name).any(|it| self.settled.iter().any(|settled| settled == it)) {
                 continue;
             }
+            if wanted.is(present) || is_new_folder && matches!(present, Present::Folder) {
+                continue;
+            }
             let is_staged = |it| index::stages_the_same(self.workspace, it);
             if name == INDEX && !self.is_as_found(change) && wanted.content().is_some_and(is_staged)
             {
-                continue;
-            }
-            if wanted.is(present) || is_new_folder && matches!(present, Present::Folder) {
                 continue;
             }
             if !self.is_as_found(change) && !is_freed {
